@@ -1,0 +1,1 @@
+"""`@NAME(...)` calls: compiled once, evaluated per use, with outside data kept apart."""

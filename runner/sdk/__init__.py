@@ -1,0 +1,75 @@
+"""All that a plugin may import. See docs/plugins.md."""
+
+from runner.expressions.data import parse_json
+from runner.expressions.function import Function, function
+from runner.expressions.scope import Scope
+from runner.expressions.values import (
+    MAX_VALUE_BYTES,
+    Json,
+    Outside,
+    Piece,
+    Text,
+    authored,
+    is_outside,
+    join,
+    pieces,
+    show,
+    to_json,
+)
+from runner.sdk import schema
+from runner.sdk.executor import Attempt, Executor, Output, Result, Stream
+from runner.sdk.hooks import hookimpl
+from runner.sdk.http import Reply, Request, Route
+from runner.sdk.notifier import Notice, Notifier, UndeliverableError
+from runner.sdk.paths import confined_path
+from runner.sdk.plugin import ParameterError, Parameters, require
+from runner.sdk.process import describe_exit, run_process
+from runner.sdk.trigger import Outcome, StateChanges, Trigger, TriggerContext
+from runner.timing.durations import parse_duration, parse_size
+from runner.timing.instants import iso, parse_instant, parse_zone
+
+__all__ = [
+    "MAX_VALUE_BYTES",
+    "Attempt",
+    "Executor",
+    "Function",
+    "Json",
+    "Notice",
+    "Notifier",
+    "Outcome",
+    "Output",
+    "Outside",
+    "ParameterError",
+    "Parameters",
+    "Piece",
+    "Reply",
+    "Request",
+    "Result",
+    "Route",
+    "Scope",
+    "StateChanges",
+    "Stream",
+    "Text",
+    "Trigger",
+    "TriggerContext",
+    "UndeliverableError",
+    "authored",
+    "confined_path",
+    "describe_exit",
+    "function",
+    "hookimpl",
+    "is_outside",
+    "iso",
+    "join",
+    "parse_duration",
+    "parse_instant",
+    "parse_json",
+    "parse_size",
+    "parse_zone",
+    "pieces",
+    "require",
+    "run_process",
+    "schema",
+    "show",
+    "to_json",
+]

@@ -1,0 +1,42 @@
+"""Requests and replies, for triggers that listen on one of `general.servers`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from runner.expressions.values import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    server: str
+    """The id of an entry of `general.servers`."""
+    method: str
+    path: str = "/"
+    """Below the server's `endpoint`. A `:name` segment matches anything."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A request that has passed the server's authentication and limits."""
+
+    method: str
+    path: str
+    headers: Mapping[str, str]
+    """Named in lower case, without the credentials."""
+    query: Mapping[str, Json]
+    segments: Mapping[str, str]
+    """What the route's `:name` segments matched."""
+    body: bytes
+    data: Json
+    """The JSON or form body, parsed. None for any other."""
+    values: Mapping[str, Json]
+    """The body's keys, the query and the segments together, ready for `fire`."""
+    idempotency_key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int = 200
+    body: Json = None
+    """Bytes and text are sent as they are, None as nothing, anything else as JSON."""
+    headers: Mapping[str, str] = field(default_factory=dict)

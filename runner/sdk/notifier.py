@@ -1,0 +1,51 @@
+"""Notifiers: how people hear of events."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from runner.expressions.values import Json
+from runner.sdk.plugin import Parameters, Plugin
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """One notification. Secrets are masked in all of it but the notifier's `addressing` keys."""
+
+    event: str
+    """`on_fail`, `on_end`..."""
+    parameters: Parameters
+    """Evaluated. Strings may hold outside data: see `pieces`."""
+    title: str
+    """What happened, in one line."""
+    message: str
+    """The `message` parameter, or else the title, the reason and a link to the run."""
+    facts: Mapping[str, Json]
+    """For machines: `id` (the same on each try), `event`, `at`, and where they apply `chain`,
+    `process`, `run_id`, `url` and `error`."""
+    render: Callable[[str], str]
+    """Evaluates a template of the author's, with the parameters added to the run's values."""
+
+
+class UndeliverableError(Exception):
+    """Trying again will not help, as after a rejected address or token."""
+
+
+class Notifier(Plugin, ABC):
+    """One instance serves every notification of its type, so it may keep a client."""
+
+    addressing: ClassVar[tuple[str, ...]] = ()
+    """Parameters that say where to send and as whom. They arrive unmasked."""
+
+    @classmethod
+    def check(cls, parameters: Parameters) -> None:
+        """As `Executor.check`."""
+        return
+
+    @abstractmethod
+    async def send(self, notice: Notice) -> None:
+        """Deliver it. After any exception but `UndeliverableError` it is sent again later."""
+
+    async def close(self) -> None:
+        return

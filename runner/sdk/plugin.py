@@ -1,0 +1,39 @@
+"""What triggers, executors and notifiers have in common."""
+
+import importlib
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, ClassVar, TypeAlias
+
+Parameters: TypeAlias = Mapping[str, Any]
+"""A config entry with the plan's keys laid over it, without `id` and `type`."""
+
+
+class Plugin:
+    type: ClassVar[str]
+    """The name that a config entry's `type` gives. Case, `-` and `_` make no difference."""
+    aliases: ClassVar[tuple[str, ...]] = ()
+    schema: ClassVar[Mapping[str, Any]] = {"type": "object"}
+    """JSON Schema of the parameters. Make it with `runner.sdk.schema`."""
+
+
+class ParameterError(ValueError):
+    """A parameter is wrong. `keys` lead to it, so that the report can name its line."""
+
+    def __init__(self, message: str, *keys: str | int) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
+class MissingExtraError(ValueError):
+    pass
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional library, or say which extra installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{module} is not installed: pip install 'runner-orchestrator[{extra}]'"
+        ) from error

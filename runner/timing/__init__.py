@@ -1,0 +1,1 @@
+"""Calendars, zones and durations. Pure: time is always an argument, in epoch seconds."""
