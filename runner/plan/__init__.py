@@ -1,0 +1,1 @@
+"""config.json and plan.json, checked and merged into frozen dataclasses."""

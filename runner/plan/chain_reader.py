@@ -1,0 +1,127 @@
+"""Checking chain documents one by one, and gathering the sound ones."""
+
+import contextlib
+from collections.abc import Callable
+
+from runner.expressions.values import Json
+from runner.plan import dependencies
+from runner.plan.chains import KNOWN_ACTIONS, build_chain, with_defaults, written_action
+from runner.plan.checking import Checker
+from runner.plan.model import CalendarRule, Chain, Project, TriggerEntry
+from runner.plan.plan_schema import CHAIN
+from runner.plan.references import References
+from runner.plan.sources import Place
+from runner.plan.triggers import TriggerReader
+
+_PROSE = ("name", "description", "meta", "runnerty.io")
+
+
+class ChainReader:
+    def __init__(
+        self,
+        project: Project,
+        checker: Checker,
+        references: References,
+        triggers: TriggerReader,
+        is_wanted: Callable[[Json], bool],
+    ) -> None:
+        self.chains: dict[str, Chain] = {}
+        self.triggers: dict[str, tuple[TriggerEntry, ...]] = {}
+        self.places: dict[str, Place] = {}
+        self.left_out: set[str] = set()
+        self.calendar_uses: list[tuple[CalendarRule, Place]] = []
+        self._project = project
+        self._checker = checker
+        self._problems = checker.problems
+        self._references = references
+        self._trigger_reader = triggers
+        self._is_wanted = is_wanted
+        self._defaults = project.config.document.get("defaults", {})
+        self._defaults_checked = False
+
+    def read(self, document: Json, place: Place) -> Chain | None:
+        chain_id = document.get("id") if isinstance(document, dict) else None
+        if isinstance(chain_id, str):
+            self.left_out.add(chain_id)
+            if document.get("disable") is True or not self._is_wanted(document):
+                return None
+            if first := self.places.get(chain_id):
+                where = f"{first.source.name}:{first.source.line_of(first.keys) or ''}".rstrip(":")
+                self._problems.error(place / "id", f"the chain at {where} has this id: rename one")
+            self.places[chain_id] = place
+        self._check_config_defaults()
+        if not self._checker.check(document, CHAIN, place.below):
+            self._check_what_can_be_of(document, place)
+            return None
+        sound = self._checker.check_expressions(_without_prose(document), place)
+        self._check_references(document, place)
+        if sound:
+            with self._problems.at(place):
+                return self._build(document, place)
+        return None
+
+    def _build(self, document: Json, place: Place) -> Chain:
+        project = self._project
+        merged = with_defaults(document, self._defaults)
+        if project.config.zone and "timezone" not in merged:
+            merged["timezone"] = str(project.config.zone)
+        chain = build_chain(merged, project.registry.language, project.zone)
+        dependencies.check_processes(chain, place, self._problems)
+        found = self._trigger_reader.read(chain, document.get("triggers", []), place / "triggers")
+        if chain.calendars:
+            self.calendar_uses.append((chain.calendars, place / "calendars"))
+        self.calendar_uses += [
+            (e.calendars, at) for e, at in found if e.calendars != chain.calendars
+        ]
+        self.chains[chain.id] = chain
+        self.triggers[chain.id] = tuple(entry for entry, _ in found)
+        return chain
+
+    def _check_what_can_be_of(self, malformed: Json, place: Place) -> None:
+        """Look for its other mistakes too, for as long as its shape allows."""
+        with contextlib.suppress(LookupError, TypeError, AttributeError):
+            self._checker.check_expressions(_without_prose(malformed), place)
+            self._check_references(malformed, place)
+
+    def _check_references(self, document: Json, place: Place) -> None:
+        self._check_settings(document, place)
+        if "defaults_processes" in document:
+            self._check_settings(document["defaults_processes"], place / "defaults_processes")
+        ids = set()
+        for index, process in enumerate(document["processes"]):
+            here = place.below(("processes", index))
+            if process["id"] in ids:
+                self._problems.error(here / "id", "another process has this id: rename one")
+            ids.add(process["id"])
+            self._references.check("executor", process["exec"], here / "exec")
+            self._check_settings(process, here)
+            depends = process.get("depends_process")
+            if isinstance(depends, dict) and len(depends) > 1:
+                message = "only the first key counts: join them with $and"
+                self._problems.warning(here / "depends_process", message)
+
+    def _check_settings(self, settings: Json, place: Place) -> None:
+        if "notifications" in settings:
+            self._references.check_notifications(settings["notifications"], place / "notifications")
+        if (action := written_action(settings)) not in KNOWN_ACTIONS:
+            self._problems.warning(
+                place / "chain_action_on_fail",
+                f"unknown action {action!r} goes on, then fails: use abort, continue or retry",
+            )
+
+    def _check_config_defaults(self) -> None:
+        if not self._defaults_checked:
+            self._defaults_checked = True
+            for owner in ("chain", "process"):
+                place = self._project.config.place / "defaults" / owner
+                self._check_settings(self._defaults.get(owner, {}), place)
+
+
+def _without_prose(document: Json) -> Json:
+    """Names and descriptions are never evaluated, so they can hold no syntax error."""
+    chain = {key: value for key, value in document.items() if key not in _PROSE}
+    chain["processes"] = [
+        {key: value for key, value in process.items() if key not in _PROSE}
+        for process in document["processes"]
+    ]
+    return chain

@@ -1,0 +1,132 @@
+"""config.json."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from runner.expressions.parser import Language
+from runner.expressions.scope import Scope
+from runner.expressions.secrets import Secrets
+from runner.expressions.values import Json, show, to_json
+from runner.plan.checking import Checker
+from runner.plan.config_schema import CONFIG
+from runner.plan.listeners import check_distinct, read_api, read_servers
+from runner.plan.model import Config, Entry
+from runner.plan.parameters import evaluate_at_load, note_secrets
+from runner.plan.problems import Problems
+from runner.plan.registry import KINDS, Kind
+from runner.plan.sources import Place, Source
+from runner.timing.durations import parse_duration
+from runner.timing.instants import machine_zone, parse_zone
+
+_LISTENING_KEYS = ("servers", "api")
+
+
+def read_config(
+    source: Source,
+    folder: Path,
+    checker: Checker,
+    language: Language,
+    secrets: Secrets,
+    *,
+    listens: bool,
+    with_api: bool,
+) -> Config | None:
+    """None if it is too broken to check a plan against.
+
+    Unless it `listens`, mistakes in servers are let pass: their keys are often set only in the
+    daemon's environment.
+    """
+    document, place, problems = source.data, Place(source), checker.problems
+    if isinstance(document, dict) and isinstance(document.get("config"), dict):
+        document, place = document["config"], place / "config"
+    if not checker.check(document, CONFIG, place.below, calls_fit_anywhere=True):
+        return None
+    if not checker.check_expressions(document, place):
+        return None
+
+    scope = Scope(secrets, machine_zone())
+    general = document.get("general", {})
+    listening = {"general": {key: general[key] for key in _LISTENING_KEYS if key in general}}
+    document = document | {"general": {k: general[k] for k in general if k not in _LISTENING_KEYS}}
+
+    def evaluated(part: Json, checker: Checker) -> Json:
+        with checker.problems.at(place):
+            part = evaluate_at_load(part, CONFIG, language, scope)
+            note_secrets(part, CONFIG, secrets)
+            return part if checker.check(part, CONFIG, place.below) else None
+        return None
+
+    listening_checker = checker if listens else Checker(Problems(), language)
+    listening = (evaluated(listening, listening_checker) or {}).get("general", {})
+    document = evaluated(document, checker)
+    if document is None:
+        return None
+
+    general, here, issues = document["general"], place / "general", listening_checker.problems
+    servers = read_servers(listening.get("servers", []), here / "servers", issues)
+    api = None
+    if with_api or "api" in listening:
+        api = read_api(listening.get("api", {}), here / "api", issues)
+    check_distinct([owner.listener for owner in (*servers.values(), api) if owner], issues)
+
+    state_folder = Path(os.environ.get("RUNNER_STATE_DIR") or folder / ".runner").absolute()
+    store_url = os.environ.get("RUNNER_STORE") or general.get("store")
+    note_secrets(store_url, {}, secrets)
+    if store_url and not re.match(r"sqlite:.*[^/]|postgres(ql)?(\+psycopg)?://", store_url):
+        problems.error(here / "store", "the store must be sqlite:///PATH or a postgresql:// URL")
+    api_url = api.listener.url if api and api.listener.port else ""
+    return Config(
+        place=place,
+        folder=folder,
+        state_folder=state_folder,
+        store_url=store_url or f"sqlite:///{state_folder / 'runner.db'}",
+        entries={kind: _read_entries(document, kind, place, problems) for kind in KINDS},
+        global_values=_read_global_values(document.get("global_values", [])),
+        servers=servers,
+        api=api,
+        zone=parse_zone(general["timezone"]) if "timezone" in general else None,
+        max_parallel_processes=int(general.get("max_parallel_processes", 100)),
+        max_parallel_requests=int(general.get("max_parallel_requests", 5000)),
+        shutdown_timeout=(
+            parse_duration(general["shutdown_timeout"]) if "shutdown_timeout" in general else None
+        ),
+        retention=parse_duration(general.get("retention", "30d")),
+        public_url=general.get("public_url", api_url).rstrip("/"),
+        document=document,
+    )
+
+
+def _read_entries(document: Json, kind: Kind, place: Place, problems: Problems) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for index, written in enumerate(document.get(f"{kind}s", ())):
+        here = place / f"{kind}s" / index
+        if written["id"] in entries:
+            problems.error(here / "id", f"two {kind}s have the id {written['id']!r}: rename one")
+        parameters = {key: value for key, value in written.items() if key not in ("id", "type")}
+        entries[written["id"]] = Entry(written["id"], written.get("type"), parameters, here)
+    return entries
+
+
+def _read_global_values(written: list[Mapping[str, Mapping[str, Json]]]) -> dict[str, Json]:
+    return {
+        f"{group}_{name}": _global_value(value)
+        for groups in written
+        for group, values in groups.items()
+        for name, value in values.items()
+    }
+
+
+def _global_value(written: Json) -> Json:
+    match written:
+        case {"format": "json"}:
+            return to_json(written.get("value"))
+        case {"format": "text", "value": list(items)}:
+            quote = show(written.get("quotechar"))
+            return show(written.get("delimiter")).join(quote + show(one) + quote for one in items)
+        case {"format": "text"}:
+            return written.get("value")
+        case dict() | list():
+            return ""
+    return written

@@ -1,0 +1,210 @@
+"""Loading a project from its files, and from the chains kept in the store."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+from runner.expressions.secrets import Secrets
+from runner.expressions.values import ExpressionError, Json
+from runner.plan import dependencies
+from runner.plan.calendars import load_calendars
+from runner.plan.chain_reader import ChainReader
+from runner.plan.checking import Checker
+from runner.plan.config import read_config
+from runner.plan.model import Project
+from runner.plan.plan_schema import CHAIN_PATH, PLAN
+from runner.plan.problems import Problem, Problems
+from runner.plan.reading import is_url, read_source
+from runner.plan.references import References
+from runner.plan.registry import Registry
+from runner.plan.sources import Place, Source
+from runner.plan.triggers import TriggerReader
+from runner.timing.instants import machine_zone
+
+DEFAULT_CONFIG = "config.json"
+DEFAULT_PLAN = "plan.json"
+
+_SECRET_CALL = re.compile(r"@SECRET\( *'?(\w+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    config: str | None = None
+    """A path or URL. Only a default file may be missing; it then counts as empty."""
+    plan: str | None = None
+    credentials: tuple[str, str] | None = None
+    namespaces: tuple[str, ...] = ()
+    excluded_namespaces: tuple[str, ...] = ()
+    listens: bool = True
+    """Whether servers and routes have to be sound."""
+    with_api: bool = False
+    tolerates_broken_plugins: bool = False
+    """Load without what an installed plugin that fails to import would provide."""
+
+
+class StoredChain(NamedTuple):
+    kind: str
+    """`chain` or `monitor`."""
+    document: Json
+
+
+class Loader:
+    """One load. `settings` needs only the config; the store that it names then feeds `project`.
+
+    Both raise `PlanError`.
+    """
+
+    def __init__(self, options: LoadOptions, registry: Registry, secrets: Secrets) -> None:
+        self.files: list[Path] = []
+        """Every file that was looked for so far, found or not."""
+        self._options = options
+        self._registry = registry
+        self._secrets = secrets
+        self._problems = Problems()
+        self._checker = Checker(self._problems, registry.language)
+        self._base = self._read_config()
+
+    def settings(self) -> Project:
+        """The project without any chain."""
+        if self._base is None or self._problems.error_count:
+            self.project()  # so that the plan's mistakes are reported along with the config's
+        assert self._base
+        return self._base
+
+    def project(self, stored: Iterable[StoredChain] = (), zone: tzinfo | None = None) -> Project:
+        """`zone` stands in for the machine's."""
+        if self._base is None:
+            if self._options.plan:
+                self._read(self._options.plan)
+            self._problems.raise_errors()
+        assert self._base
+        base, problems = self._base, self._problems
+        base = replace(base, zone=base.config.zone or zone or base.zone)
+        reader = self._chain_reader(base)
+        for document, place in self._documents(base):
+            reader.read(document, place)
+        from_files = set(reader.chains)
+        for one in stored:
+            source = Source(f"stored {one.kind} {one.document.get('id', '')}".strip(), one.document)
+            self._note_secrets(str(one.document))
+            reader.read(one.document, Place(source))
+
+        dependencies.check_chains(reader.chains, reader.places, reader.left_out, problems)
+        calendars = load_calendars(base.config, reader.calendar_uses, problems)
+        if self._options.namespaces and not reader.places:
+            wanted = ", ".join(self._options.namespaces)
+            problems.add(Problem("", None, "", f"no chain is in the namespace {wanted}"))
+        for conflict in self._registry.conflicts:
+            problems.add(Problem("", None, "", conflict))
+        for provider, error in self._registry.failures.items():
+            message = f"the plugin {provider.name} failed to load: {error}"
+            problems.add(Problem("", None, "", message, is_error=False))
+        problems.raise_errors()
+        return replace(
+            base,
+            chains=reader.chains,
+            triggers=reader.triggers,
+            places=reader.places,
+            stored_ids=frozenset(reader.chains.keys() - from_files),
+            calendars=calendars,
+            files=tuple(self.files),
+            warnings=tuple(problems.all()),
+        )
+
+    def _read_config(self) -> Project | None:
+        options = self._options
+        location = options.config or DEFAULT_CONFIG
+        source = self._read(location, may_be_missing=options.config is None)
+        if source is None:
+            return None
+        config = read_config(
+            source,
+            Path() if is_url(location) else Path(location).parent,
+            self._checker,
+            self._registry.language,
+            self._secrets,
+            listens=options.listens,
+            with_api=options.with_api,
+        )
+        if config is None:
+            return None
+        return Project(config, self._registry, self._secrets, config.zone or machine_zone())
+
+    def _chain_reader(self, base: Project) -> ChainReader:
+        options, checker = self._options, self._checker
+
+        def is_wanted(document: Json) -> bool:
+            namespace = document.get("namespace")
+            included = not options.namespaces or namespace in options.namespaces
+            return included and namespace not in options.excluded_namespaces
+
+        tolerant = options.tolerates_broken_plugins
+        references = References(base, checker, tolerates_broken_plugins=tolerant)
+        triggers = TriggerReader(base, references, checker, listens=options.listens)
+        return ChainReader(base, checker, references, triggers, is_wanted)
+
+    def _documents(self, base: Project) -> Iterator[tuple[Json, Place]]:
+        """Each chain of the plan, from the file that holds it."""
+        general, config_location = base.config.general, self._options.config or DEFAULT_CONFIG
+        if "plan" in general:
+            location, plan = config_location, general["plan"]
+            place = base.config.place / "general" / "plan"
+        else:
+            named = general.get("planFilePath")
+            location = self._options.plan or (
+                _near(named, config_location) if named else _beside(DEFAULT_PLAN, config_location)
+            )
+            source = self._read(location, may_be_missing=not (self._options.plan or named))
+            if source is None:
+                return
+            plan, place = source.data, Place(source)
+        if not self._checker.check(plan, PLAN, place.below):
+            return
+        if "processes" in plan:
+            self._problems.error(place, 'this is a chain, not a plan: put it in {"chains": [...]}')
+        for index, entry in enumerate(plan.get("chains", ())):
+            here = place.below(("chains", index))
+            if "chain_path" not in entry:
+                yield entry, here
+            elif self._checker.check(entry, CHAIN_PATH, here.below):
+                path = _near(entry["chain_path"], location)
+                if not is_url(path) and not os.path.exists(path):
+                    self.files.append(Path(path))
+                    self._problems.error(here / "chain_path", f"there is no file {path}")
+                elif (source := self._read(path)) and entry.get("disable"):
+                    yield {"id": dict(source.data).get("id", ""), "disable": True}, here
+                elif source:
+                    yield source.data, Place(source)
+
+    def _read(self, location: str, *, may_be_missing: bool = False) -> Source | None:
+        if not is_url(location):
+            self.files.append(Path(location))
+            if may_be_missing and not os.path.exists(location):
+                return Source(location, {})
+        source = read_source(location, self._problems, self._options.credentials)
+        if source:
+            self._note_secrets(source.text)
+        return source
+
+    def _note_secrets(self, text: str) -> None:
+        # A process can print a secret before any expression has asked for it.
+        for name in set(_SECRET_CALL.findall(text)):
+            with contextlib.suppress(ExpressionError):
+                self._secrets.read(name)
+
+
+def _beside(name: str, neighbour: str) -> str:
+    if is_url(neighbour):
+        return urljoin(neighbour, name)
+    return os.path.normpath(os.path.join(os.path.dirname(neighbour), name))
+
+
+def _near(name: str, neighbour: str) -> str:
+    """Look in the working directory, then beside the file that names it."""
+    return name if is_url(name) or os.path.exists(name) else _beside(name, neighbour)

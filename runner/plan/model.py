@@ -1,0 +1,279 @@
+"""A loaded project: what the engine knows of the config and the plan."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from runner.expressions.conditions import Condition
+from runner.expressions.secrets import Secrets
+from runner.expressions.template import Compiled
+from runner.expressions.values import Json
+from runner.plan.problems import Problem
+from runner.plan.registry import Kind, Registry
+from runner.plan.sources import Place
+from runner.sdk.trigger import OnBlocked, Overlap, Trigger
+
+Notifications: TypeAlias = Mapping[str, list[dict[str, Json]]]
+"""By event, as written: they are stored that way and evaluated when they are sent."""
+
+DEFAULT_GROUP = "default"
+
+
+@dataclass(frozen=True, slots=True)
+class Retries:
+    count: int = 0
+    delay: float = 0
+    backoff: float = 1
+
+
+@dataclass(frozen=True, slots=True)
+class OutputFile:
+    file_name: Compiled
+    lines: Compiled
+    append: bool
+    max_bytes: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    key: Compiled
+    name: Compiled
+    value: Compiled
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    id: str
+    name: str
+    index: int
+    executor: str
+    parameters: dict[Compiled, Compiled]
+    has_calls: bool
+    """Whether `parameters` need evaluating."""
+    condition: Condition | None
+    retries: Retries
+    timeout: float | None
+    timeout_fails: bool
+    action_on_fail: Literal["abort", "continue", "retry"]
+    failure_counts: bool
+    fail_on_child_fail: bool
+    rerun_if_lost: bool
+    notify_only_last_fail: bool
+    queue: str | None
+    priority: float
+    worker_group: str
+    circuit: str | None
+    outputs: tuple[OutputFile, ...]
+    shares: tuple[Share, ...]
+    iterates_over: str | None
+    output_filter: Condition | None
+    output_order: tuple[tuple[str, bool], ...]
+    """Field names, each with whether it descends."""
+    notifications: Notifications
+
+
+@dataclass(frozen=True, slots=True)
+class CalendarRule:
+    enable: tuple[str, ...] = ()
+    disable: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.enable or self.disable)
+
+
+@dataclass(frozen=True, slots=True)
+class Alerts:
+    after_failures: int = 1
+    repeat_after: float | None = None
+    overdue: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """An entry of `depends_chains`. With a process, it makes a child chain."""
+
+    chain: str
+    process: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """All that a run needs. Triggers are not part of it: see `Project.triggers`."""
+
+    document: dict[str, Json]
+    """What it was built from, defaults included. The store keeps this for each version."""
+    id: str
+    name: str
+    description: str
+    processes: Mapping[str, Process]
+    causes: tuple[Cause, ...]
+    iterable: Literal["serie", "parallel"] | None
+    abort_serie_on_error: bool
+    input: str | Mapping[str, str]
+    """The name for the whole item, or for each local name the item's field."""
+    input_literals: Mapping[str, Compiled]
+    custom_values: Mapping[str, Compiled]
+    exec_id: Compiled
+    queue: str | None
+    priority: float
+    overlap: Overlap | None
+    max_concurrent_runs: int
+    max_queued_runs: int
+    retries: Retries
+    zone: tzinfo
+    calendars: CalendarRule
+    notifications: Notifications
+    alerts: Alerts | None
+    quiet: bool
+    same_node: bool
+
+    @cached_property
+    def stored(self) -> str:
+        return json.dumps(self.document, separators=(",", ":"))
+
+    @cached_property
+    def version(self) -> str:
+        return hashlib.blake2b(self.stored.encode(), digest_size=12).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class TriggerEntry:
+    """An entry of a chain's `triggers`. Equal entries behave alike, so a reload keeps them."""
+
+    chain: str
+    id: str
+    key: str
+    """Names its state and its runs: the id, then `id#2` if the chain lists that id again."""
+    type: str
+    parameters: Mapping[str, Json]
+    zone: tzinfo
+    calendars: CalendarRule
+    """The chain's and its own together."""
+    on_blocked: OnBlocked
+    trigger: Trigger = field(compare=False)
+    when: Condition | None = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An entry of the config's `executors`, `notifiers` or `triggers`."""
+
+    id: str
+    type: str | None
+    parameters: Mapping[str, Json]
+    place: Place | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    host: str
+    port: int | None
+    unix_socket: str | None
+    key: str | None
+    cert: str | None
+    place: Place = field(compare=False)
+
+    @property
+    def url(self) -> str:
+        if self.unix_socket:
+            return f"unix:{self.unix_socket}"
+        host = "localhost" if self.host in ("", "0.0.0.0", "::", "127.0.0.1") else self.host
+        return f"http{'s' * bool(self.cert)}://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    id: str
+    listener: Listener
+    endpoint: str
+    users: tuple[tuple[str, str], ...]
+    api_key: str | None
+    hmac: Mapping[str, str] | None
+    max_body_bytes: int
+    idempotency_header: str
+
+    @property
+    def is_guarded(self) -> bool:
+        return bool(self.users or self.api_key or self.hmac)
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    listener: Listener
+    settings: Mapping[str, Json]
+    """`general.api`, checked and evaluated."""
+
+
+@dataclass(frozen=True)
+class Config:
+    place: Place
+    folder: Path
+    """Where the config is, or the working directory."""
+    state_folder: Path
+    store_url: str
+    entries: Mapping[Kind, Mapping[str, Entry]]
+    global_values: Mapping[str, Json]
+    servers: Mapping[str, Server]
+    api: Api | None
+    zone: tzinfo | None
+    max_parallel_processes: int
+    max_parallel_requests: int
+    shutdown_timeout: float | None
+    retention: float
+    public_url: str
+    """Where people reach the web UI, or ""."""
+    document: Mapping[str, Json]
+    """Evaluated, for the parts that their own modules read: calendars, circuits, defaults."""
+
+    @property
+    def general(self) -> Mapping[str, Json]:
+        return self.document.get("general", {})  # type: ignore[no-any-return]
+
+    def entry(self, kind: Kind, entry_id: str) -> Entry:
+        """An id that the config does not list is taken as the name of a type."""
+        return self.entries[kind].get(entry_id) or Entry(entry_id, entry_id, {})
+
+
+@dataclass(frozen=True)
+class Project:
+    config: Config
+    registry: Registry
+    secrets: Secrets
+    zone: tzinfo
+    """For chains that name none."""
+    chains: Mapping[str, Chain] = field(default_factory=dict)
+    triggers: Mapping[str, tuple[TriggerEntry, ...]] = field(default_factory=dict)
+    """By chain."""
+    places: Mapping[str, Place] = field(default_factory=dict)
+    """Where each chain is written."""
+    stored_ids: frozenset[str] = frozenset()
+    """Chains that are kept in the store, not in files."""
+    calendars: Mapping[str, Json] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()
+    """The config, plan and chain files that it was read from."""
+    warnings: tuple[Problem, ...] = ()
+
+    @cached_property
+    def followers(self) -> Mapping[Cause, list[Chain]]:
+        """The dependent chains of each chain, and the child chains of each process."""
+        found: dict[Cause, list[Chain]] = {}
+        for chain in self.chains.values():
+            for cause in chain.causes:
+                found.setdefault(cause, []).append(chain)
+        return found
+
+    @cached_property
+    def shared_names(self) -> frozenset[str]:
+        """What `output_share` may set. A trigger cannot supply these, even before they are set."""
+        return frozenset(
+            f"{share.key}_{share.name}"
+            for chain in self.chains.values()
+            for process in chain.processes.values()
+            for share in process.shares
+            if isinstance(share.key, str) and isinstance(share.name, str)
+        )

@@ -1,0 +1,97 @@
+"""Mistakes in the files, gathered so that all are reported at once."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+
+from runner.plan.sources import Place
+from runner.sdk.plugin import ParameterError
+
+_MOST_REPORTED = 200
+_MOST_COMPARED = 2000
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    line: int | None
+    path: str
+    message: str
+    is_error: bool = True
+
+    def __str__(self) -> str:
+        where = f"{self.file}:{self.line}" if self.line else self.file
+        parts = (where, "error" if self.is_error else "warning", self.path, self.message)
+        return ": ".join(part for part in parts if part)
+
+
+class PlanError(Exception):
+    """The files cannot be used. `problems` has the warnings too."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class Problems:
+    def __init__(self) -> None:
+        self.error_count = 0
+        self._warning_count = 0
+        self._found: dict[Problem, None] = {}
+
+    def add(self, problem: Problem) -> None:
+        self.error_count += problem.is_error
+        self._found[problem] = None
+
+    def error(self, place: Place, message: str) -> None:
+        if self.error_count == _MOST_REPORTED:
+            self.add(Problem("", None, "", "too many mistakes: mend these to see the rest"))
+            self.raise_errors()
+        self.add(_located(place, message, is_error=True))
+
+    def warning(self, place: Place, message: str) -> None:
+        self._warning_count += 1
+        if self._warning_count <= _MOST_REPORTED:
+            self.add(_located(place, message, is_error=False))
+
+    @contextmanager
+    def at(self, place: Place) -> Iterator[None]:
+        """Report a `ValueError` in the block as an error at this place, and go on."""
+        try:
+            yield
+        except ValueError as error:
+            self.error(place.below(keys_of(error)), str(error))
+
+    def all(self) -> list[Problem]:
+        return sorted(self._found, key=lambda p: (p.is_error, not p.file, p.file, p.line or 0))
+
+    def raise_errors(self) -> None:
+        if self.error_count:
+            raise PlanError(self.all())
+
+
+def keys_of(error: Exception) -> tuple[str | int, ...]:
+    return error.keys if isinstance(error, ParameterError) else ()
+
+
+def _located(place: Place, message: str, *, is_error: bool) -> Problem:
+    source = place.source
+    return Problem(source.name, source.line_of(place.keys), place.describe(), message, is_error)
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
+    by_lower_case = {option.lower(): option for option in islice(known, _MOST_COMPARED)}
+    matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def unknown(what: str, name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """`unknown executor 'shel': did you mean 'shell'?`"""
+    options = list(islice(known, _MOST_COMPARED))
+    if match := nearest(name, options):
+        return f"unknown {what} {name!r}: did you mean {match!r}?"
+    listed = f"known are {', '.join(sorted(options))}" if 0 < len(options) <= 12 else ""
+    hints = "; ".join(hint for hint in (listed, otherwise) if hint)
+    return f"unknown {what} {name!r}" + (f": {hints}" if hints else "")
