@@ -1,0 +1,125 @@
+"""From a stored notification to the `Notice` that a notifier sends."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+
+from runner.engine.facts import Facts
+from runner.engine.ledger import Ledger, RunGoneError
+from runner.engine.notices import Payload
+from runner.engine.scope import RunScope
+from runner.expressions.scope import Scope
+from runner.expressions.secrets import Secrets
+from runner.expressions.template import evaluate, evaluate_parameters
+from runner.expressions.values import Json, Outside, Text, Value, from_stored, join, show
+from runner.plan.chains import own_parameters
+from runner.plan.model import Project
+from runner.plan.parameters import coerce, note_secrets
+from runner.plan.references import full_schema
+from runner.plan.scopes import ChainScope, GlobalScope
+from runner.sdk.notifier import Notice, Notifier, UndeliverableError
+from runner.timing.instants import iso
+
+
+class _Overlay(Scope):
+    def __init__(self, first: Callable[[str], Value], then: Scope) -> None:
+        super().__init__(then.secrets, then.zone)
+        self.now, self.scheduled_at = then.now, then.scheduled_at
+        self._first, self._then = first, then
+
+    def value(self, name: str) -> Value:
+        found = self._first(name)
+        return self._then.value(name) if found is None else found
+
+    def calendar(self) -> Callable[[float], bool] | None:
+        return self._then.calendar()
+
+
+def scope_of(ledger: Ledger, run_seq: int | None, payload: Payload) -> Scope:
+    """The values as they were when the event happened."""
+    project, facts = ledger.project, Facts(**payload["facts"])
+    with contextlib.suppress(RunGoneError):
+        if run_seq is not None:
+            run = ledger.run(run_seq)
+            process = run.chain.processes.get(payload["process"] or "")
+            scope = RunScope(ledger.engine, run, ledger.shared(), process, facts)
+            scope.now = payload["at"]
+            for name, stored in payload["shared"].items():
+                unset = project.config.global_values.get(name)
+                scope.newly_shared[name] = unset if stored is None else from_stored(stored)
+            return scope
+    chain = project.chains.get(payload["chain"] or "")
+    base = ChainScope(project, chain) if chain else GlobalScope(project, project.zone)
+    base.now = base.scheduled_at = payload["at"]
+    return _Overlay(facts.get, base)
+
+
+def compose(project: Project, payload: Payload, scope: Scope) -> tuple[type[Notifier], Notice]:
+    entry = project.config.entry("notifier", payload["written"]["id"])
+    plugin = project.registry.find("notifier", entry.type or "")
+    if plugin is None:
+        raise LookupError("the config has no such notifier")
+    language, secrets, schema = (
+        project.registry.language,
+        project.secrets,
+        full_schema("notifier", plugin),
+    )
+    try:
+        own = evaluate_parameters(language.compile(own_parameters(payload["written"])), scope)
+    except ValueError as error:
+        raise UndeliverableError(error) from None
+    note_secrets(own, schema, secrets)
+    parameters = {
+        key: value if key in plugin.addressing else _masked(value, secrets)
+        for key, value in coerce({**entry.parameters, **own}, schema).items()
+    }
+
+    def render(template: str) -> str:
+        given = _Overlay({"message": message, **parameters}.get, scope)
+        try:
+            return _masked(evaluate(language.compile(template), given), secrets)  # type: ignore[no-any-return]
+        except ValueError as error:
+            raise UndeliverableError(error) from None
+
+    facts = _facts(payload, scope)
+    written = parameters.get("message")
+    message = join([written]) if written is not None else _default_message(project, payload, facts)
+    return plugin, Notice(payload["event"], parameters, payload["title"], message, facts, render)
+
+
+def _facts(payload: Payload, scope: Scope) -> dict[str, Json]:
+    facts = {
+        "id": payload["id"],
+        "event": payload["event"],
+        "at": iso(payload["at"], scope.zone),
+        "chain": payload["chain"],
+        "process": payload["process"] or show(scope.value("FAILED_PROCESS_ID")),
+        "run_id": show(scope.value("RUN_ID")),
+        "url": show(scope.value("RUN_URL")),
+        "error": payload["facts"]["outside"].get("ERROR"),
+    }
+    return {key: value for key, value in facts.items() if value}
+
+
+def _default_message(project: Project, payload: Payload, facts: Mapping[str, Json]) -> str:
+    parts: list[Value] = [payload["title"]]
+    if "error" in facts:
+        culprit = f"{facts['process']}: " if "process" in facts and not payload["process"] else ""
+        parts += ": ", culprit, Outside(facts["error"])
+    if "run_id" in facts:
+        served = project.config.public_url
+        parts += "\n", facts["url"] if served else f"runner show {facts['run_id']}"
+    return join(parts)
+
+
+def _masked(node: Json, secrets: Secrets) -> Json:
+    """As `Secrets.mask_all`, but outside data stays marked."""
+    if isinstance(node, Text):
+        return join(
+            secrets.mask(piece) if isinstance(piece, str) else Outside(secrets.mask(piece.text))
+            for piece in node.pieces
+        )
+    if isinstance(node, dict):
+        return {_masked(key, secrets): _masked(child, secrets) for key, child in node.items()}
+    if isinstance(node, list):
+        return [_masked(child, secrets) for child in node]
+    return secrets.mask(node) if isinstance(node, str) else node

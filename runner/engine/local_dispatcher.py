@@ -1,0 +1,110 @@
+"""Dispatch on one machine: attempts are claimed in the very commit that makes them ready."""
+
+import asyncio
+import math
+import time
+from functools import partial
+from typing import TYPE_CHECKING, get_args
+
+from runner.engine.ledger import Ledger
+from runner.engine.queueing import claim
+from runner.sdk.executor import Pool
+from runner.store import attempts
+from runner.store.attempts import AttemptKey, AttemptRow
+
+if TYPE_CHECKING:
+    from runner.engine.engine import Engine
+
+_POOLS: tuple[str, ...] = get_args(Pool)
+_MOST_CLAIMS_AT_ONCE = 500
+_LONGEST_TIMER = 60.0
+"""Timers stand still while the machine sleeps; due times do not."""
+
+
+class LocalDispatcher:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._pin = engine.node.id if engine.node.role == "one-shot" else ""
+        self._running: dict[str, set[AttemptKey]] = {pool: set() for pool in _POOLS}
+        self._next_due = dict.fromkeys(_POOLS, -math.inf)
+        """No queued attempt of the pool is due before this."""
+        self._alarm_at = math.inf
+        self._alarm: asyncio.TimerHandle | None = None
+
+    def submit(self, ledger: Ledger, attempt: AttemptRow) -> None:
+        pool = attempt.pool
+        if not self._engine.serves(attempt.pinned):
+            ledger.wakes_peers = True
+        elif attempt.due_at <= ledger.now < self._next_due[pool] and self._free(ledger, pool) > 0:
+            self._claim(ledger, attempt)
+        else:
+            self._next_due[pool] = min(self._next_due[pool], attempt.due_at)
+
+    def interrupt(self, ledger: Ledger, attempt: AttemptRow) -> None:
+        if attempt.node == self._engine.node.id:
+            ledger.tx.after_commit.append(
+                partial(self._engine.performer.interrupt, attempt.key, "killed")
+            )
+        else:
+            ledger.wakes_peers = True
+
+    def release(self, ledger: Ledger, attempt: AttemptRow) -> None:
+        running = self._running[attempt.pool]
+        if attempt.key in running:
+            running.remove(attempt.key)
+            ledger.tx.after_rollback.append(partial(running.add, attempt.key))
+
+    def review(self, ledger: Ledger) -> None:
+        self._next_due = dict.fromkeys(_POOLS, -math.inf)
+
+    def close(self, ledger: Ledger) -> None:
+        if not self._engine.serves(self._pin):
+            return
+        alarm_at = math.inf
+        for pool in _POOLS:
+            if self._next_due[pool] <= ledger.now and self._free(ledger, pool) > 0:
+                self._fill(ledger, pool)
+            if self._next_due[pool] < alarm_at and self._free(ledger, pool) > 0:
+                alarm_at = self._next_due[pool]
+        if alarm_at < math.inf:
+            ledger.tx.after_commit.append(partial(self._set_alarm, alarm_at))
+
+    def _free(self, ledger: Ledger, pool: str) -> float:
+        config = ledger.project.config
+        if pool == "idle":
+            return math.inf
+        limit = config.max_parallel_processes if pool == "process" else config.max_parallel_requests
+        return limit - len(self._running[pool])
+
+    def _fill(self, ledger: Ledger, pool: str) -> None:
+        tx, most = ledger.tx, int(min(self._free(ledger, pool), _MOST_CLAIMS_AT_ONCE))
+        due = attempts.due(tx, self._pin, pool, most)
+        for found in due:
+            ledger.run(found.run)
+            attempt = attempts.by_key(tx, found.key) if tx.locks_rows else found
+            if attempt and attempt.status == "queued":
+                self._claim(ledger, attempt)
+                attempts.save(tx, attempt)
+        if len(due) < most:
+            self._next_due[pool] = attempts.next_due_at(tx, self._pin, pool) or math.inf
+            tx.after_rollback.append(partial(self.review, ledger))
+
+    def _claim(self, ledger: Ledger, attempt: AttemptRow) -> None:
+        running = self._running[attempt.pool]
+        running.add(attempt.key)
+        ledger.tx.after_rollback.append(partial(running.discard, attempt.key))
+        ledger.tx.after_commit.append(partial(self._engine.performer.start, claim(ledger, attempt)))
+
+    def _set_alarm(self, at: float) -> None:
+        if at < self._alarm_at:
+            if self._alarm:
+                self._alarm.cancel()
+            delay = min(max(0, at - time.time()), _LONGEST_TIMER)
+            self._alarm_at, self._alarm = (
+                at,
+                asyncio.get_running_loop().call_later(delay, self._ring),
+            )
+
+    def _ring(self) -> None:
+        self._alarm_at, self._alarm = math.inf, None
+        self._engine.nudge()

@@ -1,0 +1,53 @@
+"""The two things that differ between one machine and a cluster."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from runner.engine.ledger import Ledger
+from runner.store.attempts import AttemptRow
+from runner.store.nodes import NodeRow
+
+
+class Dispatcher(Protocol):
+    """Delivers queued attempts. Our tables are the truth: delivering one twice does no harm.
+
+    Methods that take a ledger run on the store's thread, inside a transaction that may be undone.
+    """
+
+    def submit(self, ledger: Ledger, attempt: AttemptRow) -> None:
+        """See that some node calls `queueing.claim` and `Performer.start`, from `due_at` on.
+
+        The attempt's row is written at the next flush, as it then stands.
+        """
+
+    def interrupt(self, ledger: Ledger, attempt: AttemptRow) -> None:
+        """Have the node that runs it stop it. `stop_requested` is already set."""
+
+    def release(self, ledger: Ledger, attempt: AttemptRow) -> None:
+        """It no longer runs."""
+
+    def review(self, ledger: Ledger) -> None:
+        """Others may have queued attempts, or the limits may have changed."""
+
+    def close(self, ledger: Ledger) -> None:
+        """The last call of each transaction."""
+
+
+class Peers(Protocol):
+    """The other processes that use the store."""
+
+    async def join(self, on_wake: Callable[[], None]) -> None:
+        """Be seen as alive from now until `leave`."""
+
+    async def leave(self) -> None: ...
+
+    def wake(self, ledger: Ledger) -> None:
+        """Have the others look at the store once this transaction has committed."""
+
+    async def living(self, nodes: list[NodeRow]) -> list[NodeRow]:
+        """Those that are not known to be dead."""
+
+    async def take_turn(self, on_standby: Callable[[], None]) -> None:
+        """Wait until this daemon may serve triggers, calling `on_standby` if not at once."""
+
+    def give_turn(self) -> None: ...

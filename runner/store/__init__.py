@@ -1,0 +1,1 @@
+"""The tables that hold all state, and the transactions that change them."""

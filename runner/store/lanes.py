@@ -1,0 +1,65 @@
+"""The rows of chains and queues: their counters, and the locks that admission takes."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy import Table, select
+
+from runner.store.statements import Statement, columns_of, matches, upsert_into
+from runner.store.tables import chains, queues
+from runner.store.transaction import Transaction
+
+R = TypeVar("R")
+
+
+@dataclass
+class ChainRow:
+    id: str
+    running: int = 0
+    queued: int = 0
+    paused_at: float | None = None
+    unpaused_at: float | None = None
+    refusal: int | None = None
+    refusal_at: float | None = None
+
+
+@dataclass
+class QueueRow:
+    lane: str
+    running: int = 0
+
+
+class _Rows(Generic[R]):
+    def __init__(self, table: Table, row_type: Any) -> None:
+        self.row_type = row_type
+        (self.key,) = table.primary_key.columns.keys()
+        query = select(*columns_of(table, row_type)).where(*matches(table, self.key))
+        self.lock = Statement(lambda _: query.with_for_update())
+        self.create = upsert_into(table, replace=False)
+        self.save = upsert_into(table)
+
+
+CHAINS: _Rows[ChainRow] = _Rows(chains, ChainRow)
+QUEUES: _Rows[QueueRow] = _Rows(queues, QueueRow)
+
+
+class LockedRows(Generic[R]):
+    """Rows of one table, each locked and read once a transaction, and written if changed."""
+
+    def __init__(self, tx: Transaction, rows: _Rows[R]) -> None:
+        self._tx = tx
+        self._rows = rows
+        self._locked: dict[str, tuple[R, tuple[Any, ...]]] = {}
+
+    def __getitem__(self, name: str) -> R:
+        if name not in self._locked:
+            tx, rows = self._tx, self._rows
+            while (found := tx.one(rows.lock, **{rows.key: name})) is None:
+                tx.run(rows.create, vars(rows.row_type(name)))
+            self._locked[name] = rows.row_type(*found), tuple(found)
+        return self._locked[name][0]
+
+    def save(self) -> None:
+        for row, as_read in self._locked.values():
+            if tuple(vars(row).values()) != as_read:
+                self._tx.defer(self._rows.save, vars(row))

@@ -1,0 +1,83 @@
+"""Making the schema, and bringing an older one up to date."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, inspect
+
+from runner.store.connecting import StoreError, sqlite_file
+from runner.store.tables import metadata
+
+REVISIONS = ("0001",)
+"""Oldest first. Alembic takes long to import, so it is asked only when a store is behind."""
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_MIGRATION_LOCK = 0x72756E6E6572
+
+
+def revision_of(connection: Connection) -> str | None:
+    """Raises `StoreError` for a store from a newer release."""
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    revision = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    if revision not in REVISIONS:
+        raise StoreError(
+            f"the store has format {revision}, from a newer release of runner: upgrade runner"
+        )
+    return str(revision)
+
+
+def is_current(engine: Engine) -> bool:
+    with engine.connect() as connection:
+        return revision_of(connection) == REVISIONS[-1]
+
+
+def migrate(engine: Engine) -> str | None:
+    """Create or upgrade the schema, all or nothing. Returns the revision that it had."""
+    with engine.connect() as connection, _alone(connection):
+        found = revision_of(connection)
+        if found is None:
+            _create(connection)
+        elif found != REVISIONS[-1]:
+            upgrade(connection)
+        return found
+
+
+def upgrade(connection: Connection, revision: str = "head") -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, revision)
+
+
+def _create(connection: Connection) -> None:
+    metadata.create_all(connection, checkfirst=False)
+    connection.exec_driver_sql(
+        "CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"
+    )
+    connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{REVISIONS[-1]}')")
+
+
+@contextmanager
+def _alone(connection: Connection) -> Iterator[None]:
+    execute, file = connection.exec_driver_sql, sqlite_file(connection.engine.url)
+    if file is None:
+        execute("BEGIN")
+        execute(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+    else:
+        # Switching to WAL fails at once, with no wait, if another process is doing the same.
+        with file.with_name(f"{file.name}-setup.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            execute("PRAGMA auto_vacuum = INCREMENTAL")
+            execute("PRAGMA journal_mode = WAL")
+        execute("BEGIN IMMEDIATE")
+    try:
+        yield
+    except BaseException:
+        connection.invalidate()
+        raise
+    execute("COMMIT")

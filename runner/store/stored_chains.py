@@ -1,0 +1,48 @@
+"""Chains and monitors that are kept in the store, beside those in files."""
+
+import json
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from runner.expressions.values import Json
+from runner.store import values
+from runner.store.statements import Statement, matches, upsert_into
+from runner.store.tables import stored_chains
+from runner.store.transaction import Transaction
+
+_VERSION = "stored_chains_version"
+_SAVE = upsert_into(stored_chains)
+_DELETE = Statement(lambda _: stored_chains.delete().where(*matches(stored_chains, "id")))
+
+
+@dataclass(frozen=True)
+class StoredRow:
+    id: str
+    kind: str
+    document: Json
+    created_at: float
+    updated_at: float
+
+
+def read_all(connection: Connection) -> list[StoredRow]:
+    rows = connection.execute(select(stored_chains).order_by(stored_chains.c.created_at))
+    return [
+        StoredRow(r.id, r.kind, json.loads(r.document), r.created_at, r.updated_at) for r in rows
+    ]
+
+
+def version(connection: Connection) -> int:
+    """It grows with every change, so a node can tell cheaply whether it has to reload."""
+    return int(values.read_setting(connection, _VERSION) or 0)
+
+
+def save(tx: Transaction, row: StoredRow) -> int:
+    """Returns the new `version`."""
+    tx.run(_SAVE, vars(row) | {"document": json.dumps(row.document)})
+    return values.count_up(tx, _VERSION)
+
+
+def delete(tx: Transaction, chain_id: str) -> int:
+    tx.run(_DELETE, {"id": chain_id})
+    return values.count_up(tx, _VERSION)

@@ -1,0 +1,233 @@
+"""The schema, for SQLite and PostgreSQL alike. A change here needs a migration.
+
+Instants are epoch seconds. JSON is ASCII text, so NUL and non-UTF-8 file names survive.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+_Serial = BigInteger().with_variant(Integer, "sqlite")  # only INTEGER aliases SQLite's rowid
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _partial(name: str, *columns: Any, where: str, unique: bool = False) -> Index:
+    condition = text(where)
+    return Index(name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition)
+
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    _required("id", Text),
+    _required("chain", Text),
+    _required("status", Text),
+    _required("trigger", Text),
+    _required("created_at", Double),
+    _required("scheduled_at", Double),
+    # The chain whose row is the lock for this run: its own, or that of its topmost parent.
+    _required("family", Text),
+    Column("definition", Text),
+    Column("key", Text),
+    Column("reason", Text),
+    # How many firings a skip stands for.
+    _required("count", Integer),
+    Column("lane", Text),
+    _required("priority", Double),
+    # Why a queued run may not start yet: "pause" or "blocked".
+    Column("held", Text),
+    # The only node that may work on it, or "".
+    _required("pinned", Text),
+    _required("quiet", Integer),
+    Column("cause", Text),
+    Column("parent", BigInteger),
+    Column("parent_process", Text),
+    # The parent's step that made it and its siblings.
+    Column("brood", Integer),
+    # How it relates to its siblings: "child", "serie" or "parallel".
+    Column("link", Text),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    _required("inputs", Text),
+    Index("runs_by_id", "id", unique=True),
+    Index("runs_by_chain", "chain", "seq"),
+    _partial("runs_by_key", "chain", "trigger", "key", where="key IS NOT NULL", unique=True),
+    _partial("runs_unfinished", "status", "chain", "seq", where="ended_at IS NULL"),
+    _partial(
+        "runs_by_parent", "parent", "brood", "status", "chain", "seq", where="parent IS NOT NULL"
+    ),
+    _partial("runs_in_trouble", "status", "seq", where="reason IS NOT NULL"),
+    _partial("runs_not_quiet", "seq", where="quiet = 0"),
+)
+runs.append_constraint(
+    _partial(
+        "runs_in_line",
+        *(runs.c.lane, runs.c.priority.desc(), runs.c.seq),
+        where="status = 'queued' AND held IS NULL AND parent IS NULL",
+    )
+)
+
+# A run's state is the replay of its steps, so any node can bring its copy up to date cheaply.
+steps = Table(
+    "steps",
+    metadata,
+    _key("run", BigInteger),
+    _key("number", Integer),
+    Column("process", Text),
+    _required("kind", Text),
+    _required("at", Double),
+    Column("data", Text),
+    sqlite_with_rowid=False,
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    _key("run", BigInteger),
+    # That of the step that made it.
+    _key("number", Integer),
+    _required("process", Text),
+    _required("status", Text),
+    _required("retry", Integer),
+    _required("losses", Integer),
+    _required("pool", Text),
+    _required("worker_group", Text),
+    _required("pinned", Text),
+    _required("due_at", Double),
+    Column("queue", Text),
+    _required("priority", Double),
+    Column("node", Text),
+    _required("stop_requested", Integer),
+    Column("pid", Integer),
+    Column("pid_started_at", Double),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Column("code", BigInteger),
+    Column("error", Text),
+    Column("summary", Text),
+    _partial("attempts_unfinished", "status", "pinned", "pool", "due_at", where="ended_at IS NULL"),
+    sqlite_with_rowid=False,
+)
+attempts.append_constraint(
+    _partial(
+        "attempts_in_line",
+        *(attempts.c.queue, attempts.c.priority.desc(), attempts.c.due_at),
+        where="status = 'held'",
+    )
+)
+
+logs = Table(
+    "logs",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    _required("run", BigInteger),
+    _required("attempt", Integer),
+    _required("stream", Text),
+    _required("at", Double),
+    _required("data", LargeBinary),
+    Index("logs_by_run", "run", "seq"),
+)
+
+definitions = Table("definitions", metadata, _key("version", Text), _required("document", Text))
+
+chains = Table(
+    "chains",
+    metadata,
+    _key("id", Text),
+    # Of its runs that have no parent. Counting a backlog on each firing would be too slow.
+    _required("running", Integer),
+    _required("queued", Integer),
+    Column("paused_at", Double),
+    Column("unpaused_at", Double),
+    # The skip that stands for the latest refusals.
+    Column("refusal", BigInteger),
+    Column("refusal_at", Double),
+)
+
+queues = Table("queues", metadata, _key("lane", Text), _required("running", Integer))
+
+trigger_state = Table(
+    "trigger_state",
+    metadata,
+    _key("chain", Text),
+    _key("trigger", Text),
+    _key("key", Text),
+    _required("value", Text),
+    sqlite_with_rowid=False,
+)
+
+shared_values = Table(
+    "shared_values",
+    metadata,
+    _key("name", Text),
+    _required("version", BigInteger),
+    _required("value", Text),
+    Index("shared_values_by_version", "version"),
+)
+
+notifications = Table(
+    "notifications",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    # The node that sends it, or "" until a daemon adopts it.
+    _required("node", Text),
+    _required("lane", Text),
+    _required("due_at", Double),
+    _required("tries", Integer),
+    Column("run", BigInteger),
+    _required("payload", Text),
+    Index("notifications_in_line", "node", "lane", "due_at", "seq"),
+)
+
+nodes = Table(
+    "nodes",
+    metadata,
+    _key("id", Text),
+    _required("role", Text),
+    _required("state", Text),
+    _required("host", Text),
+    _required("pid", Integer),
+    _required("version", Text),
+    # JSON: the worker groups that it serves.
+    _required("groups", Text),
+    _required("started_at", Double),
+    _required("seen_at", Double),
+)
+
+stored_chains = Table(
+    "stored_chains",
+    metadata,
+    _key("id", Text),
+    _required("kind", Text),
+    _required("document", Text),
+    _required("created_at", Double),
+    _required("updated_at", Double),
+)
+
+# Rules that remember: a circuit's counters, a chain's failures in a row. The state is JSON.
+memories = Table(
+    "memories", metadata, _key("kind", Text), _key("name", Text), _required("state", Text)
+)
+
+settings = Table("settings", metadata, _key("name", Text), _required("value", Text))
