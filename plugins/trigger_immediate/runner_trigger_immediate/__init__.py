@@ -1,0 +1,32 @@
+"""Starts a chain when runner starts."""
+
+import asyncio
+
+from runner.sdk import Trigger, hookimpl, parse_duration, schema
+
+_OFFER_AGAIN_AFTER = 1.0
+
+
+class ImmediateTrigger(Trigger):
+    type = "immediate"
+    obeys_calendars = False
+    schema = schema.record(
+        {
+            "delay": schema.duration("The wait before each firing."),
+            "times": schema.integer("How often it fires. Default: 1.", minimum=0),
+        }
+    )
+
+    def describe(self) -> str:
+        return "at start-up"
+
+    async def run(self) -> None:
+        for _ in range(int(self.parameters.get("times", 1))):
+            await asyncio.sleep(parse_duration(self.parameters.get("delay", 0)))
+            while (await self.context.fire()).status == "refused":  # noqa: ASYNC110
+                await asyncio.sleep(_OFFER_AGAIN_AFTER)
+
+
+@hookimpl
+def runner_triggers() -> list[type[Trigger]]:
+    return [ImmediateTrigger]

@@ -1,0 +1,5 @@
+"""The `runner` command."""
+
+from runner.cli.root import main
+
+__all__ = ["main"]

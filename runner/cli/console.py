@@ -1,0 +1,113 @@
+"""What the daemon prints, as lines for people or as JSON."""
+
+import json
+import logging
+import os
+import re
+import sys
+import time
+
+from runner.engine.events import Event
+from runner.expressions.secrets import Secrets
+from runner.timing.durations import brief
+from runner.timing.instants import iso_millis
+
+log = logging.getLogger("runner")
+
+_REPEAT_AFTER = 60.0
+_FIELDS = ("chain", "run_id", "process", "status", "seconds")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_COLOURS = {
+    "success": "32",
+    "failed": "31",
+    "killed": "35",
+    "skipped": "33",
+    "warning": "33",
+    "error": "31",
+}
+
+
+def printable(text: str) -> str:
+    """Text from outside can neither drive the terminal nor pass for a line of its own."""
+    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    return text.rstrip("\n").replace("\n", "\n    ")
+
+
+class Console(logging.Handler):
+    """Log records may carry the `_FIELDS`, `bare` for no level word, and `once` against floods."""
+
+    def __init__(self, secrets: Secrets, *, as_json: bool, verbose: bool) -> None:
+        super().__init__()
+        self._secrets = secrets
+        self._as_json = as_json
+        self._verbose = verbose
+        self._coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
+        self._said_at: dict[str, float] = {}
+        self._stamp = 0, ""
+
+    def install(self) -> None:
+        logging.basicConfig(handlers=[self], level=logging.WARNING, force=True)
+        log.setLevel(logging.DEBUG if self._verbose else logging.INFO)
+        logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            message = self.format(record)
+        except Exception:
+            return self.handleError(record)
+        if getattr(record, "once", False) and self._was_just_said(message):
+            return None
+        fields = {name: getattr(record, name) for name in _FIELDS if hasattr(record, name)}
+        level = record.levelname.lower()
+        shows_level = record.levelno >= logging.WARNING and not getattr(record, "bare", False)
+        return self._write(level, message, fields, level if shows_level else "")
+
+    def report(self, event: Event) -> None:
+        """One line for each start and end of a run, and for each attempt that goes wrong."""
+        went_well = event.reason is None
+        if event.kind not in ("run", "attempt") or event.status == "queued":
+            return
+        is_routine = event.kind == "attempt" or event.quiet or event.is_child
+        if not self._verbose and (
+            (is_routine and went_well) or (event.quiet and event.status == "skipped")
+        ):
+            return
+        word = "started" if event.status == "running" else event.status
+        if event.status == "running":
+            detail = f"by {event.trigger}" if event.kind == "run" else ""
+        else:
+            took = "" if event.seconds is None else f"in {brief(event.seconds)}"
+            detail = ": ".join(filter(None, (took, event.reason)))
+        fields = {
+            name: getattr(event, name) for name in _FIELDS if getattr(event, name) is not None
+        }
+        level = "info" if went_well else "error" if event.status == "failed" else "warning"
+        self._write(level, detail, fields, word)
+
+    def _write(self, level: str, message: str, fields: dict[str, object], word: str) -> None:
+        now, message = time.time(), self._secrets.mask(message)
+        if self._as_json:
+            text = f"{word} {message}".strip() if "status" in fields else message
+            line = json.dumps({"time": iso_millis(now), "level": level, "message": text, **fields})
+        else:
+            if self._stamp[0] != int(now):
+                self._stamp = int(now), time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(now))
+            if word and "status" not in fields:
+                word += ":"
+            if self._coloured and (colour := _COLOURS.get(word.rstrip(":"))):
+                word = f"\x1b[{colour}m{word}\x1b[0m"
+            subject = "/".join(str(fields[name]) for name in ("chain", "process") if name in fields)
+            parts = (self._stamp[1], subject, fields.get("run_id"), word, printable(message))
+            line = " ".join(str(part) for part in parts if part)
+        try:
+            os.write(1, f"{line}\n".encode(errors="replace"))
+        except OSError:  # a closed pipe or a full disk must not stop the work
+            return
+
+    def _was_just_said(self, message: str) -> bool:
+        now = time.monotonic()
+        self._said_at = {said: at for said, at in self._said_at.items() if now - at < _REPEAT_AFTER}
+        if message in self._said_at:
+            return True
+        self._said_at[message] = now
+        return False

@@ -1,0 +1,18 @@
+"""Errors that are the user's to mend get a message and an exit code, not a traceback."""
+
+import click
+
+from runner.cli.root import EXIT_BAD_INPUT, EXIT_FAILED
+from runner.plan.problems import PlanError
+from runner.store.connecting import StoreError
+
+
+def explain(error: Exception) -> int:
+    """Print the error and return the exit code. One that is not expected is raised again."""
+    if isinstance(error, PlanError):
+        click.echo(error, err=True)
+        return EXIT_BAD_INPUT
+    if isinstance(error, StoreError):
+        click.echo(f"error: {error}", err=True)
+        return EXIT_FAILED
+    raise error

@@ -1,0 +1,50 @@
+"""Opening a project: its files, then its store, then the chains that the store holds."""
+
+import os
+from dataclasses import dataclass
+
+from runner.cli.discovery import discover
+from runner.expressions.secrets import Secrets
+from runner.plan.loader import Loader, LoadOptions, StoredChain
+from runner.plan.model import Project
+from runner.plan.registry import Registry
+from runner.store import stored_chains, values
+from runner.store.connecting import parse_store_url, sqlite_file
+from runner.store.store import Store
+from runner.timing.instants import parse_zone
+
+
+@dataclass
+class Opened:
+    project: Project
+    store: Store
+    stored_version: int
+
+
+def open_project(
+    options: LoadOptions, secrets: Secrets | None = None, registry: Registry | None = None
+) -> Opened:
+    """A store is not created for files that turn out to be bad."""
+    loader = Loader(options, registry or discover(), secrets or Secrets())
+    url = loader.settings().config.store_url
+    if not store_exists(url):
+        project = loader.project()
+        return Opened(project, Store(url), 0)
+    store = Store(url)
+    try:
+        return load_with_store(loader, store)
+    except BaseException:
+        store.close()
+        raise
+
+
+def store_exists(url: str) -> bool:
+    file = sqlite_file(parse_store_url(url))
+    return file is None or os.path.exists(file)
+
+
+def load_with_store(loader: Loader, store: Store) -> Opened:
+    version = store.read_now(stored_chains.version)
+    stored = [StoredChain(row.kind, row.document) for row in store.read_now(stored_chains.read_all)]
+    zone = store.read_now(lambda connection: values.read_setting(connection, "timezone"))
+    return Opened(loader.project(stored, parse_zone(zone) if zone else None), store, version)

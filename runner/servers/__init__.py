@@ -1,0 +1,1 @@
+"""`general.servers`: listeners, authentication, limits, and routing to triggers."""
