@@ -76,6 +76,9 @@ class LocalPeers:
             os.close(self._turn)
             self._turn = None
 
+    def exclusively(self, name: str) -> contextlib.AbstractAsyncContextManager[None]:
+        return contextlib.nullcontext()  # the daemon that has the turn is the only one
+
     def _wake_others(self) -> None:
         for pipe in self._folder.glob("[!.]*"):
             if pipe != self._own:

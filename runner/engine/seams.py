@@ -1,6 +1,7 @@
 """The two things that differ between one machine and a cluster."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from runner.engine.ledger import Ledger
@@ -51,3 +52,9 @@ class Peers(Protocol):
         """Wait until this daemon may serve triggers, calling `on_standby` if not at once."""
 
     def give_turn(self) -> None: ...
+
+    def exclusively(self, name: str) -> AbstractAsyncContextManager[None]:
+        """Wait until no other daemon is inside the block of this name, and keep them out.
+
+        If this daemon loses its hold, the block is cancelled and `StoreError` is raised.
+        """
