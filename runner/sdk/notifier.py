@@ -32,6 +32,14 @@ class UndeliverableError(Exception):
     """Trying again will not help, as after a rejected address or token."""
 
 
+class RetryLaterError(Exception):
+    """The service says when to come back. Nothing more is sent to that channel until then."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 class Notifier(Plugin, ABC):
     """One instance serves every notification of its type, so it may keep a client."""
 

@@ -1,0 +1,65 @@
+"""Makes an HTTP request."""
+
+import asyncio
+
+from runner.sdk import (
+    Attempt,
+    Executor,
+    ParameterError,
+    Parameters,
+    Result,
+    confined_path,
+    hookimpl,
+    parse_duration,
+)
+from runner.sdk.web import Client, check_url
+from runner_executor_http.parameters import SCHEMA
+from runner_executor_http.reading import Reply
+from runner_executor_http.sending import Request
+
+_UNSUPPORTED = ("pagination", "socketPath")
+"""Runnerty's. Passing over them would quietly fetch something else than the plan asks for."""
+
+
+class HttpExecutor(Executor):
+    type = "http"
+    pool = "network"
+    schema = SCHEMA
+
+    def __init__(self) -> None:
+        self._client = Client()
+
+    @classmethod
+    def check(cls, parameters: Parameters) -> None:
+        check_url(parameters, "url")
+        for key in _UNSUPPORTED:
+            if key in parameters:
+                raise ParameterError(f"the http executor does not support {key}", key)
+
+    async def run(self, attempt: Attempt) -> Result:
+        parameters = attempt.parameters
+        request, reply = Request(parameters), Reply(parameters)
+        command = f"{request.method} {request.url}"
+        file = confined_path(name) if (name := parameters.get("responseToFile")) else None
+        limit = parse_duration(
+            parameters.get("timeout", "1h" if file or parameters.get("files") else "60s")
+        )
+        try:
+            async with (
+                asyncio.timeout(limit or None) as deadline,
+                request.send(self._client) as response,
+            ):
+                await reply.read(response, file)
+        except (OSError, ValueError) as error:
+            reason = f"timeout of {limit * 1000:.0f}ms exceeded" if deadline.expired() else error
+            return Result(str(reason), reply.status, command=command, summary=reply.summary)
+        data, extras = reply.outputs()
+        return Result(None, reply.status, data, extras, command, reply.summary)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+@hookimpl
+def runner_executors() -> list[type[Executor]]:
+    return [HttpExecutor]

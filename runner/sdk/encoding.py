@@ -1,0 +1,145 @@
+"""Outside values, encoded for their place in a URL, a header or a body."""
+
+import html
+import re
+from collections.abc import Callable, Mapping
+from urllib.parse import quote, unquote
+
+from runner.expressions.data import parse_json
+from runner.expressions.values import Json, Outside, authored, pieces, show, to_json
+
+JSON_TYPE = "application/json"
+FORM_TYPE = "application/x-www-form-urlencoded"
+
+_PAST_HOST = re.compile(r"[^/?#]*://[^/?#]+[/?#]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]+")
+_NOT_IN_COOKIE = re.compile(r'[\s;,"\\]')
+_QUOTE_OR_ESCAPE = re.compile(r'\\.?|"', re.DOTALL)
+_ARRAY_KEYS = {"brackets": "{key}[]", "indices": "{key}[{index}]", "repeat": "{key}"}
+
+
+def escape_outside(text: Json, escape: Callable[[str], str]) -> str:
+    """The author's pieces as written, the others through `escape`."""
+    return "".join(part if isinstance(part, str) else escape(part.text) for part in pieces(text))
+
+
+def utf8(text: str) -> bytes:
+    """Outside text may hold lone surrogates, which become their escapes, as in JSON."""
+    return text.encode(errors="backslashreplace")
+
+
+def percent(text: str) -> str:
+    return quote(text, safe="", errors="replace")
+
+
+def url(written: str) -> str:
+    """An outside value fills part of one path segment or query value, and no more."""
+    text, filled_segments = "", set()
+    for piece in pieces(written):
+        if isinstance(piece, str):
+            text += piece
+            continue
+        if not _PAST_HOST.match(text):
+            raise ValueError(
+                "a value from outside cannot choose a URL's scheme or host: put it after a /,"
+                " or in @RAW(...) if you trust it"
+            )
+        if "?" not in text and "#" not in text:
+            filled_segments.add(text.count("/"))
+        text += percent(piece.text)
+    segments = re.split("[?#]", text)[0].split("/")
+    for index in filled_segments:
+        # No spelling of these is safe: servers and proxies decode a path before they resolve it.
+        segment = unquote(segments[index])
+        if segment == "." or ".." in re.split(r"[/\\;]", segment):
+            raise ValueError(f"a value from outside cannot put {segment!r} in a URL's path")
+    return text.strip()
+
+
+def query(fields: Mapping[str, Json], array_format: str = "brackets") -> str:
+    """`a=1&b[]=2&c[d]=3`, as a query or a form. Nulls are left out."""
+
+    def pairs(key: str, value: Json) -> list[tuple[str, Json]]:
+        if isinstance(value, dict):
+            return [pair for name, one in value.items() for pair in pairs(f"{key}[{name}]", one)]
+        if isinstance(value, list) and array_format in _ARRAY_KEYS:
+            spell = _ARRAY_KEYS[array_format].format
+            return [p for at, one in enumerate(value) for p in pairs(spell(key=key, index=at), one)]
+        return [] if value is None else [(key, value)]
+
+    return "&".join(
+        f"{percent(name)}={percent(show(leaf))}"
+        for key, value in fields.items()
+        for name, leaf in pairs(key, value)
+    )
+
+
+def headers(written: Mapping[str, Json]) -> dict[str, str]:
+    """Named in lower case. Line breaks become spaces, as RFC 9110 section 5.5 has it."""
+    encoded = {}
+    for key, value in written.items():
+        name = authored(key, "a header's name").lower()
+        if value is None:
+            continue
+        if name in ("host", "content-length", "transfer-encoding"):
+            value = authored(value, f"the {key} header")
+        elif name == "cookie":
+            value = escape_outside(value, _cookie_value)
+        encoded[name] = utf8(_CONTROLS.sub(" ", show(value)).strip()).decode()
+    return encoded
+
+
+def _cookie_value(text: str) -> str:
+    return _NOT_IN_COOKIE.sub(lambda found: percent(found[0]), text.strip())
+
+
+def body(data: Json, content_type: str | None) -> tuple[bytes, str]:
+    """A request's body and its type. Without a type, what looks like JSON is JSON."""
+    if not isinstance(data, str):
+        is_form = isinstance(data, dict) and FORM_TYPE in (content_type or "").lower()
+        return utf8(query(data) if is_form else to_json(data)), content_type or JSON_TYPE
+    match pieces(data):
+        case [Outside() as whole]:  # its place is the whole body
+            data = to_json(whole.value) if isinstance(whole.value, list) else whole.text
+            if "json" in (content_type or "").lower():
+                data = _json_value(whole)
+    if content_type is None:
+        opening = pieces(data)[0]
+        is_json = isinstance(opening, str) and opening.lstrip().startswith(("{", "["))
+        content_type = JSON_TYPE if is_json else FORM_TYPE
+    kind = content_type.partition(";")[0].lower()
+    if "json" in kind:
+        data = json_text(data)
+    elif FORM_TYPE in kind:
+        data = escape_outside(data, percent)
+    elif "xml" in kind or "html" in kind:
+        data = escape_outside(data, html.escape)
+    return utf8(data), content_type
+
+
+def json_text(written: str) -> str:
+    """JSON that the author wrote as text. An outside value is part of a string, or one value."""
+    parts, in_string, after_backslash = [], False, False
+    for piece in pieces(written):
+        if isinstance(piece, str):
+            for found in _QUOTE_OR_ESCAPE.findall(piece):
+                in_string ^= found == '"'
+                after_backslash = found == "\\"
+            parts.append(piece)
+        elif after_backslash:
+            raise ValueError("a value from outside cannot follow a backslash in JSON")
+        else:
+            parts.append(to_json(piece.verbatim)[1:-1] if in_string else _json_value(piece))
+    return "".join(parts)
+
+
+def _json_value(piece: Outside) -> str:
+    """Text that is one JSON value, as a process's data output is, stands for that value."""
+    if isinstance(piece.value, str):
+        try:
+            parse_json(piece.value)
+        except ValueError:
+            pass
+        else:
+            return piece.value
+    return to_json(piece.value)

@@ -1,0 +1,218 @@
+"""The HTTP client of executors and notifiers. aiohttp is imported on the first request."""
+
+import base64
+import contextlib
+import os
+import re
+import time
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+from runner import __version__
+from runner.expressions.data import parse_json
+from runner.expressions.values import Json, as_number, to_json
+from runner.sdk import encoding
+from runner.sdk.notifier import Notifier, RetryLaterError, UndeliverableError
+from runner.sdk.plugin import ParameterError
+
+if TYPE_CHECKING:
+    import aiohttp
+    from yarl import URL
+
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
+_LONGEST_ANSWER = 2**20
+_LONGEST_HEADER = 2**16
+
+
+class Client:
+    """Keeps no cookies, follows no redirect, sets no time limit, and never queues a request.
+
+    A kept connection may have been closed at the other end, and the request must then be sent
+    again. So only methods that change nothing share connections; others are sent exactly once.
+    """
+
+    def __init__(self) -> None:
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+
+    @contextlib.asynccontextmanager
+    async def request(
+        self,
+        method: str,
+        url: "str | URL",
+        *,
+        proxy: str | Literal[False] | None = None,
+        **options: Any,
+    ) -> AsyncIterator["aiohttp.ClientResponse"]:
+        """`options` are aiohttp's. Failures are `ConnectionError`s that name only the host."""
+        import aiohttp
+
+        target = parse_url(url)
+        proxy = _proxy_for(target) if proxy is None else proxy
+        session = self._session(shares_connections=method in _SAFE_METHODS)
+        try:
+            async with session.request(
+                method, target, proxy=proxy or None, allow_redirects=False, **options
+            ) as response:
+                yield response
+        except aiohttp.ClientError as error:
+            raise ConnectionError(f"{target.host}:{target.port}: {_cause(error)}") from None
+
+    async def close(self) -> None:
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
+
+    def _session(self, *, shares_connections: bool) -> "aiohttp.ClientSession":
+        import aiohttp
+
+        if shares_connections not in self._sessions:
+            self._sessions[shares_connections] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, force_close=not shares_connections),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(),
+                headers={"User-Agent": f"runner/{__version__}"},
+                max_field_size=_LONGEST_HEADER,
+                middlewares=() if shares_connections else (_send_once,),
+            )
+        return self._sessions[shares_connections]
+
+
+async def _send_once(
+    request: "aiohttp.ClientRequest", send: "aiohttp.ClientHandlerType"
+) -> "aiohttp.ClientResponse":
+    """aiohttp repeats a PUT or DELETE after these two errors, so it gets to see another."""
+    import aiohttp
+
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError(_cause(error)) from None
+
+
+def _cause(error: Exception) -> str:
+    import aiohttp
+
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            failure = error.certificate_error
+            return f"its certificate is not trusted: {getattr(failure, 'verify_message', failure)}"
+        case aiohttp.ClientSSLError() | aiohttp.ClientConnectorDNSError():
+            return str(error.os_error.strerror or error.os_error)
+        case aiohttp.ClientProxyConnectionError():
+            return f"cannot reach the proxy {error.host}:{error.port}"
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered {error.status} {error.message}"
+        case aiohttp.ClientResponseError():
+            return f"bad reply: {' '.join(error.message.split())[:200]}"
+        case aiohttp.ServerDisconnectedError():
+            return "the server closed the connection without a reply"
+        case aiohttp.ClientPayloadError():
+            return "the reply was cut short or is corrupt"
+        case OSError(errno=int(number)) if number > 1:
+            return os.strerror(number)
+    return str(error) or type(error).__name__
+
+
+def parse_url(written: "str | URL") -> "URL":
+    from yarl import URL
+
+    url = URL(written)
+    if url.scheme not in ("http", "https") or not url.raw_host:
+        raise ValueError("the URL must start with http:// or https:// and a host")
+    return url
+
+
+def check_url(parameters: Mapping[str, Json], *keys: str) -> None:
+    """For a plugin's `check`. A URL that starts with a call is judged when it is used."""
+    for key in keys:
+        if key in parameters and not re.match(r"(?i)\s*(https?://[^/?#]|\w*@)", parameters[key]):
+            raise ParameterError(f"{key} must start with http:// or https:// and a host", key)
+
+
+@cache
+def _environment_proxies() -> dict[str, str]:
+    from urllib.request import getproxies_environment
+
+    return getproxies_environment()
+
+
+def _proxy_for(url: "URL") -> str | None:
+    """aiohttp's own `trust_env` costs two thread hops a request, and reads ~/.netrc."""
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+    proxies = _environment_proxies()
+    proxy = proxies.get(url.scheme)
+    if not proxy or _LOOPBACK.fullmatch(url.host or ""):
+        return None
+    if proxy_bypass_environment(f"{url.host}:{url.port}", proxies):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def basic_auth(username: str, password: str) -> str:
+    return f"Basic {base64.b64encode(encoding.utf8(f'{username}:{password}')).decode()}"
+
+
+async def read_start(response: "aiohttp.ClientResponse", most: int) -> bytes:
+    """Up to `most` bytes of a body."""
+    start = bytearray()
+    while len(start) < most and (chunk := await response.content.read(most - len(start))):
+        start += chunk
+    return bytes(start)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What a service replied to a notification."""
+
+    status: int
+    headers: Mapping[str, str]
+    text: str
+
+    @property
+    def fields(self) -> dict[str, Json]:
+        """The body, if it is a JSON object."""
+        with contextlib.suppress(ValueError):
+            if isinstance(data := parse_json(self.text), dict):
+                return data
+        return {}
+
+    def check(self, reason: Json = None, retry_after: float | None = None) -> None:
+        """Unless the status is 2xx, raise the error that tells runner whether to try again."""
+        if 200 <= self.status < 300:
+            return
+        message = f"status {self.status} {' '.join(str(reason or self.text)[:300].split())}".strip()
+        if self.status < 500 and self.status not in (408, 425, 429):
+            raise UndeliverableError(message)
+        if seconds := retry_after or self._retry_after():
+            raise RetryLaterError(message, seconds)
+        raise ConnectionError(message)
+
+    def _retry_after(self) -> float | None:
+        from email.utils import mktime_tz, parsedate_tz
+
+        written = self.headers.get("Retry-After", "")
+        date = parsedate_tz(written)
+        return mktime_tz(date) - time.time() if date else as_number(written)
+
+
+class WebNotifier(Notifier):
+    """A notifier that speaks HTTP."""
+
+    def __init__(self) -> None:
+        self._client = Client()
+
+    async def call(self, method: str, url: str, **options: Any) -> Answer:
+        """`url` is as evaluated: its outside values are encoded here."""
+        async with self._client.request(method, encoding.url(url), **options) as response:
+            raw = await read_start(response, _LONGEST_ANSWER)
+            return Answer(response.status, response.headers, raw.decode(errors="replace"))
+
+    async def post_json(self, url: str, payload: Json, **headers: str) -> Answer:
+        headers["content-type"] = f"{encoding.JSON_TYPE}; charset=utf-8"
+        return await self.call("POST", url, data=encoding.utf8(to_json(payload)), headers=headers)
+
+    async def close(self) -> None:
+        await self._client.close()
