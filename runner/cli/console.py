@@ -3,10 +3,10 @@
 import json
 import logging
 import os
-import re
 import sys
 import time
 
+from runner.cli.printing import coloured, printable
 from runner.engine.events import Event
 from runner.expressions.secrets import Secrets
 from runner.timing.durations import brief
@@ -16,21 +16,6 @@ log = logging.getLogger("runner")
 
 _REPEAT_AFTER = 60.0
 _FIELDS = ("chain", "run_id", "process", "status", "seconds")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_COLOURS = {
-    "success": "32",
-    "failed": "31",
-    "killed": "35",
-    "skipped": "33",
-    "warning": "33",
-    "error": "31",
-}
-
-
-def printable(text: str) -> str:
-    """Text from outside can neither drive the terminal nor pass for a line of its own."""
-    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
-    return text.rstrip("\n").replace("\n", "\n    ")
 
 
 class Console(logging.Handler):
@@ -92,12 +77,12 @@ class Console(logging.Handler):
         else:
             if self._stamp[0] != int(now):
                 self._stamp = int(now), time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(now))
-            if word and "status" not in fields:
-                word += ":"
-            if self._coloured and (colour := _COLOURS.get(word.rstrip(":"))):
-                word = f"\x1b[{colour}m{word}\x1b[0m"
+            if word:
+                word = (coloured(word) if self._coloured else word) + ":" * ("status" not in fields)
+            # Indented, so that a line of outside text cannot pass for one of ours.
+            message = printable(message).rstrip("\n").replace("\n", "\n    ")
             subject = "/".join(str(fields[name]) for name in ("chain", "process") if name in fields)
-            parts = (self._stamp[1], subject, fields.get("run_id"), word, printable(message))
+            parts = (self._stamp[1], subject, fields.get("run_id"), word, message)
             line = " ".join(str(part) for part in parts if part)
         try:
             os.write(1, f"{line}\n".encode(errors="replace"))

@@ -2,6 +2,7 @@
 
 import click
 
+from runner.admin.errors import AdminError, ConflictError, InvalidError
 from runner.cli.root import EXIT_BAD_INPUT, EXIT_FAILED
 from runner.plan.problems import PlanError
 from runner.store.connecting import StoreError
@@ -12,7 +13,10 @@ def explain(error: Exception) -> int:
     if isinstance(error, PlanError):
         click.echo(error, err=True)
         return EXIT_BAD_INPUT
-    if isinstance(error, StoreError):
+    if isinstance(error, InvalidError) and error.problems:
+        click.echo(error, err=True)
+        return EXIT_BAD_INPUT
+    if isinstance(error, StoreError | AdminError):
         click.echo(f"error: {error}", err=True)
-        return EXIT_FAILED
+        return EXIT_FAILED if isinstance(error, StoreError | ConflictError) else EXIT_BAD_INPUT
     raise error

@@ -1,6 +1,9 @@
 """Opening a project: its files, then its store, then the chains that the store holds."""
 
+import contextlib
+import gc
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.cli.discovery import discover
@@ -48,3 +51,14 @@ def load_with_store(loader: Loader, store: Store) -> Opened:
     stored = [StoredChain(row.kind, row.document) for row in store.read_now(stored_chains.read_all)]
     zone = store.read_now(lambda connection: values.read_setting(connection, "timezone"))
     return Opened(loader.project(stored, parse_zone(zone) if zone else None), store, version)
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """A large plan is many objects and no garbage, which the collector would scan repeatedly."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import os
 import resource
@@ -14,7 +13,7 @@ import click
 import uvloop
 
 from runner.cli.console import Console
-from runner.cli.opening import open_project
+from runner.cli.opening import open_project, without_collection
 from runner.engine.admission import Firing
 from runner.engine.engine import Engine
 from runner.engine.forcing import Order, forced_firing
@@ -40,7 +39,7 @@ def serve(
     secrets = Secrets()
     console = Console(secrets, as_json=json_log, verbose=verbose)
     console.install()
-    with _without_collection():
+    with without_collection():
         opened = open_project(options, secrets)
     for warning in opened.project.warnings:
         log.warning("%s", warning, extra={"bare": True})
@@ -90,17 +89,6 @@ def _become_init() -> None:
         if pid == child:
             code = os.waitstatus_to_exitcode(status)
             sys.exit(code if code >= 0 else 128 - code)
-
-
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """A large plan is many objects and no garbage, which the collector would scan repeatedly."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextlib.contextmanager

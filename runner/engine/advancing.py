@@ -92,9 +92,13 @@ def _end(ledger: Ledger, run: LiveRun) -> None:
         _leave_lane(ledger, run)
     if "items" in run.inputs:
         return  # each item has had its own notifications and dependents
+    state = ledger.chains[row.chain]
+    state.last_run, state.last_status = row.seq, row.status
     if row.status == "failed":
+        state.failures += 1
         notify(ledger, run, "on_fail", facts=failure_facts(run))
     elif row.status == "success":
+        state.successes, state.last_success_at = state.successes + 1, ledger.now
         notify(ledger, run, "on_end")
         if ledger.project.followers and not run.inputs.get("alone"):
             _start_dependents(ledger, run)

@@ -129,10 +129,11 @@ class Performance:
         row, attempt = self.job.run.row, self.job.attempt
 
         def store(ledger: Ledger) -> None:
+            ledger.lock(row.family)  # so that a run's chunks commit in the order of their numbers
             attempts.add_output(ledger.tx, attempt.key, chunks)
             ledger.events.append(Event("output", row.chain, row.id, process=attempt.process))
 
-        await self._engine.transact(store)
+        await self._engine.transact(store, row.family)
 
     def _note_pid(self, pid: int) -> None:
         if started_at := leftovers.start_time(pid):

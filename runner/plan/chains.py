@@ -93,6 +93,7 @@ def build_chain(document: dict[str, Json], language: Language, zone: tzinfo) -> 
         calendars=read_rule(document["calendars"]) if "calendars" in document else _NO_CALENDARS,
         notifications=get("notifications", _NOTHING),
         alerts=_alerts(document),
+        retention=parse_duration(document["retention"]) if "retention" in document else None,
         quiet=get("quiet", False),
         same_node=get("same_node", False),
     )

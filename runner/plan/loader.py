@@ -53,6 +53,11 @@ class StoredChain(NamedTuple):
     """`chain` or `monitor`."""
     document: Json
 
+    @property
+    def name(self) -> str:
+        """What stands for a file's name in reports."""
+        return f"stored {self.kind} {self.document.get('id', '')}"
+
 
 class Loader:
     """One load. `settings` needs only the config; the store that it names then feeds `project`.
@@ -91,7 +96,7 @@ class Loader:
             reader.read(document, place)
         from_files = set(reader.chains)
         for one in stored:
-            source = Source(f"stored {one.kind} {one.document.get('id', '')}".strip(), one.document)
+            source = Source(one.name, one.document)
             self._note_secrets(str(one.document))
             reader.read(one.document, Place(source))
 

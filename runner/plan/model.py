@@ -129,6 +129,7 @@ class Chain:
     calendars: CalendarRule
     notifications: Notifications
     alerts: Alerts | None
+    retention: float | None
     quiet: bool
     same_node: bool
 
@@ -253,6 +254,8 @@ class Project:
     """Where each chain is written."""
     stored_ids: frozenset[str] = frozenset()
     """Chains that are kept in the store, not in files."""
+    monitors: Mapping[str, Json] = field(default_factory=dict)
+    """The entries, with their defaults, that the chains of these ids were made from."""
     calendars: Mapping[str, Json] = field(default_factory=dict)
     files: tuple[Path, ...] = ()
     """The config, plan and chain files that it was read from."""

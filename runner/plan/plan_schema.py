@@ -172,6 +172,7 @@ CHAIN_DEFAULTS = {
         }
     ),
     "overlap": s.choice(("queue", "skip", "replace"), "What becomes of a firing while it is busy."),
+    "retention": s.duration("How long its finished runs are kept. Default: general.retention."),
     "max_concurrent_runs": s.integer("Runs of this chain at once.", minimum=1),
     "max_queued_runs": s.integer("Past this backlog, firings are refused.", minimum=0),
 }

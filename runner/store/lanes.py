@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import Table, select
+from sqlalchemy import Connection, Table, select
 
-from runner.store.statements import Statement, columns_of, matches, upsert_into
+from runner.store.statements import Statement, columns_of, fetch, matches, upsert_into
 from runner.store.tables import chains, queues
 from runner.store.transaction import Transaction
 
@@ -21,12 +21,24 @@ class ChainRow:
     unpaused_at: float | None = None
     refusal: int | None = None
     refusal_at: float | None = None
+    last_run: int | None = None
+    last_status: str | None = None
+    last_success_at: float | None = None
+    successes: int = 0
+    failures: int = 0
 
 
 @dataclass
 class QueueRow:
     lane: str
     running: int = 0
+
+
+def read_chains(connection: Connection) -> dict[str, ChainRow]:
+    """A chain has a row from its first firing or pause on."""
+    return {
+        row.id: row for row in fetch(connection, ChainRow, select(*columns_of(chains, ChainRow)))
+    }
 
 
 class _Rows(Generic[R]):

@@ -1,6 +1,7 @@
 """Chains and monitors that are kept in the store, beside those in files."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
@@ -26,7 +27,7 @@ class StoredRow:
 
 
 def read_all(connection: Connection) -> list[StoredRow]:
-    rows = connection.execute(select(stored_chains).order_by(stored_chains.c.created_at))
+    rows = connection.execute(select(stored_chains).order_by("created_at", "id"))
     return [
         StoredRow(r.id, r.kind, json.loads(r.document), r.created_at, r.updated_at) for r in rows
     ]
@@ -37,12 +38,14 @@ def version(connection: Connection) -> int:
     return int(values.read_setting(connection, _VERSION) or 0)
 
 
-def save(tx: Transaction, row: StoredRow) -> int:
+def locked_version(tx: Transaction) -> int:
+    return int(values.setting(tx, _VERSION, "0"))
+
+
+def change(tx: Transaction, saved: Iterable[StoredRow], deleted: Iterable[str]) -> int:
     """Returns the new `version`."""
-    tx.run(_SAVE, vars(row) | {"document": json.dumps(row.document)})
-    return values.count_up(tx, _VERSION)
-
-
-def delete(tx: Transaction, chain_id: str) -> int:
-    tx.run(_DELETE, {"id": chain_id})
+    for row in saved:
+        tx.defer(_SAVE, vars(row) | {"document": json.dumps(row.document)})
+    for chain_id in deleted:
+        tx.defer(_DELETE, {"id": chain_id})
     return values.count_up(tx, _VERSION)

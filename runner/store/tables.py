@@ -163,6 +163,12 @@ chains = Table(
     # The skip that stands for the latest refusals.
     Column("refusal", BigInteger),
     Column("refusal_at", Double),
+    # The run that ended last, and totals that pruning does not touch.
+    Column("last_run", BigInteger),
+    Column("last_status", Text),
+    Column("last_success_at", Double),
+    _required("successes", BigInteger),
+    _required("failures", BigInteger),
 )
 
 queues = Table("queues", metadata, _key("lane", Text), _required("running", Integer))

@@ -1,0 +1,154 @@
+"""The chains, each with how it stands."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, bindparam, select
+
+from runner.admin.errors import InvalidError
+from runner.admin.finding import find_chain
+from runner.admin.forecast import next_firing
+from runner.admin.history import describe_process, describe_run, moment, select_summaries
+from runner.engine.engine import Engine
+from runner.expressions.values import Json
+from runner.plan.model import Chain, Project
+from runner.store import lanes, tables
+from runner.store.lanes import ChainRow
+from runner.store.runs import RunRow
+from runner.store.statements import fetch
+from runner.timing.instants import iso
+
+STATES = ("paused", "running", "queued", "failed", "idle")
+"""The first that applies. `failed` means that its last run failed."""
+
+_RUNS = tables.runs.c
+_MOST_LOOKED_UP_BY_NUMBER = 500
+
+
+def state_of(row: ChainRow) -> str:
+    applies = row.paused_at is not None, row.running, row.queued, row.last_status == "failed", True
+    return next(state for state, holds in zip(STATES, applies, strict=True) if holds)
+
+
+def matches(chain: Chain, search: str) -> bool:
+    return search.casefold() in f"{chain.id}\n{chain.name}\n{chain.description}".casefold()
+
+
+async def list_chains(
+    engine: Engine,
+    *,
+    search: str = "",
+    state: str | None = None,
+    offset: int = 0,
+    limit: int | None = None,
+    history: int = 0,
+    with_monitors: bool = True,
+) -> dict[str, Json]:
+    """`{total, counts, chains}`, in the plan's order. `counts` is by state, before that filter."""
+    project = engine.project
+    if state is not None and state not in STATES:
+        raise InvalidError(f"unknown state {state!r}: use one of {', '.join(STATES)}")
+
+    def query(connection: Connection) -> dict[str, Json]:
+        rows = lanes.read_chains(connection)
+        found = [
+            (chain, rows.get(chain.id) or ChainRow(chain.id))
+            for chain in project.chains.values()
+            if (with_monitors or chain.id not in project.monitors)
+            and (not search or matches(chain, search))
+        ]
+        counts = Counter(state_of(row) for _, row in found)
+        found = [(chain, row) for chain, row in found if state in (None, state_of(row))]
+        page = found[offset:][:limit]
+        return {
+            "total": len(found),
+            "counts": {name: counts[name] for name in STATES},
+            "chains": _describe(connection, project, page, history),
+        }
+
+    return await engine.store.read(query)
+
+
+async def show_chain(engine: Engine, chain_id: str, *, history: int = 20) -> dict[str, Json]:
+    """Adds its processes, the chains that it is linked to, and its document with secrets masked."""
+    project = engine.project
+    chain = find_chain(project, chain_id)
+
+    def query(connection: Connection) -> dict[str, Json]:
+        query = select(tables.chains).where(tables.chains.c.id == chain_id)
+        row = next(iter(fetch(connection, ChainRow, query)), ChainRow(chain_id))
+        return _describe(connection, project, [(chain, row)], history)[0]
+
+    place = project.places[chain_id]
+    written = place.source.data
+    for key in place.keys:
+        written = written[key]
+    followers = [
+        {"chain": follower.id, "process": cause.process}
+        for cause, chains in project.followers.items()
+        for follower in (chains if cause.chain == chain_id else ())
+    ]
+    return await engine.store.read(query) | {
+        "file": None if chain_id in project.stored_ids else place.source.name,
+        "iterable": chain.iterable,
+        "processes": [describe_process(process) for process in chain.processes.values()],
+        "depends_on": [{"chain": cause.chain, "process": cause.process} for cause in chain.causes],
+        "followers": followers,
+        "document": project.secrets.mask_all(written),
+    }
+
+
+def _describe(
+    connection: Connection, project: Project, page: list[tuple[Chain, ChainRow]], history: int
+) -> list[dict[str, Json]]:
+    now, last_runs = time.time(), _runs_by_number(connection, (row.last_run for _, row in page))
+    recent = select_summaries(_RUNS.chain == bindparam("chain"), _RUNS.status != "queued")
+    recent = recent.order_by(_RUNS.seq.desc()).limit(history)
+    described = []
+    for chain, row in page:
+        last = last_runs.get(row.last_run)
+        upcoming = None if row.paused_at else next_firing(project, chain.id, now)
+        one = {
+            "id": chain.id,
+            "name": chain.name,
+            "description": chain.description,
+            "kind": "monitor" if chain.id in project.monitors else "chain",
+            "stored": chain.id in project.stored_ids,
+            "state": state_of(row),
+            "paused": row.paused_at is not None,
+            "paused_at": moment(row.paused_at),
+            "unpaused_at": moment(row.unpaused_at),
+            "running": row.running,
+            "queued": row.queued,
+            "successes": row.successes,
+            "failures": row.failures,
+            "timezone": str(chain.zone),
+            "triggers": [
+                {
+                    "id": e.id,
+                    "type": e.type,
+                    "description": project.secrets.mask(e.trigger.describe()),
+                }
+                for e in project.triggers[chain.id]
+            ],
+            "after": [cause.chain for cause in chain.causes],
+            "next_run": upcoming and iso(upcoming, chain.zone),
+            "last_run": last and describe_run(project, last),
+        }
+        if history:
+            rows = connection.execute(recent, {"chain": chain.id}).all()
+            one["recent"] = [describe_run(project, RunRow(*tuple(found))) for found in rows]
+        described.append(one)
+    return described
+
+
+def _runs_by_number(
+    connection: Connection, numbers: Iterable[int | None]
+) -> dict[int | None, RunRow]:
+    wanted: Json = [number for number in numbers if number is not None]
+    if len(wanted) > _MOST_LOOKED_UP_BY_NUMBER:
+        wanted = select(tables.chains.c.last_run)
+    return {
+        row.seq: row for row in fetch(connection, RunRow, select_summaries(_RUNS.seq.in_(wanted)))
+    }

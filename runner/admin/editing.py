@@ -1,0 +1,181 @@
+"""Chains and monitors that are kept in the store. Those in files are read-only here."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from sqlalchemy import Connection
+
+from runner.admin.errors import ConflictError, InvalidError, NotFoundError
+from runner.engine.engine import Engine
+from runner.engine.ledger import Ledger
+from runner.expressions.secrets import MASK, Secrets
+from runner.expressions.values import Json
+from runner.plan.loader import StoredChain
+from runner.plan.model import Project
+from runner.plan.problems import PlanError, Problem, unknown
+from runner.store import stored_chains
+from runner.store.stored_chains import StoredRow
+
+Kind: TypeAlias = Literal["chain", "monitor"]
+Stored: TypeAlias = dict[str, StoredRow]
+
+
+@dataclass(frozen=True)
+class Editor:
+    """Every change is checked by loading the whole project with it, before it is stored."""
+
+    engine: Engine
+    load: Callable[[Sequence[StoredChain]], Project]
+    """Loads the files with these stored chains. It blocks, and raises `PlanError`."""
+    apply: Callable[[Project, int], Awaitable[None]]
+    """Takes up the project that goes with that version of the stored chains."""
+
+    async def add(
+        self, kind: Kind, documents: Sequence[Json], *, replace: bool = False
+    ) -> list[Problem]:
+        """All or nothing. Returns the warnings about them."""
+
+        def change(stored: Stored) -> None:
+            ids = [_id_of(document) for document in documents]
+            if len(set(ids)) < len(ids):
+                raise InvalidError("two of these have the same id")
+            for chain_id, document in zip(ids, documents, strict=True):
+                self._refuse_file_chain(chain_id, stored)
+                if chain_id in stored and not replace:
+                    raise ConflictError(
+                        f"{chain_id} exists already: update it, or choose another id"
+                    )
+                stored[chain_id] = _row(kind, document, stored.get(chain_id))
+
+        return await self._edit(change)
+
+    async def update(self, chain_id: str, rewrite: Callable[[StoredRow], Json]) -> list[Problem]:
+        """Replace a document with what `rewrite` makes of it. A secret that comes back masked is kept."""
+
+        def change(stored: Stored) -> None:
+            before = self._stored(chain_id, stored)
+            document = _unmasked(rewrite(before), before.document, self.engine.project.secrets)
+            if _id_of(document) != chain_id:
+                raise InvalidError(f"the id must stay {chain_id!r}: to rename, add and remove")
+            stored[chain_id] = _row(before.kind, document, before)
+
+        return await self._edit(change)
+
+    async def remove(self, chain_id: str) -> None:
+        """Its history stays, and runs that are queued or under way go on."""
+
+        def change(stored: Stored) -> None:
+            del stored[self._stored(chain_id, stored).id]
+
+        await self._edit(change, may_stay_broken=True)
+
+    async def export(self) -> list[StoredRow]:
+        """As stored, disabled ones too. Mask them before serving them."""
+        return await self.engine.store.read(stored_chains.read_all)
+
+    async def _edit(
+        self, change: Callable[[Stored], None], *, may_stay_broken: bool = False
+    ) -> list[Problem]:
+        while True:
+            version, before = await self.engine.store.read(_read)
+            after = dict(before)
+            change(after)
+            project = await self._check(after, before if may_stay_broken else None)
+            written = [row for name, row in after.items() if before.get(name) is not row]
+
+            def save(ledger: Ledger) -> int | None:
+                if stored_chains.locked_version(ledger.tx) != version:  # noqa: B023
+                    return None  # another edit came first, and this one was not checked with it
+                ledger.wakes_peers = True
+                return stored_chains.change(ledger.tx, written, before.keys() - after.keys())  # noqa: B023
+
+            if (saved := await self.engine.transact(save)) is not None:
+                break
+        if project is None:
+            return []
+        await self.apply(project, saved)
+        names = {StoredChain(row.kind, row.document).name for row in written}
+        return [warning for warning in project.warnings if warning.file in names]
+
+    async def _check(self, stored: Stored, unless_broken: Stored | None) -> Project | None:
+        def load(rows: Stored) -> Project:
+            return self.load([StoredChain(row.kind, row.document) for row in rows.values()])
+
+        try:
+            return await asyncio.to_thread(load, stored)
+        except PlanError as error:
+            errors = [problem for problem in error.problems if problem.is_error]
+        if unless_broken is not None:
+            try:
+                await asyncio.to_thread(load, unless_broken)
+            except PlanError:
+                return None  # removing may be the very mend that it needs
+        raise InvalidError("\n".join(map(str, errors)), errors)
+
+    def _stored(self, chain_id: str, stored: Stored) -> StoredRow:
+        self._refuse_file_chain(chain_id, stored)
+        if chain_id not in stored:
+            raise NotFoundError(unknown("stored chain", chain_id, stored))
+        return stored[chain_id]
+
+    def _refuse_file_chain(self, chain_id: str, stored: Stored) -> None:
+        project = self.engine.project
+        if chain_id in project.chains and chain_id not in stored.keys() | project.stored_ids:
+            file = project.places[chain_id].source.name
+            raise ConflictError(f"{chain_id} is written in {file}: edit it there")
+
+
+def _read(connection: Connection) -> tuple[int, Stored]:
+    version = stored_chains.version(connection)
+    return version, {row.id: row for row in stored_chains.read_all(connection)}
+
+
+def _id_of(document: Json) -> str:
+    if not isinstance(document, Mapping) or not isinstance(document.get("id"), str):
+        problem = Problem("", None, "id", 'expected an object with an "id" in double quotes')
+        raise InvalidError(problem.message, [problem])
+    if not document["id"] or not document["id"].isprintable():
+        raise InvalidError("an id is one line of printable text")
+    return str(document["id"])
+
+
+def _row(kind: str, document: Json, before: StoredRow | None) -> StoredRow:
+    now = time.time()
+    return StoredRow(document["id"], kind, document, before.created_at if before else now, now)
+
+
+def _unmasked(new: Json, old: Json, secrets: Secrets) -> Json:
+    originals = {secrets.mask(text): text for text in _texts(old)}
+
+    def restore(node: Json, before: Json) -> Json:
+        if isinstance(node, dict):
+            known = before if isinstance(before, dict) else {}
+            return {key: restore(child, known.get(key)) for key, child in node.items()}
+        if isinstance(node, list):
+            aligned = (
+                before
+                if isinstance(before, list) and len(before) == len(node)
+                else [None] * len(node)
+            )
+            return [restore(child, was) for child, was in zip(node, aligned, strict=True)]
+        if not isinstance(node, str) or MASK not in node:
+            return node
+        if isinstance(before, str) and secrets.mask(before) == node:
+            return before
+        if any(MASK in masked and masked != text for masked, text in originals.items()):
+            raise InvalidError(
+                f"{node!r} holds {MASK} where a secret was: write the secret out again"
+            )
+        return node
+
+    return restore(new, old)
+
+
+def _texts(node: Json) -> list[str]:
+    if isinstance(node, dict | list):
+        children = node.values() if isinstance(node, dict) else node
+        return [text for child in children for text in _texts(child)]
+    return [node] if isinstance(node, str) else []

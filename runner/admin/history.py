@@ -1,0 +1,270 @@
+"""What ran: runs, their processes and attempts, and their logs."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from sqlalchemy import Connection, func, null, select
+
+from runner.admin.errors import InvalidError, NotFoundError
+from runner.admin.finding import find_chain, find_run
+from runner.engine.engine import Engine
+from runner.engine.live import LiveRun
+from runner.expressions.conditions import state_tests_in
+from runner.expressions.values import Json
+from runner.plan.chains import build_chain
+from runner.plan.model import Process, Project
+from runner.store import tables
+from runner.store.attempts import AttemptRow, select_attempts
+from runner.store.runs import RunRow, Status, select_runs
+from runner.store.statements import columns_of, constant, fetch
+from runner.timing.instants import iso, iso_millis
+
+STATUSES: tuple[str, ...] = get_args(Status)
+
+_RUNS, _LOGS = tables.runs.c, tables.logs.c
+_LOG_PAGE_BYTES = 2**21
+_LOG_PAGE_CHUNKS = 1000
+_PROCESS_STATUS = {
+    "stop": "pending",
+    "end": "success",
+    "error": "failed",
+    "bypassed": "ignored",
+}
+
+
+def moment(instant: float | None) -> str | None:
+    return None if instant is None else iso_millis(instant)
+
+
+def seconds(subject: RunRow | AttemptRow) -> float | None:
+    started, ended = subject.started_at, subject.ended_at
+    return round(max(0, ended - started), 3) if started and ended else None
+
+
+def describe_run(project: Project, row: RunRow) -> dict[str, Json]:
+    chain = project.chains.get(row.chain)
+    waits_for = {"pause": "the chain is paused", "blocked": "waiting for a calendar or a pause"}
+    return {
+        "id": row.id,
+        "chain": row.chain,
+        "status": row.status,
+        "trigger": row.trigger,
+        "reason": waits_for.get(row.held or "", row.reason),
+        "count": row.count,
+        "scheduled_at": iso(row.scheduled_at, chain.zone if chain else project.zone),
+        "created_at": moment(row.created_at),
+        "started_at": moment(row.started_at),
+        "ended_at": moment(row.ended_at),
+        "seconds": seconds(row),
+        "cause": row.cause,
+        "parent_process": row.parent_process,
+    }
+
+
+def select_summaries(*conditions: Any) -> Any:
+    """Runs without their inputs, which a listing does not show and which may be large."""
+    columns = [null() if c is _RUNS.inputs else c for c in columns_of(tables.runs, RunRow)]
+    return select(*columns).where(*conditions)
+
+
+async def list_runs(
+    engine: Engine,
+    chain_id: str | None = None,
+    *,
+    status: str | None = None,
+    parent: str | None = None,
+    before: str | None = None,
+    limit: int = 20,
+    include_quiet: bool = False,
+) -> list[dict[str, Json]]:
+    """Newest first. `before` is the last run of the page before, `parent` a run with children."""
+    project = engine.project
+    if status is not None and status not in STATUSES:
+        raise InvalidError(f"unknown status {status!r}: use one of {', '.join(STATUSES)}")
+
+    def query(connection: Connection) -> list[RunRow]:
+        conditions: list[Any] = []
+        if chain_id is not None:
+            conditions.append(_RUNS.chain == chain_id)
+            if connection.scalar(select(_RUNS.seq).where(*conditions).limit(1)) is None:
+                find_chain(project, chain_id)  # a removed chain still has its history
+        if parent is not None:
+            conditions.append(_RUNS.parent == find_run(connection, parent).seq)
+        if not conditions and not include_quiet and status in (None, "success", "skipped"):
+            conditions.append(_RUNS.quiet == constant(0))
+        if status is not None:
+            # Each spelt so that a partial index serves it.
+            conditions.append(_RUNS.status == status)
+            if status in ("queued", "running"):
+                conditions.append(_RUNS.ended_at.is_(None))
+            elif status != "success":
+                conditions.append(_RUNS.reason.is_not(None))
+        if before is not None:
+            conditions.append(_RUNS.seq < find_run(connection, before).seq)
+        newest = select_summaries(*conditions).order_by(_RUNS.seq.desc()).limit(limit)
+        return fetch(connection, RunRow, newest)
+
+    return [describe_run(project, row) for row in await engine.store.read(query)]
+
+
+async def show_run(engine: Engine, run_id: str) -> dict[str, Json]:
+    """A run with its values, its processes and their attempts, and a count of its children."""
+    project = engine.project
+
+    def query(connection: Connection) -> dict[str, Json]:
+        row = find_run(connection, run_id)
+        run = _replay(connection, project, row)
+        by_process: dict[str, list[AttemptRow]] = {}
+        its_attempts = select_attempts(tables.attempts.c.run == row.seq)
+        for attempt in fetch(connection, AttemptRow, its_attempts.order_by("number")):
+            by_process.setdefault(attempt.process, []).append(attempt)
+        counts = select(_RUNS.status, func.count()).where(_RUNS.parent == row.seq)
+        parent = (
+            fetch(connection, RunRow, select_runs(_RUNS.seq == row.parent)) if row.parent else []
+        )
+        has_processes = run is not None and "items" not in run.inputs
+        return describe_run(project, row) | {
+            "parent": parent[0].id if parent else None,
+            "children": {status: n for status, n in connection.execute(counts.group_by("status"))},
+            "values": project.secrets.mask_all(_values(run)) if run else {},
+            "processes": [
+                _describe_progress(run, process, by_process.get(process.id, []))
+                for process in (run.chain.processes.values() if run and has_processes else ())
+            ],
+        }
+
+    return await engine.store.read(query)
+
+
+def _replay(connection: Connection, project: Project, row: RunRow) -> LiveRun | None:
+    if row.definition is None:
+        return None
+    chain, definitions, steps = project.chains.get(row.chain), tables.definitions.c, tables.steps.c
+    if chain is None or chain.version != row.definition:
+        stored = select(definitions.document).where(definitions.version == row.definition)
+        document = json.loads(connection.execute(stored).scalar_one())
+        chain = build_chain(document, project.registry.language, project.zone)
+    run = LiveRun(row, chain)
+    query = select(steps.number, steps.process, steps.kind, steps.data).where(steps.run == row.seq)
+    for number, process, kind, data in connection.execute(query.order_by(steps.number)):
+        run.apply(number, process, kind, data and json.loads(data))
+    return run
+
+
+def _values(run: LiveRun) -> dict[str, Json]:
+    inputs = run.inputs
+    item = {"item": inputs["item"][0]} if "item" in inputs else {}
+    shared = {name: str(value)[:10_000] for name, value in run.shared.items()}
+    return item | inputs.get("trigger", {}) | inputs.get("operator", {}) | shared
+
+
+def describe_process(process: Process) -> dict[str, Json]:
+    tests = dict.fromkeys(state_tests_in(process.condition))
+    return {
+        "id": process.id,
+        "name": process.name,
+        "executor": process.executor,
+        "retries": process.retries.count,
+        "depends_on": [{"process": test.process, "test": test.test} for test in tests],
+    }
+
+
+def _describe_progress(run: LiveRun, process: Process, tried: list[AttemptRow]) -> dict[str, Json]:
+    state = run.progress.state(process.id)
+    status = _PROCESS_STATUS.get(state, state)
+    last = tried[-1].status if tried else None
+    if state == "running" and last in ("held", "queued"):
+        status = "queued"
+    elif state == "error" and last == "killed":
+        status = "killed"
+    return describe_process(process) | {
+        "status": status,
+        "error": run.errors.get(process.id) if state == "error" else None,
+        "attempts": [
+            {
+                "number": position,
+                "status": "queued" if attempt.status == "held" else attempt.status,
+                "due_at": moment(attempt.due_at),
+                "started_at": moment(attempt.started_at),
+                "ended_at": moment(attempt.ended_at),
+                "seconds": seconds(attempt),
+                "code": attempt.code,
+                "error": attempt.error,
+                "summary": attempt.summary,
+                "worker_group": attempt.worker_group,
+                "node": attempt.node,
+            }
+            for position, attempt in enumerate(tried, 1)
+        ],
+    }
+
+
+@dataclass(frozen=True)
+class LogChunk:
+    seq: int
+    process: str
+    attempt: int
+    """Tells the attempts of a run apart."""
+    stream: str
+    at: float
+    data: bytes
+    """Already masked. A character may be split between two chunks of one attempt and stream."""
+
+
+@dataclass(frozen=True)
+class LogPage:
+    run_id: str
+    chunks: list[LogChunk]
+    after: int
+    """Pass it to get the next page."""
+    has_more: bool
+    """The next page is there already."""
+    is_complete: bool
+    """The run has ended and this is its last page."""
+
+
+async def read_log(
+    engine: Engine,
+    run_id: str,
+    *,
+    after: int = 0,
+    process: str | None = None,
+    tail_bytes: int | None = None,
+) -> LogPage:
+    """About 2 MB of a run's log. `tail_bytes` skips ahead to roughly that much before its end."""
+
+    def query(connection: Connection) -> LogPage:
+        row, attempts = find_run(connection, run_id), tables.attempts.c
+        joined = (attempts.run == _LOGS.run) & (attempts.number == _LOGS.attempt)
+        conditions = [_LOGS.run == row.seq, joined]
+        if process is not None:
+            conditions.append(attempts.process == process)
+            run = None if after else _replay(connection, engine.project, row)
+            if run and process not in run.chain.processes:
+                raise NotFoundError(f"run {row.id} has no process {process!r}")
+        sizes = select(_LOGS.seq, func.length(_LOGS.data)).where(*conditions)
+        start = after
+        if tail_bytes is not None:
+            newest = connection.execute(sizes.where(_LOGS.seq > after).order_by(_LOGS.seq.desc()))
+            start = _last_within(newest.all(), tail_bytes, after + 1) - 1
+        following = sizes.where(_LOGS.seq > start).order_by(_LOGS.seq).limit(_LOG_PAGE_CHUNKS + 1)
+        found = connection.execute(following).all()
+        end = _last_within(found[:_LOG_PAGE_CHUNKS], _LOG_PAGE_BYTES, start)
+        columns = _LOGS.seq, attempts.process, _LOGS.attempt, _LOGS.stream, _LOGS.at, _LOGS.data
+        page = select(*columns).where(*conditions, _LOGS.seq > start, _LOGS.seq <= end)
+        has_more = bool(found) and found[-1][0] > end
+        chunks = fetch(connection, LogChunk, page.order_by(_LOGS.seq))
+        return LogPage(row.id, chunks, end, has_more, row.ended_at is not None and not has_more)
+
+    return await engine.store.read(query)
+
+
+def _last_within(sizes: Any, budget: int, if_none: int) -> int:
+    """The number of the chunk at which a budget of bytes is used up."""
+    last = if_none
+    for last, size in sizes:  # noqa: B007
+        budget -= size
+        if budget <= 0:
+            break
+    return last

@@ -1,0 +1,74 @@
+"""Opening a project for a command. It writes to the store itself, and wakes any daemon."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import click
+
+from runner.cli.discovery import discover
+from runner.cli.opening import load_with_store, store_exists, without_collection
+from runner.engine.engine import Engine
+from runner.expressions.secrets import Secrets
+from runner.plan.loader import Loader, LoadOptions
+from runner.plan.model import Project
+from runner.plan.problems import PlanError
+from runner.store.store import Store
+
+T = TypeVar("T")
+
+
+def read_project(options: LoadOptions, *, listens: bool = False) -> Project:
+    """The files, with the stored chains if there is a store. It creates nothing."""
+    with without_collection():
+        loader = Loader(replace(options, listens=listens), discover(), Secrets())
+        url = loader.settings().config.store_url
+        if not store_exists(url):
+            return loader.project()
+        store = Store(url)
+        try:
+            return load_with_store(loader, store).project
+        finally:
+            store.close()
+
+
+def operate(
+    options: LoadOptions,
+    operation: Callable[[Engine], Awaitable[T]],
+    *,
+    needs_plan: bool = True,
+    creates_store: bool = False,
+) -> T:
+    """Run an operation on a `command` engine.
+
+    Unless it `needs_plan`, a broken plan does not stop it: that is when history is wanted most.
+    Unless it `creates_store`, a folder with neither files nor store is taken for a wrong folder.
+    """
+    with without_collection():
+        loader = Loader(replace(options, listens=False), discover(), Secrets())
+        project = loader.settings()
+        url = project.config.store_url
+        if not (
+            creates_store
+            or store_exists(url)
+            or options.plan
+            or any(f.exists() for f in loader.files)
+        ):
+            raise click.UsageError("there is no config.json and no store here: pass --config")
+        store = Store(url)
+        try:
+            project = load_with_store(loader, store).project
+        except PlanError as error:
+            if needs_plan:
+                store.close()
+                raise
+            click.echo(f"warning: the plan has mistakes: {error.problems[-1]}", err=True)
+
+    async def main() -> T:
+        try:
+            return await operation(Engine(project, store, "command"))
+        finally:
+            store.close()
+
+    return asyncio.run(main())
