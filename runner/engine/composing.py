@@ -20,7 +20,7 @@ from runner.sdk.notifier import Notice, Notifier, UndeliverableError
 from runner.timing.instants import iso
 
 
-class _Overlay(Scope):
+class Overlay(Scope):
     def __init__(self, first: Callable[[str], Value], then: Scope) -> None:
         super().__init__(then.secrets, then.zone)
         self.now, self.scheduled_at = then.now, then.scheduled_at
@@ -50,7 +50,7 @@ def scope_of(ledger: Ledger, run_seq: int | None, payload: Payload) -> Scope:
     chain = project.chains.get(payload["chain"] or "")
     base = ChainScope(project, chain) if chain else GlobalScope(project, project.zone)
     base.now = base.scheduled_at = payload["at"]
-    return _Overlay(facts.get, base)
+    return Overlay(facts.get, base)
 
 
 def compose(project: Project, payload: Payload, scope: Scope) -> tuple[type[Notifier], Notice]:
@@ -74,7 +74,7 @@ def compose(project: Project, payload: Payload, scope: Scope) -> tuple[type[Noti
     }
 
     def render(template: str) -> str:
-        given = _Overlay({"message": message, **parameters}.get, scope)
+        given = Overlay({"message": message, **parameters}.get, scope)
         try:
             return _masked(evaluate(language.compile(template), given), secrets)  # type: ignore[no-any-return]
         except ValueError as error:
