@@ -7,7 +7,18 @@ from functools import cached_property
 from typing import Any
 
 from runner.expressions.scope import Scope
-from runner.expressions.values import ExpressionError, Outside, Value, bare, is_outside
+from runner.expressions.values import (
+    ExpressionError,
+    Json,
+    Outside,
+    Text,
+    Value,
+    authors_folder,
+    bare,
+    check_size,
+    is_outside,
+    join,
+)
 
 
 @dataclass(frozen=True)
@@ -47,13 +58,28 @@ class Function:
         given = arguments if self.keeps_marks else [bare(argument) for argument in arguments]
         try:
             result = self.body(scope, *given) if self._takes_scope else self.body(*given)
+            if isinstance(result, str):
+                check_size(len(result))
         except ExpressionError:
             raise
         except Exception as error:
             raise ExpressionError(f"@{self.names[0]}: {error}") from error
         if not self.keeps_marks and any(map(is_outside, arguments)):
-            return Outside(result)
+            return made_from(arguments[0], result)
         return result
+
+
+def made_from(source: Value, result: Json) -> Value:
+    """Mark a result as outside data, except for the author's folder if it still starts with it.
+
+    So `inbox/<outside>` stays confined to `inbox` after, say, its extension is replaced.
+    """
+    folder = authors_folder(source) if isinstance(source, Text) else ""
+    # Half of a quotation must not become the author's while the other half turns into data.
+    is_plain = folder and set(folder).isdisjoint("'\"`$(\\")
+    if is_plain and isinstance(result, str) and result.startswith(folder):
+        return join((folder, Outside(result[len(folder) :])))
+    return Outside(result)
 
 
 def function(*names: str, keeps_marks: bool = False) -> Callable[[Callable[..., Any]], Function]:

@@ -1,14 +1,16 @@
 """Regular expressions as JavaScript spells them."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
-from runner.expressions.values import ExpressionError
+from runner.expressions.values import ExpressionError, Value, check_size, pieces, show
 
 _FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "g": 0, "u": 0}
 _WITH_FLAGS = re.compile(rf"/(.*)/([{''.join(_FLAGS)}]+)", re.DOTALL)
 _SYNTAX = re.compile(r"\\k<\w+>|\\.|\[(?:[^\]\\]|\\.)*+\]|\(\?<(?![=!])|\$", re.DOTALL)
 _ASCII_CLASSES = {r"\d": "[0-9]", r"\D": "[^0-9]", r"\w": "[A-Za-z0-9_]", r"\W": "[^A-Za-z0-9_]"}
+_REFERENCE = re.compile(r"\$([$&`']|[0-9]{1,2}|<\w+>)")
 
 
 @lru_cache(maxsize=512)
@@ -33,3 +35,40 @@ def compile_match(written: str) -> re.Pattern[str]:
     """`pattern` or `/pattern/flags`. Without flags, slashes are part of the pattern."""
     match = _WITH_FLAGS.fullmatch(written)
     return compile_pattern(match[1], match[2]) if match else compile_pattern(written)
+
+
+def substitute(pattern: re.Pattern[str], new: Value, text: str, *, every: bool) -> str:
+    """Replace matches. `$1` and its kin count only in the parts of `new` that the author wrote."""
+    parts: list[str | Callable[[re.Match[str]], str]] = []
+    for piece in pieces(new):
+        split = _REFERENCE.split(piece) if isinstance(piece, str) else [show(piece)]
+        parts += [_reference(pattern, part) if at % 2 else part for at, part in enumerate(split)]
+    size = len(text)
+
+    def replacement(match: re.Match[str]) -> str:
+        nonlocal size
+        result = "".join([part if isinstance(part, str) else part(match) for part in parts])
+        size += len(result) - len(match[0])
+        check_size(size)
+        return result
+
+    return pattern.sub(replacement, text, count=0 if every else 1)
+
+
+def _reference(pattern: re.Pattern[str], name: str) -> str | Callable[[re.Match[str]], str]:
+    match name:
+        case "$":
+            return "$"
+        case "&":
+            return lambda match: match[0]
+        case "`":
+            return lambda match: match.string[: match.start()]
+        case "'":
+            return lambda match: match.string[match.end() :]
+    if name[1:-1] in pattern.groupindex:
+        return lambda match: match[name[1:-1]] or ""
+    if name.isdigit():  # with fewer than 12 groups, $12 is the first group and then a 2
+        group, rest = (name, "") if int(name) <= pattern.groups else (name[0], name[1:])
+        if 0 < int(group) <= pattern.groups:
+            return lambda match: (match[int(group)] or "") + rest
+    return f"${name}"

@@ -2,7 +2,7 @@
 
 import json
 import os
-import re
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,23 +11,35 @@ from runner.expressions.values import ExpressionError, Json
 MASK = "***"
 SHORTEST_MASKED = 4
 """Masking anything shorter would garble ordinary text and give the secret away by doing so."""
+MOST_FROM_OUTSIDE = 256
+LONGEST_FROM_OUTSIDE = 64 * 1024
 
 
 class Secrets:
-    """Every secret that this process has met."""
+    """Every secret of the author's that this process has met, and the latest ones from outside."""
 
     def __init__(self) -> None:
+        self._authored: set[str] = set()
+        self._from_outside: dict[str, frozenset[bytes]] = {}
+        self._authored_spellings: frozenset[bytes] = frozenset()
         self._spellings: frozenset[bytes] = frozenset()
-        self._pattern: re.Pattern[bytes] | None = None
 
-    def add(self, secret: str) -> None:
-        # Error messages quote what they were given, so escaped spellings leak as well.
-        raw = os.fsencode(secret.strip())
-        spellings = {raw, quote(raw, safe="").encode(), json.dumps(secret.strip())[1:-1].encode()}
-        if len(raw) >= SHORTEST_MASKED and not spellings <= self._spellings:
-            self._spellings |= spellings
-            longest_first = sorted(self._spellings, key=len, reverse=True)
-            self._pattern = re.compile(b"|".join(map(re.escape, longest_first)))
+    def add(self, secret: str, *, from_outside: bool = False) -> None:
+        """Mask this from now on. Outside data is bounded, or it could fill the memory."""
+        secret = secret.strip()
+        if secret in self._authored or len(os.fsencode(secret)) < SHORTEST_MASKED:
+            return
+        if not from_outside:
+            self._authored.add(secret)
+            self._authored_spellings |= _spellings_of(secret)
+        elif len(secret) > LONGEST_FROM_OUTSIDE:
+            raise ValueError(f"a secret from outside holds up to {LONGEST_FROM_OUTSIDE >> 10} KB")
+        else:
+            spellings = self._from_outside.pop(secret, None) or _spellings_of(secret)
+            self._from_outside[secret] = spellings
+            if len(self._from_outside) > MOST_FROM_OUTSIDE:
+                del self._from_outside[next(iter(self._from_outside))]
+        self._spellings = self._authored_spellings.union(*self._from_outside.values())
 
     def read(self, name: str) -> str:
         """The variable `name`, or the content of the file that `name_FILE` names."""
@@ -49,21 +61,25 @@ class Secrets:
         return raw.decode(errors="replace").replace("\0", "\ufffd")
 
     def mask_bytes(self, raw: bytes) -> bytes:
-        return self._pattern.sub(MASK.encode(), raw) if self._pattern else raw
+        return _masked(raw, self._spans(raw))
 
     def mask_stream(self, raw: bytes) -> tuple[bytes, bytes]:
         """Mask part of a stream. The second result may begin a secret: send it again with more."""
-        pattern = self._pattern
-        if pattern is None:
-            return raw, b""
-        window = range(max(0, len(raw) - max(map(len, self._spellings)) + 1), len(raw))
-        cut = next((at for at in window if self._begins_secret(raw[at:])), len(raw))
-        if cut < len(raw):
-            cut = next((m.start() for m in pattern.finditer(raw) if m.start() < cut < m.end()), cut)
-        return pattern.sub(MASK.encode(), raw[:cut]), raw[cut:]
+        cut = min((_unfinished_at(raw, known) for known in self._spellings), default=len(raw))
+        spans = self._spans(raw)
+        while spans and spans[-1][1] > cut:
+            cut = min(cut, spans.pop()[0])
+        return _masked(raw[:cut], spans), raw[cut:]
 
-    def _begins_secret(self, tail: bytes) -> bool:
-        return any(len(known) > len(tail) and known.startswith(tail) for known in self._spellings)
+    def _spans(self, raw: bytes) -> list[tuple[int, int]]:
+        """Where the secrets are, in order. Overlapping ones merge, so no part of either shows."""
+        spans: list[tuple[int, int]] = []
+        for start, end in sorted(span for known in self._spellings for span in _found(raw, known)):
+            if spans and start < spans[-1][1]:
+                spans[-1] = spans[-1][0], max(end, spans[-1][1])
+            else:
+                spans.append((start, end))
+        return spans
 
     def mask_all(self, data: Json) -> Json:
         """`mask` for every string in nested data."""
@@ -72,3 +88,29 @@ class Secrets:
         if isinstance(data, dict):
             return {self.mask(key): self.mask_all(child) for key, child in data.items()}
         return [self.mask_all(child) for child in data] if isinstance(data, list) else data
+
+
+def _spellings_of(secret: str) -> frozenset[bytes]:
+    # Error messages quote what they were given, so escaped spellings leak as well.
+    raw = os.fsencode(secret)
+    return frozenset((raw, quote(raw, safe="").encode(), json.dumps(secret)[1:-1].encode()))
+
+
+def _found(raw: bytes, secret: bytes) -> Iterator[tuple[int, int]]:
+    at = raw.find(secret)
+    while at >= 0:
+        yield at, at + len(secret)
+        at = raw.find(secret, at + len(secret))
+
+
+def _unfinished_at(raw: bytes, secret: bytes) -> int:
+    """Where the longest beginning of the secret that ends `raw` starts."""
+    at = raw.find(secret[0], max(0, len(raw) - len(secret) + 1))
+    while at >= 0 and not secret.startswith(raw[at:]):
+        at = raw.find(secret[0], at + 1)
+    return at if at >= 0 else len(raw)
+
+
+def _masked(raw: bytes, spans: list[tuple[int, int]]) -> bytes:
+    edges = [0, *(edge for span in spans for edge in span), len(raw)]
+    return MASK.encode().join(raw[edges[at] : edges[at + 1]] for at in range(0, len(edges), 2))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 MAX_VALUE_BYTES = 16 * 2**20
@@ -64,6 +65,17 @@ def join(values: Iterable[Value]) -> str:
     text = Text("".join(part if isinstance(part, str) else part.text for part in parts))
     text.pieces = tuple(parts)
     return text
+
+
+def authors_folder(value: Value) -> str:
+    """The author's text before any outside data, up to and including its last slash."""
+    leading = "".join(map(show, takewhile(lambda piece: isinstance(piece, str), pieces(value))))
+    return leading[: leading.rfind("/") + 1]
+
+
+def check_size(length: int) -> None:
+    if length > MAX_VALUE_BYTES:
+        raise ValueError(f"the result is larger than the {MAX_VALUE_BYTES >> 20} MB a value holds")
 
 
 def is_outside(value: Value) -> bool:
@@ -138,6 +150,14 @@ def as_number(value: Json) -> int | float | None:
     if match is None:
         return None
     return float(match[0]) if match.lastindex or len(match[0]) > 300 else int(match[0])
+
+
+def whole_number(value: Value, role: str) -> int:
+    """A count or position. Decimals are cut off, as in JavaScript."""
+    number = as_number(bare(value))
+    if number is None or (isinstance(number, float) and not math.isfinite(number)):
+        raise ValueError(f"{role} must be a number, not {show(value)[:40]!r}")
+    return int(number)
 
 
 def comparable(left: Json, right: Json) -> tuple[Any, Any]:
