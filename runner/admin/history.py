@@ -222,6 +222,8 @@ class LogPage:
     """The next page is there already."""
     is_complete: bool
     """The run has ended and this is its last page."""
+    skipped_bytes: int = 0
+    """What `tail_bytes` left out."""
 
 
 async def read_log(
@@ -244,10 +246,12 @@ async def read_log(
             if run and process not in run.chain.processes:
                 raise NotFoundError(f"run {row.id} has no process {process!r}")
         sizes = select(_LOGS.seq, func.length(_LOGS.data)).where(*conditions)
-        start = after
+        start, skipped = after, 0
         if tail_bytes is not None:
-            newest = connection.execute(sizes.where(_LOGS.seq > after).order_by(_LOGS.seq.desc()))
-            start = _last_within(newest.all(), tail_bytes, after + 1) - 1
+            backwards = sizes.where(_LOGS.seq > after).order_by(_LOGS.seq.desc())
+            newest = connection.execute(backwards).all()
+            start = _last_within(newest, tail_bytes, after + 1) - 1
+            skipped = sum(size for seq, size in newest if seq <= start)
         following = sizes.where(_LOGS.seq > start).order_by(_LOGS.seq).limit(_LOG_PAGE_CHUNKS + 1)
         found = connection.execute(following).all()
         end = _last_within(found[:_LOG_PAGE_CHUNKS], _LOG_PAGE_BYTES, start)
@@ -255,7 +259,8 @@ async def read_log(
         page = select(*columns).where(*conditions, _LOGS.seq > start, _LOGS.seq <= end)
         has_more = bool(found) and found[-1][0] > end
         chunks = fetch(connection, LogChunk, page.order_by(_LOGS.seq))
-        return LogPage(row.id, chunks, end, has_more, row.ended_at is not None and not has_more)
+        is_complete = row.ended_at is not None and not has_more
+        return LogPage(row.id, chunks, end, has_more, is_complete, skipped)
 
     return await engine.store.read(query)
 

@@ -1,0 +1,150 @@
+"""JSON Schemas of what /api/v1 answers. Tests hold the real answers to them."""
+
+from runner.admin.chains import STATES
+from runner.admin.history import STATUSES
+from runner.sdk import schema as s
+from runner.sdk.schema import Schema
+
+TEXT, COUNT, NUMBER, BOOLEAN = s.text(), s.integer(), s.number(), s.boolean()
+TIME = s.text(format="date-time")
+
+
+def shape(title: str = "", /, *, optional: tuple[str, ...] = (), **fields: Schema) -> Schema:
+    """One with a title becomes a named component of the OpenAPI document."""
+    required = [name for name in fields if name not in optional]
+    return s.record(fields, required=required, **({"title": title} if title else {}))
+
+
+def maybe(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+PROBLEM = shape("Problem", file=TEXT, line=maybe(COUNT), path=TEXT, message=TEXT)
+ERROR = shape("Error", optional=("problems",), error=TEXT, problems=s.array(PROBLEM))
+WARNINGS = shape(warnings=s.array(PROBLEM))
+REMOVED = shape(id=TEXT)
+PAUSE = shape(paused=BOOLEAN, changed=s.boolean("False if it was so already."))
+
+CREDENTIALS = shape(user=TEXT, password=TEXT)
+LOGIN_KIND = shape(users=BOOLEAN)
+LOGIN = shape(token=TEXT, expires_at=TIME)
+
+INSTANCE = shape(
+    "Instance",
+    version=TEXT,
+    node=TEXT,
+    host=TEXT,
+    started_at=TIME,
+    uptime_seconds=NUMBER,
+    store=TEXT,
+    cluster=BOOLEAN,
+    timezone=TEXT,
+    chains=COUNT,
+    monitors=COUNT,
+    warnings=s.array(TEXT),
+    access=s.choice(("read", "full")),
+    reload_problems=s.array(TEXT, "Why the last reload failed. Empty when all is well."),
+)
+NODE = shape(
+    "Node",
+    id=TEXT,
+    role=TEXT,
+    state=TEXT,
+    host=TEXT,
+    pid=COUNT,
+    version=TEXT,
+    groups=s.array(TEXT),
+    running=COUNT,
+    started_at=TIME,
+)
+NODES = shape(nodes=s.array(NODE), groups=s.array(shape(name=TEXT, workers=COUNT, queued=COUNT)))
+
+_TIMED = {"started_at": maybe(TIME), "ended_at": maybe(TIME), "seconds": maybe(NUMBER)}
+RUN = shape(
+    "Run",
+    id=TEXT,
+    chain=TEXT,
+    status=s.choice(STATUSES),
+    trigger=TEXT,
+    reason=maybe(TEXT),
+    count=s.integer("How many firings a skip stands for."),
+    scheduled_at=TIME,
+    created_at=TIME,
+    cause=maybe(TEXT),
+    parent_process=maybe(TEXT),
+    **_TIMED,
+)
+RUNS = shape(runs=s.array(RUN), next=maybe(s.text("Pass it as `before` for the next page.")))
+PROCESS = shape(
+    "Process",
+    id=TEXT,
+    name=TEXT,
+    executor=TEXT,
+    retries=COUNT,
+    depends_on=s.array(shape(process=TEXT, test=TEXT)),
+)
+ATTEMPT = shape(
+    "Attempt",
+    number=COUNT,
+    status=TEXT,
+    due_at=TIME,
+    code=maybe(COUNT),
+    error=maybe(TEXT),
+    summary=maybe(TEXT),
+    worker_group=TEXT,
+    node=maybe(TEXT),
+    **_TIMED,
+)
+PROCESS_IN_RUN = shape(
+    "ProcessInRun",
+    **PROCESS["properties"],
+    status=TEXT,
+    error=maybe(TEXT),
+    attempts=s.array(ATTEMPT),
+)
+RUN_IN_FULL = shape(
+    "RunInFull",
+    **RUN["properties"],
+    parent=maybe(TEXT),
+    children=s.mapping(COUNT, "How many there are of each status."),
+    values=s.mapping(),
+    processes=s.array(PROCESS_IN_RUN),
+)
+
+_KIND = s.choice(("chain", "monitor"))
+_LINKS = s.array(shape(chain=TEXT, process=maybe(TEXT)))
+CHAIN = shape(
+    "Chain",
+    optional=("recent",),
+    id=TEXT,
+    name=TEXT,
+    description=TEXT,
+    kind=_KIND,
+    stored=BOOLEAN,
+    state=s.choice(STATES),
+    paused=BOOLEAN,
+    paused_at=maybe(TIME),
+    unpaused_at=maybe(TIME),
+    running=COUNT,
+    queued=COUNT,
+    successes=COUNT,
+    failures=COUNT,
+    timezone=TEXT,
+    triggers=s.array(shape(id=TEXT, type=TEXT, description=TEXT)),
+    after=s.array(TEXT),
+    next_run=maybe(TIME),
+    last_run=maybe(RUN),
+    recent=s.array(RUN),
+)
+CHAINS = shape(total=COUNT, counts=s.mapping(COUNT, "By state."), chains=s.array(CHAIN))
+CHAIN_IN_FULL = shape(
+    "ChainInFull",
+    **CHAIN["properties"],
+    file=maybe(TEXT),
+    iterable=maybe(TEXT),
+    processes=s.array(PROCESS),
+    depends_on=_LINKS,
+    followers=_LINKS,
+    document=s.mapping(),
+)
+STORED = shape(stored=s.array(shape(id=TEXT, kind=_KIND, document=s.mapping())))

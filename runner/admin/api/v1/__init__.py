@@ -1,0 +1,1 @@
+"""runner's own routes, under /api/v1."""

@@ -1,0 +1,49 @@
+"""Logging in, and the instance as a whole."""
+
+from starlette.responses import JSONResponse
+
+from runner.admin import instance
+from runner.admin.api import shapes
+from runner.admin.api.calls import Call
+from runner.admin.api.routing import Family
+from runner.admin.history import moment
+from runner.expressions.values import Json
+from runner.servers.errors import RefusalError
+
+INSTANCE = Family("Instance", "/api/v1")
+
+
+@INSTANCE.route(
+    "GET /login", "Whether users log in with a password", is_open=True, answer=shapes.LOGIN_KIND
+)
+async def describe_login(call: Call) -> Json:
+    return {"users": bool(call.services.gate.users)}
+
+
+@INSTANCE.route(
+    "POST /login",
+    "Trade a password for a token that expires",
+    is_open=True,
+    body=shapes.CREDENTIALS,
+    answer=shapes.LOGIN,
+)
+async def log_in(call: Call) -> Json:
+    login = await call.services.gate.log_in(call.body["user"], call.body["password"], call.address)
+    if login is None:
+        raise RefusalError(401, "wrong user or password")
+    return JSONResponse({"token": login[0], "expires_at": moment(login[1])})
+
+
+@INSTANCE.route("GET /instance", "This daemon, and what the token may do", answer=shapes.INSTANCE)
+async def show_instance(call: Call) -> Json:
+    more = {"access": call.access, "reload_problems": call.services.reload_problems()}
+    return instance.describe_instance(call.engine) | more
+
+
+@INSTANCE.route("GET /nodes", "The nodes on this store, and the worker groups", answer=shapes.NODES)
+async def list_nodes(call: Call) -> Json:
+    engine = call.engine
+    return {
+        "nodes": await instance.list_nodes(engine),
+        "groups": await instance.list_groups(engine),
+    }

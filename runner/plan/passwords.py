@@ -1,0 +1,55 @@
+"""Password hashes for `general.api.users`: scrypt, written `scrypt:LOG_N:R:P:SALT:DIGEST`.
+
+The spelling has no `$` or `@`, so it passes through shells, Compose files and expressions.
+"""
+
+import hashlib
+import hmac
+import os
+import re
+from typing import NamedTuple
+
+PREFIX = "scrypt:"
+
+_HASH = re.compile(r"scrypt:(\d\d):([1-8]):([1-9]):((?:[0-9a-f]{2}){8,64}):([0-9a-f]{64})")
+_LOG_COSTS = range(10, 18)
+_MOST_MEMORY = 2**28
+
+
+class _Recipe(NamedTuple):
+    salt: bytes
+    log_cost: int = 15
+    block_size: int = 8
+    passes: int = 3
+
+    def digest(self, password: str) -> bytes:
+        return hashlib.scrypt(
+            password.encode(errors="surrogatepass"),
+            salt=self.salt,
+            n=2**self.log_cost,
+            r=self.block_size,
+            p=self.passes,
+            maxmem=_MOST_MEMORY,
+            dklen=32,
+        )
+
+
+def hash_password(password: str) -> str:
+    """Slow on purpose, as is `matches_hash`: keep both off the event loop."""
+    recipe = _Recipe(os.urandom(16))
+    costs = f"{recipe.log_cost}:{recipe.block_size}:{recipe.passes}"
+    return f"{PREFIX}{costs}:{recipe.salt.hex()}:{recipe.digest(password).hex()}"
+
+
+def matches_hash(password: str, written: str) -> bool:
+    recipe, digest = parse_hash(written)
+    return hmac.compare_digest(recipe.digest(password), digest)
+
+
+def parse_hash(written: str) -> tuple[_Recipe, bytes]:
+    found = _HASH.fullmatch(written.strip())
+    # scrypt itself wants N below 2 ** (16 r).
+    if not found or int(found[1]) not in _LOG_COSTS or int(found[1]) >= 16 * int(found[2]):
+        raise ValueError("this password hash is damaged: make another with `runner hash-password`")
+    recipe = _Recipe(bytes.fromhex(found[4]), *map(int, found.group(1, 2, 3)))
+    return recipe, bytes.fromhex(found[5])
