@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -43,6 +44,8 @@ async def run_process(
     cancellation the group gets SIGTERM, and SIGKILL after `KILL_AFTER` seconds.
     """
     added = {**(env or {}), MARKER_VARIABLE: attempt.marker}
+    if cwd is not None:
+        added["PWD"] = os.path.abspath(cwd)  # noqa: ASYNC240 - it reads no file
     pipes: list[_OutputPipe] = []
     try:
         pipes.append(_OutputPipe(attempt, "stdout"))
@@ -59,10 +62,12 @@ async def run_process(
             start_new_session=True,
             pass_fds=pass_fds,
         )
-    except BaseException:
+    except BaseException as error:
         for pipe in pipes:
             os.close(pipe.child_end)
             os.close(pipe.own_end)
+        if isinstance(error, OSError):
+            raise OSError(_why_not_started(error, argv[0], cwd)) from error
         raise
     exited = _watch_exit(child)
     for pipe in pipes:
@@ -71,8 +76,9 @@ async def run_process(
     stop_feeding = _feed(child, stdin) if stdin is not None else None
     try:
         await exited.wait()
+        deadline = asyncio.get_running_loop().time() + _LINGER
         for pipe in pipes:
-            await pipe.finish()
+            await pipe.finish(deadline)
     except asyncio.CancelledError:
         await _end_group(child.pid, exited)
         raise
@@ -82,6 +88,14 @@ async def run_process(
         if stop_feeding:
             stop_feeding()
     return child.returncode
+
+
+def _why_not_started(error: OSError, program: str, cwd: object) -> str:
+    if error.errno == errno.E2BIG:
+        return "the arguments and variables are too large together: pass data on standard input"
+    if cwd is not None and error.filename == cwd:
+        return f"cannot enter the folder {cwd}: {error.strerror}"
+    return f"cannot start {program}: {error.strerror}"
 
 
 def describe_exit(code: int) -> str | None:
@@ -120,17 +134,19 @@ class _OutputPipe:
             self._draining = self._loop.create_task(self._resume())
 
     async def _resume(self) -> None:
-        await self._output.drain()
-        self._draining = None
-        self._loop.add_reader(self.own_end, self._read)
+        try:
+            await self._output.drain()
+        finally:
+            self._draining = None
+            self._loop.add_reader(self.own_end, self._read)
 
-    async def finish(self) -> None:
+    async def finish(self, deadline: float) -> None:
         """Read to the end, unless a process left in the background holds the pipe open."""
         if not self._closed.is_set():
             if self._draining:
                 await asyncio.shield(self._draining)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_LINGER):
+                async with asyncio.timeout_at(deadline):
                     await self._closed.wait()
             if not self._closed.is_set() and not self._draining:
                 self._read()  # a stalled loop can reach the timeout with output still unread

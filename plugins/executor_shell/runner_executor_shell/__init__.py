@@ -1,20 +1,20 @@
-"""Runs a command with /bin/sh."""
+"""Runs a command: with /bin/sh, with no shell, or over SSH."""
 
 from runner.sdk import (
     Attempt,
     Executor,
+    ParameterError,
+    Parameters,
     Result,
-    authored,
     confined_path,
     describe_exit,
     hookimpl,
-    join,
     parse_json,
+    require,
     run_process,
     schema,
-    show,
 )
-from runner_executor_shell.rendering import render
+from runner_executor_shell.rendering import Invocation, render
 
 
 class ShellExecutor(Executor):
@@ -32,7 +32,8 @@ class ShellExecutor(Executor):
             "outputJSON": schema.boolean("Standard output must be JSON, and becomes the data."),
             "debug": schema.boolean("Write the command to the log before running it."),
             "host": schema.text("Run the command on this machine, over SSH."),
-            "port": schema.integer("Default: 22.", minimum=1, maximum=65535),
+            # Text is let through, since a number could not show that it came from outside.
+            "port": schema.integer("Default: 22.", type=["integer", "string"]),
             "username": schema.text("Default: the user that runner runs as."),
             "password": schema.secret(),
             "privateKey": schema.text("The path of a private key. Default: those in ~/.ssh."),
@@ -44,28 +45,27 @@ class ShellExecutor(Executor):
         },
     )
 
+    @classmethod
+    def check(cls, parameters: Parameters) -> None:
+        if "command" in parameters and "argv" in parameters:
+            raise ParameterError('give "command" or "argv", not both', "argv")
+        if "command" not in parameters and "argv" not in parameters:
+            raise ValueError('"command" is missing: give it, or "argv" to run with no shell')
+        if "host" in parameters:
+            require("asyncssh", "ssh")
+
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters
+        invocation = render(parameters)
+        command = invocation.shown
+        if parameters.get("debug"):
+            attempt.output.write("stderr", f"+ {command}\n".encode(errors="replace"))
         if "host" in parameters:
-            raise ValueError("host is not supported")
-        env = {
-            authored(k, "a variable's name"): show(v) for k, v in parameters.get("env", {}).items()
-        }
-        head = parameters.get("argv") or [parameters["command"]]
-        words = [*head, *parameters.get("args", ())]
-        command = join([part for word in words for part in (" ", word)][1:])
-        if "argv" in parameters:
-            argv = list(map(show, words))
+            from runner_executor_shell.ssh import run_remotely
+
+            code = await run_remotely(attempt, invocation)
         else:
-            script, variables = render(command)
-            argv, env = ["/bin/sh", "-c", script], env | variables
-        code = await run_process(
-            attempt,
-            argv,
-            env=env,
-            cwd=confined_path(parameters["cwd"]) if "cwd" in parameters else None,
-            stdin=parameters["stdin"].encode() if "stdin" in parameters else None,
-        )
+            code = await _run_locally(attempt, invocation)
         if code or not parameters.get("outputJSON"):
             return Result(describe_exit(code), code, command=command)
         try:
@@ -73,6 +73,17 @@ class ShellExecutor(Executor):
         except ValueError as error:
             return Result(f"outputJSON: the output is not JSON: {error}", code, command=command)
         return Result(code=code, data=data, extras={"json": data}, command=command)
+
+
+async def _run_locally(attempt: Attempt, invocation: Invocation) -> int:
+    command, folder = invocation.command, attempt.parameters.get("cwd")
+    return await run_process(
+        attempt,
+        ["/bin/sh", "-c", command] if isinstance(command, str) else command,
+        env=invocation.env,
+        cwd=confined_path(folder) if folder else None,
+        stdin=invocation.stdin,
+    )
 
 
 @hookimpl
