@@ -20,6 +20,7 @@ from runner.sdk import (
 from runner_trigger_schedule.clock import instants
 from runner_trigger_schedule.cron import DIALECTS, EVERY_KIND_OF_YEAR, Cron, parse, year_begins
 from runner_trigger_schedule.fields import CronError
+from runner_trigger_schedule.words import in_words
 
 _STARTS_WITH_YEAR = re.compile(r"\s*\d{4}")
 _RULE = "A cron expression, an alias such as @daily, or an ISO time for a single run."
@@ -111,7 +112,13 @@ class ScheduleTrigger(Trigger):
     def describe(self) -> str:
         if not isinstance(self._rule, Cron):
             return f"once, at {iso(self._rule + self._offset, self.zone)}"
-        return str(self.parameters["schedule_interval"])
+        words = [in_words(self._rule)]
+        if self._offset:
+            words.append(f"delayed by {round(self._offset, 3):.12g}s")
+        for key, label in (("start_date", "from"), ("end_date", "until")):
+            if self.parameters.get(key):
+                words.append(f"{label} {self.parameters[key]}")
+        return ", ".join(words)
 
 
 def _just_after(written: str, zone: tzinfo) -> float:

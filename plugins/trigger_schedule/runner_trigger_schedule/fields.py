@@ -33,7 +33,7 @@ class Field:
         for number, name in enumerate(self.names, self.low):
             if written in (name.upper(), name[:3].upper()):
                 return number
-        names = f" or {self.names[0][:3]}-{self.names[-1][:3]}".upper() if self.names else ""
+        names = f" or a name such as {self.names[1][:3].upper()}" if self.names else ""
         raise CronError(
             f"{written!r} is not a valid {self.name}: "
             f"use {self.low}-{self.high}{self.legend}{names}"
