@@ -114,10 +114,12 @@ def _default_message(project: Project, payload: Payload, facts: Mapping[str, Jso
 def _masked(node: Json, secrets: Secrets) -> Json:
     """As `Secrets.mask_all`, but outside data stays marked."""
     if isinstance(node, Text):
-        return join(
-            secrets.mask(piece) if isinstance(piece, str) else Outside(secrets.mask(piece.text))
-            for piece in node.pieces
-        )
+        return join(_masked(piece, secrets) for piece in node.pieces)
+    if isinstance(node, Outside):
+        masked = secrets.mask(node.verbatim)
+        if masked == node.verbatim:
+            return node
+        return Outside(masked, node.escaped and secrets.mask(node.escaped))
     if isinstance(node, dict):
         return {_masked(key, secrets): _masked(child, secrets) for key, child in node.items()}
     if isinstance(node, list):

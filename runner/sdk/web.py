@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import time
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +15,7 @@ from runner import __version__
 from runner.expressions.data import parse_json
 from runner.expressions.values import Json, as_number, to_json
 from runner.sdk import encoding
-from runner.sdk.notifier import Notifier, RetryLaterError, UndeliverableError
+from runner.sdk.notifier import Notice, Notifier, RetryLaterError, UndeliverableError
 from runner.sdk.plugin import ParameterError
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from yarl import URL
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
+LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _LONGEST_ANSWER = 2**20
 _LONGEST_HEADER = 2**16
 
@@ -144,7 +145,7 @@ def _proxy_for(url: "URL") -> str | None:
 
     proxies = _environment_proxies()
     proxy = proxies.get(url.scheme)
-    if not proxy or _LOOPBACK.fullmatch(url.host or ""):
+    if not proxy or LOOPBACK.fullmatch(url.host or ""):
         return None
     if proxy_bypass_environment(f"{url.host}:{url.port}", proxies):
         return None
@@ -186,7 +187,7 @@ class Answer:
         message = f"status {self.status} {' '.join(str(reason or self.text)[:300].split())}".strip()
         if self.status < 500 and self.status not in (408, 425, 429):
             raise UndeliverableError(message)
-        if seconds := retry_after or self._retry_after():
+        if (seconds := retry_after or self._retry_after() or 0) > 0:
             raise RetryLaterError(message, seconds)
         raise ConnectionError(message)
 
@@ -203,6 +204,16 @@ class WebNotifier(Notifier):
 
     def __init__(self) -> None:
         self._client = Client()
+
+    async def send(self, notice: Notice) -> None:
+        try:
+            await self.deliver(notice)
+        except ValueError as error:
+            raise UndeliverableError(error) from None
+
+    @abstractmethod
+    async def deliver(self, notice: Notice) -> None:
+        """As `send`, except that a `ValueError` too is final."""
 
     async def call(self, method: str, url: str, **options: Any) -> Answer:
         """`url` is as evaluated: its outside values are encoded here."""

@@ -3,13 +3,13 @@
 import asyncio
 import codecs
 import contextlib
-import os
 import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.sdk import MAX_VALUE_BYTES, Json, Parameters, parse_json, parse_size
+from runner.sdk.drafts import replacing
 from runner.sdk.web import read_start
 
 if TYPE_CHECKING:
@@ -95,21 +95,6 @@ class Reply:
 
 
 async def _save(chunks: AsyncIterator[bytes], path: Path) -> None:
-    """By rename, so that a failure leaves the earlier file whole."""
-    path = Path(await asyncio.to_thread(os.path.realpath, path))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    is_device = path.exists() and not path.is_file()  # such as /dev/null, never to be replaced
-    draft = path if is_device else path.with_name(f".{os.urandom(8).hex()}.part")
-    try:
-        with await asyncio.to_thread(draft.open, "wb") as file:
-            if path.is_file():
-                draft.chmod(path.stat().st_mode)
-            async for chunk in chunks:
-                await asyncio.to_thread(file.write, chunk)
-            if not is_device:
-                file.flush()
-                await asyncio.to_thread(os.fsync, file.fileno())
-                draft.replace(path)
-    finally:
-        if not is_device:
-            draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        async for chunk in chunks:
+            await asyncio.to_thread(file.write, chunk)

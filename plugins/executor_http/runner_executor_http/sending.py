@@ -2,17 +2,14 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import AsyncIterator
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from runner.sdk import Json, Parameters, authored, confined_path, encoding, show, to_json
+from runner.sdk.tls import client_context
 from runner.sdk.web import Client, basic_auth, parse_url
 
 if TYPE_CHECKING:
-    import ssl
-
     import aiohttp
     from yarl import URL
 
@@ -65,13 +62,15 @@ class Request:
         raise ValueError(f"more than {most} redirects")
 
     async def _options(self, open_files: contextlib.ExitStack) -> dict[str, Any]:
-        options = {
+        options: dict[str, Any] = {
             "headers": self._headers,
             "data": self._form(open_files) if self._files else self._body,
             "proxy": _proxy(self._parameters.get("proxy")),
         }
         if self._tls and self.url.scheme == "https":
-            options["ssl"] = await _tls_context(self._tls)
+            files = map(self._tls.get, ("ca_file", "cert_file", "key_file", "passphrase"))
+            verify = self._tls.get("rejectUnauthorized") != "false"
+            options["ssl"] = await asyncio.to_thread(client_context, *files, verify=verify)
             options["server_hostname"] = self._tls.get("servername")
         return options
 
@@ -141,27 +140,3 @@ def _proxy(written: Json) -> str | Literal[False] | None:
         username, password = _credentials(written["auth"])
         url = url.with_user(username).with_password(password)
     return str(url)
-
-
-async def _tls_context(settings: dict[str, str]) -> "ssl.SSLContext":
-    """Kept until one of its files changes, as loading the authorities takes milliseconds."""
-    files = (path for key, path in settings.items() if key.endswith("_file"))
-    versions = tuple(os.stat(path).st_mtime_ns for path in files)
-    return await asyncio.to_thread(_load_tls_context, versions, **settings)
-
-
-@lru_cache(maxsize=256)
-def _load_tls_context(_versions: tuple[int, ...], /, **settings: str) -> "ssl.SSLContext":
-    import ssl
-
-    try:
-        context = ssl.create_default_context(cafile=settings.get("ca_file"))
-        if "cert_file" in settings:
-            # Without a passphrase, OpenSSL would ask for one on the terminal.
-            passphrase = settings.get("passphrase", "")
-            context.load_cert_chain(settings["cert_file"], settings.get("key_file"), passphrase)
-    except ssl.SSLError as error:
-        raise ValueError(f"httpsAgent: cannot load its certificates and key: {error}") from None
-    if settings.get("rejectUnauthorized") == "false":
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context

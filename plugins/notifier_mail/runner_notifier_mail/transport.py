@@ -1,0 +1,138 @@
+"""Which SMTP server a `transport` names, in any of Nodemailer's spellings."""
+
+import base64
+import hmac
+import os
+import re
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from runner.sdk import Json, is_outside, schema, show
+from runner.sdk.web import LOOPBACK
+
+_SERVICES = {
+    "fastmail": ("smtp.fastmail.com", 465),
+    "gmail": ("smtp.gmail.com", 465),
+    "mailgun": ("smtp.mailgun.org", 465),
+    "outlook365": ("smtp.office365.com", 587),
+    "postmark": ("smtp.postmarkapp.com", 587),
+    "sendgrid": ("smtp.sendgrid.net", 587),
+}
+
+SCHEMA = {
+    **schema.record(
+        {
+            "host": schema.text("Default: localhost."),
+            "port": schema.integer("Default: 587, or 465 if secure."),
+            "secure": schema.boolean("TLS from the first byte. Default: on port 465."),
+            "requireTLS": schema.boolean("Insist on STARTTLS. Default: if there is a password."),
+            "ignoreTLS": schema.boolean("Never use STARTTLS."),
+            "auth": schema.record({"user": schema.text(), "pass": schema.secret()}),
+            "tls": schema.record(
+                {
+                    "ca_file": schema.text("Trust these authorities instead of the system's."),
+                    "rejectUnauthorized": schema.boolean("False accepts any certificate."),
+                }
+            ),
+            "name": schema.text("This machine's name, for the greeting."),
+            "pool": schema.anything("Accepted and ignored."),
+            "service": schema.text("In place of a host.", examples=["SES", *_SERVICES]),
+            "region": schema.text("For SES."),
+            "ses": schema.record(
+                {
+                    "region": schema.text(),
+                    "accessKeyId": schema.text(),
+                    "secretAccessKey": schema.secret(),
+                }
+            ),
+        },
+        "An smtp:// or smtps:// URL, or an object.",
+    ),
+    "type": ["string", "object"],
+}
+
+
+@dataclass(frozen=True)
+class Transport:
+    host: str
+    port: int
+    secure: bool
+    start_tls: bool | None
+    """None is if the server offers it."""
+    user: str | None
+    password: str | None = field(repr=False)
+    name: str | None
+    ca_file: str | None
+    verify: bool
+
+
+def read_transport(written: Json) -> Transport:
+    if is_outside(written):
+        raise ValueError("a value from outside cannot be part of the transport")
+    options = _from_url(written) if isinstance(written, str) else written
+    if "service" in options:
+        options = _of_service(options) | options
+    host, auth, tls = (
+        options.get("host") or "localhost",
+        options.get("auth", {}),
+        options.get("tls", {}),
+    )
+    port = int(options.get("port") or (465 if options.get("secure") else 587))
+    secure = bool(options.get("secure", port == 465))
+    # Whoever sits on the path can hide the offer of STARTTLS, and would then get the password.
+    insists = options.get("requireTLS", bool(auth.get("user")) and not LOOPBACK.fullmatch(host))
+    return Transport(
+        host=host,
+        port=port,
+        secure=secure,
+        start_tls=False if secure or options.get("ignoreTLS") else insists or None,
+        user=show(auth.get("user")) or None,
+        password=show(auth.get("pass")),
+        name=options.get("name"),
+        ca_file=tls.get("ca_file"),
+        verify=tls.get("rejectUnauthorized", True),
+    )
+
+
+def _from_url(written: str) -> dict[str, Json]:
+    try:
+        url = urlsplit(written.strip())
+        options: dict[str, Json] = {"host": url.hostname, "port": url.port, "tls": {}}
+    except ValueError:  # whose message may quote part of the password
+        raise ValueError("the transport is not a URL: percent-encode its password") from None
+    if url.scheme not in ("smtp", "smtps"):
+        raise ValueError("the transport's URL must start with smtp:// or smtps://")
+    options["secure"] = url.scheme == "smtps"
+    if url.username:
+        options["auth"] = {"user": unquote(url.username), "pass": unquote(url.password or "")}
+    for key, value in parse_qsl(url.query):
+        group = options["tls"] if key.startswith("tls.") else options
+        group[key.removeprefix("tls.")] = {"true": True, "false": False}.get(value, value)
+    return options
+
+
+def _of_service(options: Json) -> dict[str, Json]:
+    name = re.sub(r"\W", "", options["service"].lower())
+    if name == "ses":
+        return _of_ses(options | options.get("ses", {}))
+    if name not in _SERVICES:
+        raise ValueError(f"the service {options['service']!r} is not known: give host and port")
+    return dict(zip(("host", "port"), _SERVICES[name], strict=True))
+
+
+def _of_ses(options: Json) -> dict[str, Json]:
+    """SES speaks SMTP too, with a password that is derived from the access key."""
+    region = options.get("region") or os.environ.get("AWS_REGION")
+    if not region:
+        raise ValueError("SES needs a region")
+    server = {"host": f"email-smtp.{region}.amazonaws.com", "port": 587}
+    if "auth" in options:
+        return server
+    user = options.get("accessKeyId") or os.environ.get("AWS_ACCESS_KEY_ID")
+    secret = options.get("secretAccessKey") or os.environ.get("AWS_SECRET_ACCESS_KEY")
+    if not (user and secret):
+        raise ValueError("SES needs auth, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+    key = f"AWS4{secret}".encode()
+    for part in ("11111111", region, "ses", "aws4_request", "SendRawEmail"):
+        key = hmac.digest(key, part.encode(), "sha256")
+    return server | {"auth": {"user": user, "pass": base64.b64encode(b"\x04" + key).decode()}}

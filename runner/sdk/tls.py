@@ -1,0 +1,45 @@
+"""TLS settings for clients."""
+
+import os
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import ssl
+
+
+def client_context(
+    ca: str | None = None,
+    cert: str | None = None,
+    key: str | None = None,
+    passphrase: str | None = None,
+    *,
+    verify: bool = True,
+) -> "ssl.SSLContext":
+    """From PEM files, and kept until one of them changes. Loading blocks: call it in a thread."""
+    versions = tuple(os.stat(path).st_mtime_ns for path in (ca, cert, key) if path)
+    return _load(versions, ca, cert, key, passphrase, verify)
+
+
+@lru_cache(maxsize=256)
+def _load(
+    _versions: tuple[int, ...],
+    ca: str | None,
+    cert: str | None,
+    key: str | None,
+    passphrase: str | None,
+    verify: bool,
+) -> "ssl.SSLContext":
+    import ssl
+
+    try:
+        context = ssl.create_default_context(cafile=ca)
+        if cert:
+            # Without a passphrase, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(cert, key, passphrase or "")
+    except ssl.SSLError as error:
+        files = ", ".join(filter(None, (ca, cert, key)))
+        raise ValueError(f"cannot load the TLS files {files}: {error}") from None
+    if not verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
