@@ -65,7 +65,7 @@ async def kill_process(engine: Engine, run_id: str, process_id: str) -> dict[str
 async def end_process(
     engine: Engine, run_id: str, process_id: str, *, go_on: bool = False
 ) -> dict[str, Json]:
-    """Count a process as succeeded without running it. `go_on` then resumes a run that has ended."""
+    """Count a process as succeeded without running it. `go_on` then resumes an ended run."""
 
     def work(ledger: Ledger, row: RunRow) -> None:
         run = _with_process(ledger, row, process_id)

@@ -30,30 +30,31 @@ class Editor:
     engine: Engine
     load: Callable[[Sequence[StoredChain]], Project]
     """Loads the files with these stored chains. It blocks, and raises `PlanError`."""
-    apply: Callable[[Project, int], Awaitable[None]]
+    apply: Callable[[Project, int], Awaitable[None]] | None = None
     """Takes up the project that goes with that version of the stored chains."""
 
     async def add(
         self, kind: Kind, documents: Sequence[Json], *, replace: bool = False
     ) -> list[Problem]:
+        return await self.add_all([StoredChain(kind, one) for one in documents], replace=replace)
+
+    async def add_all(self, new: Sequence[StoredChain], *, replace: bool = False) -> list[Problem]:
         """All or nothing. Returns the warnings about them."""
 
         def change(stored: Stored) -> None:
-            ids = [_id_of(document) for document in documents]
+            ids = [_id_of(one.document) for one in new]
             if len(set(ids)) < len(ids):
                 raise InvalidError("two of these have the same id")
-            for chain_id, document in zip(ids, documents, strict=True):
+            for chain_id, one in zip(ids, new, strict=True):
                 self._refuse_file_chain(chain_id, stored)
                 if chain_id in stored and not replace:
-                    raise ConflictError(
-                        f"{chain_id} exists already: update it, or choose another id"
-                    )
-                stored[chain_id] = _row(kind, document, stored.get(chain_id))
+                    raise ConflictError(f"{chain_id} exists already: update it, or use another id")
+                stored[chain_id] = _row(one.kind, one.document, stored.get(chain_id))
 
         return await self._edit(change)
 
     async def update(self, chain_id: str, rewrite: Callable[[StoredRow], Json]) -> list[Problem]:
-        """Replace a document with what `rewrite` makes of it. A secret that comes back masked is kept."""
+        """Replace a document with what `rewrite` makes of it. Masked secrets are restored."""
 
         def change(stored: Stored) -> None:
             before = self._stored(chain_id, stored)
@@ -96,7 +97,8 @@ class Editor:
                 break
         if project is None:
             return []
-        await self.apply(project, saved)
+        if self.apply:
+            await self.apply(project, saved)
         names = {StoredChain(row.kind, row.document).name for row in written}
         return [warning for warning in project.warnings if warning.file in names]
 

@@ -19,7 +19,7 @@ _FIELDS = ("chain", "run_id", "process", "status", "seconds")
 
 
 class Console(logging.Handler):
-    """Log records may carry the `_FIELDS`, `bare` for no level word, and `once` against floods."""
+    """Records may carry `_FIELDS`, `bare` (no level word), `once` (no repeats) and `unmasked`."""
 
     def __init__(self, secrets: Secrets, *, as_json: bool, verbose: bool) -> None:
         super().__init__()
@@ -45,12 +45,14 @@ class Console(logging.Handler):
         fields = {name: getattr(record, name) for name in _FIELDS if hasattr(record, name)}
         level = record.levelname.lower()
         shows_level = record.levelno >= logging.WARNING and not getattr(record, "bare", False)
+        if not getattr(record, "unmasked", False):
+            message = self._secrets.mask(message)
         return self._write(level, message, fields, level if shows_level else "")
 
     def report(self, event: Event) -> None:
         """One line for each start and end of a run, and for each attempt that goes wrong."""
         went_well = event.reason is None
-        if event.kind not in ("run", "attempt") or event.status == "queued":
+        if event.kind not in ("run", "attempt") or event.status == "queued" or event.remote:
             return
         is_routine = event.kind == "attempt" or event.quiet or event.is_child
         if not self._verbose and (
@@ -70,7 +72,7 @@ class Console(logging.Handler):
         self._write(level, detail, fields, word)
 
     def _write(self, level: str, message: str, fields: dict[str, object], word: str) -> None:
-        now, message = time.time(), self._secrets.mask(message)
+        now = time.time()
         if self._as_json:
             text = f"{word} {message}".strip() if "status" in fields else message
             line = json.dumps({"time": iso_millis(now), "level": level, "message": text, **fields})

@@ -26,7 +26,7 @@ async def run_once(engine: Engine, firings: list[Firing], stopping: asyncio.Even
     news, own_runs = asyncio.Event(), list[str | None]()
 
     def hear(event: Event) -> None:
-        if event.kind == "run" and not event.is_child:
+        if event.kind == "run" and not event.is_child and event.pinned == engine.node.id:
             if event.trigger == "dependency" and event.status in ("queued", "running", "skipped"):
                 own_runs.append(event.run_id)
             if event.status != "running":

@@ -23,6 +23,10 @@ class Opened:
     store: Store
     stored_version: int
 
+    def __post_init__(self) -> None:
+        self.existing_files = {file for file in self.project.files[:2] if file.exists()}
+        """Of the config and the plan."""
+
 
 def open_project(
     options: LoadOptions, secrets: Secrets | None = None, registry: Registry | None = None

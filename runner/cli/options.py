@@ -95,5 +95,21 @@ class JsonText(click.ParamType[Any]):
         return parsed
 
 
+class Duration(click.ParamType[str]):
+    name = "DURATION"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from runner.timing.durations import parse_duration
+
+        try:
+            seconds = parse_duration(value)
+        except ValueError as error:
+            self.fail(str(error))
+        # A plan would read it as milliseconds, which is never what was typed here.
+        if seconds and not value[-1].isalpha():
+            self.fail(f"{value} needs a unit, such as {value}s")
+        return str(value)
+
+
 def comma_separated(_: click.Context, __: click.Parameter, value: str | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(str.strip, (value or "").split(",")))))

@@ -55,7 +55,7 @@ def serve(
                     return await run_once(engine, firings, stopping)
                 from runner.cli.daemon import Daemon
 
-                return await Daemon(engine, options, opened.stored_version, firings).run(stopping)
+                return await Daemon(engine, options, opened, firings).run(stopping)
         finally:
             opened.store.close()
 

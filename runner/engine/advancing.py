@@ -1,6 +1,6 @@
 """Working through a transaction's agenda: what starts next, and what ends."""
 
-from runner.engine import admission, children, starting
+from runner.engine import admission, alerting, children, starting
 from runner.engine.facts import Facts
 from runner.engine.ledger import Ledger
 from runner.engine.live import Inputs, LiveRun
@@ -98,10 +98,13 @@ def _end(ledger: Ledger, run: LiveRun) -> None:
         state.failures += 1
         notify(ledger, run, "on_fail", facts=failure_facts(run))
     elif row.status == "success":
-        state.successes, state.last_success_at = state.successes + 1, ledger.now
+        state.successes += 1
+        state.last_success_run, state.last_success_at = row.seq, ledger.now
         notify(ledger, run, "on_end")
         if ledger.project.followers and not run.inputs.get("alone"):
             _start_dependents(ledger, run)
+    if run.chain.alerts and row.status != "killed":
+        alerting.run_ended(ledger, run, run.chain.alerts, failure_facts(run))
 
 
 def _leave_lane(ledger: Ledger, run: LiveRun) -> None:

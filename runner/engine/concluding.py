@@ -1,7 +1,6 @@
 """From an executor's result to the process's values, shares, files and items."""
 
 import asyncio
-import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -43,9 +42,9 @@ async def conclude(
     """Never raises: if the plan's handling of a result goes wrong, the attempt fails with that."""
     mask, process = engine.project.secrets.mask, job.process
     conclusion = Conclusion(
-        replace(job.attempt, status=status, ended_at=time.time(), code=result.code)
+        replace(job.attempt, status=status, ended_at=engine.store.now(), code=result.code)
     )
-    attempt = conclusion.attempt
+    attempt, conclusion.was_refused = conclusion.attempt, job.refusal is not None
     conclusion.output = await output.close() if output else []
     if result.summary:
         attempt.summary = mask(result.summary[: 2 * _LONGEST_SUMMARY])[:_LONGEST_SUMMARY]

@@ -21,6 +21,10 @@ class Event(NamedTuple):
     trigger: str = ""
     quiet: bool = False
     is_child: bool = False
+    pinned: str = ""
+    """The one-shot that the run belongs to."""
+    remote: bool = False
+    """Another node of the cluster committed it, and has printed it."""
 
 
 class Events:

@@ -176,5 +176,6 @@ class Ledger:
                 row.trigger,
                 bool(row.quiet),
                 row.parent is not None,
+                row.pinned,
             )
         )

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import logging
-import time
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from runner.engine import leftovers
+from runner.engine.composing import Overlay
 from runner.engine.concluding import conclude
 from runner.engine.events import Event
 from runner.engine.ledger import Ledger
@@ -16,7 +17,8 @@ from runner.engine.output import AttemptOutput
 from runner.engine.queueing import Job, executor_of, requeue, starting_facts
 from runner.engine.results import Conclusion, record_result
 from runner.engine.scope import RunScope
-from runner.expressions.template import evaluate_parameters
+from runner.expressions.template import evaluate, evaluate_parameters
+from runner.expressions.values import Json, join
 from runner.plan.parameters import coerce, note_secrets
 from runner.sdk.executor import Executor, Result
 from runner.sdk.plugin import Parameters
@@ -66,6 +68,14 @@ class Performance:
             _NOTE_PID_AFTER, self._note_pid, pid
         )
 
+    def render(self, template: str, values: Mapping[str, Json]) -> str:
+        compiled = self._engine.project.registry.language.compile(template)
+        return join([evaluate(compiled, Overlay(values.get, self._scope()))])
+
+    def _scope(self) -> RunScope:
+        job = self.job
+        return RunScope(self._engine, job.run, job.shared, job.process, starting_facts(job.attempt))
+
     def interrupt(self, why: Interruption) -> None:
         if self._deadline and self._deadline.expired():
             return
@@ -74,14 +84,17 @@ class Performance:
             self._deadline.reschedule(0)
 
     async def execute(self, executors: dict[type[Executor], Executor]) -> tuple[Status, Result]:
-        process, limit = self.job.process, self.job.process.timeout
+        process = self.job.process
+        limit = allowed = min(
+            filter(None, (process.timeout, self.job.circuit_timeout)), default=None
+        )
         if self.job.refusal:
             return "failed", Result(self.job.refusal)
         deadline = None
         try:
             executor = self._prepare(executors)
             if limit is not None and self.is_resumable:
-                limit -= time.time() - self.started_at
+                limit -= self._engine.store.now() - self.started_at
             if not self.interruption:
                 async with asyncio.timeout(limit) as deadline:
                     self._deadline = deadline
@@ -101,8 +114,8 @@ class Performance:
             return "queued", Result()
         if self.interruption:
             return self.interruption, Result(_ERRORS[self.interruption])
-        error_text = f"timed out after {brief(process.timeout or 0)}"
-        return "timeout", Result(error_text if process.timeout_fails else None)
+        fails = process.timeout_fails or allowed != process.timeout
+        return "timeout", Result(f"timed out after {brief(allowed or 0)}" if fails else None)
 
     def _prepare(self, executors: dict[type[Executor], Executor]) -> Executor:
         job, project = self.job, self._engine.project
@@ -114,10 +127,7 @@ class Performance:
         self.is_resumable = plugin.resumable
         own = job.process.parameters
         if job.process.has_calls:
-            scope = RunScope(
-                self._engine, job.run, job.shared, job.process, starting_facts(job.attempt)
-            )
-            own = coerce(evaluate_parameters(own, scope), plugin.schema)
+            own = coerce(evaluate_parameters(own, self._scope()), plugin.schema)
             note_secrets(own, plugin.schema, project.secrets)
         self.parameters = {
             **project.config.entry("executor", job.process.executor).parameters,
@@ -214,7 +224,7 @@ class Performer:
             # A fault of ours or of a plugin must not leave the attempt running for ever.
             log.exception("could not record the result of %s", job.process.id)
             text = engine.project.secrets.mask(f"its result could not be recorded: {error!r}")
-            failed = replace(job.attempt, status="failed", error=text, ended_at=time.time())
+            failed = replace(job.attempt, status="failed", error=text, ended_at=engine.store.now())
             await engine.persist(lambda ledger: record_result(ledger, Conclusion(failed)), family)
         finally:
             if self._running.get(job.attempt.key) is performance:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from runner.engine import breakers
 from runner.engine.facts import Facts
 from runner.engine.ledger import Ledger
 from runner.engine.live import LiveRun
@@ -25,6 +26,7 @@ class Job:
     shared: Mapping[str, Value]
     refusal: str | None = None
     """Why it fails without running."""
+    circuit_timeout: float | None = None
 
 
 def executor_of(project: Project, process: Process) -> type[Executor] | None:
@@ -92,6 +94,9 @@ def claim(ledger: Ledger, attempt: AttemptRow) -> Job:
     attempt.status, attempt.node = "running", ledger.engine.node.id
     attempt.started_at = attempt.started_at or ledger.now
     job = job_of(ledger, attempt)
+    if circuit := breakers.circuit_of(ledger, job.process):
+        job.refusal = breakers.refusal(ledger, circuit, attempt)
+        job.circuit_timeout = circuit.limits.timeout_value if circuit.limits.timeout else None
     if is_first and job.process.notifications:
         notify(ledger, job.run, "on_start", job.process, starting_facts(attempt))
     ledger.announce(job.run.row, attempt)

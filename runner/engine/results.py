@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from runner.engine import children
+from runner.engine import breakers, children
 from runner.engine.facts import Facts
 from runner.engine.ledger import Ledger
 from runner.engine.live import LiveRun
@@ -24,6 +24,8 @@ class Conclusion:
     facts: Facts = field(default_factory=Facts)
     shared: dict[str, Json] = field(default_factory=dict)
     items: list[Json] = field(default_factory=list)
+    was_refused: bool = False
+    """An open circuit kept it from running."""
 
 
 def record_result(ledger: Ledger, conclusion: Conclusion) -> None:
@@ -36,6 +38,8 @@ def record_result(ledger: Ledger, conclusion: Conclusion) -> None:
     ledger.announce(run.row, attempt)
     process = run.chain.processes[attempt.process]
 
+    if (circuit := breakers.circuit_of(ledger, process)) and not conclusion.was_refused:
+        breakers.record(ledger, circuit, attempt)
     following = None
     if attempt.error is not None and not run.killed:
         following = next_try(process, attempt.status, attempt.retry, attempt.losses)

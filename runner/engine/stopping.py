@@ -1,5 +1,8 @@
 """Killing runs and attempts."""
 
+from dataclasses import replace
+
+from runner.engine import breakers
 from runner.engine.children import skip_queued_children
 from runner.engine.ledger import Ledger
 from runner.engine.live import LiveRun
@@ -45,6 +48,8 @@ def stop_attempt(ledger: Ledger, run: LiveRun, attempt: AttemptRow) -> None:
         attempts.save(ledger.tx, attempt)
         ledger.engine.dispatcher.interrupt(ledger, attempt)
         return
+    if circuit := breakers.circuit_of(ledger, run.chain.processes[attempt.process]):
+        breakers.record(ledger, circuit, replace(attempt, status="killed"))  # it may hold the trial
     if attempt.status == "queued":
         leave_process_queue(ledger, attempt)
     attempt.status, attempt.ended_at, attempt.error = (

@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Callable
 
 from runner.expressions.values import Json
-from runner.plan import dependencies
+from runner.plan import dependencies, monitors
 from runner.plan.chains import KNOWN_ACTIONS, build_chain, with_defaults, written_action
 from runner.plan.checking import Checker
 from runner.plan.model import CalendarRule, Chain, Project, TriggerEntry
 from runner.plan.plan_schema import CHAIN
+from runner.plan.problems import unknown
 from runner.plan.references import References
 from runner.plan.sources import Place
 from runner.plan.triggers import TriggerReader
@@ -28,6 +29,7 @@ class ChainReader:
         self.chains: dict[str, Chain] = {}
         self.triggers: dict[str, tuple[TriggerEntry, ...]] = {}
         self.places: dict[str, Place] = {}
+        self.monitors: dict[str, Json] = {}
         self.left_out: set[str] = set()
         self.calendar_uses: list[tuple[CalendarRule, Place]] = []
         self._project = project
@@ -39,7 +41,15 @@ class ChainReader:
         self._defaults = project.config.document.get("defaults", {})
         self._defaults_checked = False
 
-    def read(self, document: Json, place: Place) -> Chain | None:
+    def read_monitor(self, document: Json, place: Place) -> None:
+        if self._checker.check(document, monitors.MONITOR, place.below):
+            monitor = monitors.with_monitor_defaults(document, self._project)
+            made = monitors.expand(monitor, place, self._project)
+            if self.read(made.source.data, made, monitors.chain_defaults(self._project)):
+                self.monitors[monitor["id"]] = monitor
+
+    def read(self, document: Json, place: Place, defaults: Json = None) -> Chain | None:
+        """`defaults` stand in for the config's."""
         chain_id = document.get("id") if isinstance(document, dict) else None
         if isinstance(chain_id, str):
             self.left_out.add(chain_id)
@@ -48,7 +58,7 @@ class ChainReader:
             if first := self.places.get(chain_id):
                 where = f"{first.source.name}:{first.source.line_of(first.keys) or ''}".rstrip(":")
                 self._problems.error(place / "id", f"the chain at {where} has this id: rename one")
-            self.places[chain_id] = place
+            self.places[chain_id] = place.as_written()
         self._check_config_defaults()
         if not self._checker.check(document, CHAIN, place.below):
             self._check_what_can_be_of(document, place)
@@ -57,12 +67,12 @@ class ChainReader:
         self._check_references(document, place)
         if sound:
             with self._problems.at(place):
-                return self._build(document, place)
+                return self._build(document, place, defaults or self._defaults)
         return None
 
-    def _build(self, document: Json, place: Place) -> Chain:
+    def _build(self, document: Json, place: Place, defaults: Json) -> Chain:
         project = self._project
-        merged = with_defaults(document, self._defaults)
+        merged = with_defaults(document, defaults)
         if project.config.zone and "timezone" not in merged:
             merged["timezone"] = str(project.config.zone)
         chain = build_chain(merged, project.registry.language, project.zone)
@@ -95,6 +105,12 @@ class ChainReader:
             ids.add(process["id"])
             self._references.check("executor", process["exec"], here / "exec")
             self._check_settings(process, here)
+            circuits = self._project.config.circuits
+            if "circuit" in process and process["circuit"] not in circuits:
+                mend = "add it to the config's circuits"
+                self._problems.error(
+                    here / "circuit", unknown("circuit", process["circuit"], circuits, mend)
+                )
             depends = process.get("depends_process")
             if isinstance(depends, dict) and len(depends) > 1:
                 message = "only the first key counts: join them with $and"
@@ -115,6 +131,9 @@ class ChainReader:
             for owner in ("chain", "process"):
                 place = self._project.config.place / "defaults" / owner
                 self._check_settings(self._defaults.get(owner, {}), place)
+            for circuit in self._project.config.circuits.values():
+                for index, one in enumerate(circuit.notifications):
+                    self._references.check("notifier", one, circuit.notifications_place / index)
 
 
 def _without_prose(document: Json) -> Json:

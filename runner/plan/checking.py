@@ -9,7 +9,7 @@ import jsonschema_rs
 from runner.expressions.parser import Language
 from runner.expressions.template import Template
 from runner.expressions.values import ExpressionError, Json
-from runner.plan.problems import Problems, nearest
+from runner.plan.problems import Problems, nearest, unknown
 from runner.plan.sources import Keys, Place
 from runner.sdk.schema import Schema
 from runner.timing.durations import parse_duration, parse_size
@@ -153,6 +153,10 @@ def _message(error: "ValidationError") -> str:
             return f'"{missing}" is missing' + (f": is {near!r} meant for it?" if near else "")
         case "enum":
             return f"expected one of {', '.join(map(json.dumps, wanted))}, not {_brief(found)}"
+        case "additionalProperties":
+            known: Any = error.schema
+            extra = next(key for key in found if key not in known["properties"])
+            return unknown("key", extra, known["properties"])
         case "format":
             return _format_error(wanted, found) or error.message
         case "minLength" | "minItems" if wanted == 1:

@@ -10,6 +10,7 @@ from runner.expressions.scope import Scope
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json, show, to_json
 from runner.plan.checking import Checker
+from runner.plan.circuits import read_circuits
 from runner.plan.config_schema import CONFIG
 from runner.plan.listeners import check_distinct, read_api, read_servers
 from runner.plan.model import Config, Entry
@@ -84,6 +85,7 @@ def read_config(
         store_url=store_url or f"sqlite:///{state_folder / 'runner.db'}",
         entries={kind: _read_entries(document, kind, place, problems) for kind in KINDS},
         global_values=_read_global_values(document.get("global_values", [])),
+        circuits=read_circuits(document, place, problems),
         servers=servers,
         api=api,
         zone=parse_zone(general["timezone"]) if "timezone" in general else None,

@@ -1,7 +1,9 @@
 """The JSON Schema of config.json."""
 
 from runner.plan.calendars import CALENDAR_SETTINGS
+from runner.plan.circuits import CIRCUIT_SETTINGS, CIRCUITS
 from runner.plan.listeners import API, SERVER
+from runner.plan.monitors import MONITOR_DEFAULTS
 from runner.plan.plan_schema import CHAIN_DEFAULTS, PROCESS_DEFAULTS, TIMEZONE, identifier
 from runner.sdk import schema as s
 from runner.sdk.schema import Schema
@@ -30,6 +32,8 @@ GENERAL = s.record(
         "max_parallel_requests": s.integer("HTTP and SQL attempts at once.", minimum=1),
         "shutdown_timeout": s.duration("How long a shutdown waits for running processes."),
         "retention": s.duration("How long finished runs are kept."),
+        "worker_groups": s.array(s.text(), "In a cluster, the groups that a daemon serves."),
+        "node_timeout": s.duration("In a cluster, how long a silent node has before it is dead."),
         **CALENDAR_SETTINGS,
         **dict.fromkeys(_IGNORED, s.anything("Ignored.")),
     }
@@ -44,8 +48,16 @@ CONFIG = s.record(
         # Evaluated later, together with the plan's keys and with the chain's values in sight.
         "triggers": s.per_use(s.array(_entry("trigger"))),
         "global_values": s.array(s.mapping(s.mapping()), "`{group: {name: value}}`"),
+        "circuits": CIRCUITS,
         "defaults": s.per_use(
-            s.record({"chain": s.record(CHAIN_DEFAULTS), "process": s.record(PROCESS_DEFAULTS)})
+            s.record(
+                {
+                    "chain": s.record(CHAIN_DEFAULTS),
+                    "process": s.record(PROCESS_DEFAULTS),
+                    "monitor": s.record(MONITOR_DEFAULTS),
+                    "circuit": s.record(CIRCUIT_SETTINGS, additionalProperties=False),
+                }
+            )
         ),
     }
 )

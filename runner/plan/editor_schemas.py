@@ -3,6 +3,7 @@
 from runner.expressions.values import Json
 from runner.plan.config_schema import CONFIG
 from runner.plan.model import Project
+from runner.plan.monitors import MONITOR
 from runner.plan.plan_schema import CHAIN, CHAIN_PATH, PLAN
 from runner.plan.references import full_schema
 from runner.plan.registry import KINDS, Kind, Registry
@@ -31,7 +32,10 @@ def config_schema(registry: Registry) -> Json:
 def plan_schema(project: Project) -> Json:
     """An id's parameters depend on its type, so this knows the ids of the project's config."""
     entry = {"if": {"required": ["chain_path"]}, "then": CHAIN_PATH, "else": CHAIN}
-    chains = {"chains": {"type": "array", "items": entry}}
+    chains = {
+        "chains": {"type": "array", "items": entry},
+        "monitors": {"type": "array", "items": MONITOR},
+    }
     plan = {**PLAN, "properties": PLAN["properties"] | chains}
     return {"$schema": _DIALECT, **_with_plugins(plan, "id", _ids(project))}
 

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from pathlib import Path
@@ -65,7 +66,16 @@ class Loader:
     Both raise `PlanError`.
     """
 
-    def __init__(self, options: LoadOptions, registry: Registry, secrets: Secrets) -> None:
+    def __init__(
+        self,
+        options: LoadOptions,
+        registry: Registry,
+        secrets: Secrets,
+        required: Collection[Path] = (),
+    ) -> None:
+        """`required` are default files that existed before: one that is gone now is not empty."""
+        self._began_at = time.time()
+        self._required = required
         self.files: list[Path] = []
         """Every file that was looked for so far, found or not."""
         self._options = options
@@ -92,13 +102,17 @@ class Loader:
         base, problems = self._base, self._problems
         base = replace(base, zone=base.config.zone or zone or base.zone)
         reader = self._chain_reader(base)
-        for document, place in self._documents(base):
-            reader.read(document, place)
+        read: dict[str, Callable[[Json, Place], object]] = {
+            "chain": reader.read,
+            "monitor": reader.read_monitor,
+        }
+        for kind, document, place in self._documents(base):
+            read[kind](document, place)
         from_files = set(reader.chains)
         for one in stored:
             source = Source(one.name, one.document)
             self._note_secrets(str(one.document))
-            reader.read(one.document, Place(source))
+            read[one.kind](one.document, Place(source))
 
         dependencies.check_chains(reader.chains, reader.places, reader.left_out, problems)
         calendars = load_calendars(base.config, reader.calendar_uses, problems)
@@ -117,8 +131,10 @@ class Loader:
             triggers=reader.triggers,
             places=reader.places,
             stored_ids=frozenset(reader.chains.keys() - from_files),
+            monitors=reader.monitors,
             calendars=calendars,
             files=tuple(self.files),
+            loaded_at=self._began_at,
             warnings=tuple(problems.all()),
         )
 
@@ -154,8 +170,8 @@ class Loader:
         triggers = TriggerReader(base, references, checker, listens=options.listens)
         return ChainReader(base, checker, references, triggers, is_wanted)
 
-    def _documents(self, base: Project) -> Iterator[tuple[Json, Place]]:
-        """Each chain of the plan, from the file that holds it."""
+    def _documents(self, base: Project) -> Iterator[tuple[str, Json, Place]]:
+        """Each chain and monitor of the plan, from the file that holds it."""
         general, config_location = base.config.general, self._options.config or DEFAULT_CONFIG
         if "plan" in general:
             location, plan = config_location, general["plan"]
@@ -176,21 +192,25 @@ class Loader:
         for index, entry in enumerate(plan.get("chains", ())):
             here = place.below(("chains", index))
             if "chain_path" not in entry:
-                yield entry, here
+                yield "chain", entry, here
             elif self._checker.check(entry, CHAIN_PATH, here.below):
                 path = _near(entry["chain_path"], location)
                 if not is_url(path) and not os.path.exists(path):
                     self.files.append(Path(path))
                     self._problems.error(here / "chain_path", f"there is no file {path}")
-                elif (source := self._read(path)) and entry.get("disable"):
-                    yield {"id": dict(source.data).get("id", ""), "disable": True}, here
-                elif source:
-                    yield source.data, Place(source)
+                elif source := self._read(path):
+                    is_disabled = entry.get("disable") and isinstance(source.data, dict)
+                    document = source.data | {"disable": True} if is_disabled else source.data
+                    yield "chain", document, Place(source)
+        for index, entry in enumerate(plan.get("monitors", ())):
+            yield "monitor", entry, place.below(("monitors", index))
 
     def _read(self, location: str, *, may_be_missing: bool = False) -> Source | None:
         if not is_url(location):
             self.files.append(Path(location))
-            if may_be_missing and not os.path.exists(location):
+            if may_be_missing and not (
+                os.path.exists(location) or Path(location) in self._required
+            ):
                 return Source(location, {})
         source = read_source(location, self._problems, self._options.credentials)
         if source:

@@ -13,6 +13,7 @@ from runner.expressions.conditions import Condition
 from runner.expressions.secrets import Secrets
 from runner.expressions.template import Compiled
 from runner.expressions.values import Json
+from runner.plan.circuits import Circuit
 from runner.plan.problems import Problem
 from runner.plan.registry import Kind, Registry
 from runner.plan.sources import Place
@@ -219,6 +220,7 @@ class Config:
     store_url: str
     entries: Mapping[Kind, Mapping[str, Entry]]
     global_values: Mapping[str, Json]
+    circuits: Mapping[str, Circuit]
     servers: Mapping[str, Server]
     api: Api | None
     zone: tzinfo | None
@@ -259,6 +261,8 @@ class Project:
     calendars: Mapping[str, Json] = field(default_factory=dict)
     files: tuple[Path, ...] = ()
     """The config, plan and chain files that it was read from."""
+    loaded_at: float = 0
+    """When reading them began."""
     warnings: tuple[Problem, ...] = ()
 
     @cached_property

@@ -227,5 +227,7 @@ CHAIN_PATH = s.record(
     required=["chain_path"],
 )
 
-PLAN = s.record({"$schema": s.text(), "chains": s.array(s.mapping())})
+PLAN = s.record(
+    {"$schema": s.text(), "chains": s.array(s.mapping()), "monitors": s.array(s.mapping())}
+)
 """The outline only: each chain is checked by itself, so that one bad chain hides no other."""

@@ -77,6 +77,7 @@ def keys_of(error: Exception) -> tuple[str | int, ...]:
 
 
 def _located(place: Place, message: str, *, is_error: bool) -> Problem:
+    place = place.as_written()
     source = place.source
     return Problem(source.name, source.line_of(place.keys), place.describe(), message, is_error)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -19,6 +20,8 @@ class Source:
     data: Json
     text: str = ""
     """With comments blanked. Empty for a document that is not from a file."""
+    origin: "Callable[[Keys], Place] | None" = None
+    """For a document that runner made: where each of its values was written."""
     _children: dict[int, dict[str | int, tuple[int, int]]] = field(default_factory=dict)
 
     def line_of(self, keys: Keys) -> int | None:
@@ -65,6 +68,9 @@ class Place(NamedTuple):
 
     def below(self, keys: Keys) -> "Place":
         return Place(self.source, self.keys + keys)
+
+    def as_written(self) -> "Place":
+        return self.source.origin(self.keys) if self.source.origin else self
 
     def describe(self) -> str:
         """`chains[BACKUP].processes[0].exec`, with ids where the entries have them."""

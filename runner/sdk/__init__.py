@@ -20,7 +20,7 @@ from runner.sdk import schema
 from runner.sdk.executor import Attempt, Executor, Output, Result, Stream
 from runner.sdk.hooks import hookimpl
 from runner.sdk.http import Reply, Request, Route
-from runner.sdk.notifier import Notice, Notifier, UndeliverableError
+from runner.sdk.notifier import Notice, Notifier, RetryLaterError, UndeliverableError
 from runner.sdk.paths import confined_path
 from runner.sdk.plugin import ParameterError, Parameters, require
 from runner.sdk.process import describe_exit, run_process
@@ -45,6 +45,7 @@ __all__ = [
     "Reply",
     "Request",
     "Result",
+    "RetryLaterError",
     "Route",
     "Scope",
     "StateChanges",

@@ -1,6 +1,7 @@
 """Executors: what a process does."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import tzinfo
 from typing import ClassVar, Literal, Protocol, TypeAlias
@@ -45,6 +46,9 @@ class Attempt(Protocol):
     @property
     def zone(self) -> tzinfo:
         """The chain's time zone."""
+
+    def render(self, template: str, values: Mapping[str, Json]) -> str:
+        """Evaluate a template of the author's, such as a file, with `values` over the run's."""
 
     def spawned(self, pid: int) -> None:
         """Note the leader of a process group, so that it can be ended after a crash."""

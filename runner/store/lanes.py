@@ -23,6 +23,7 @@ class ChainRow:
     refusal_at: float | None = None
     last_run: int | None = None
     last_status: str | None = None
+    last_success_run: int | None = None
     last_success_at: float | None = None
     successes: int = 0
     failures: int = 0
@@ -34,11 +35,12 @@ class QueueRow:
     running: int = 0
 
 
-def read_chains(connection: Connection) -> dict[str, ChainRow]:
+def read_chains(connection: Connection, only: str | None = None) -> dict[str, ChainRow]:
     """A chain has a row from its first firing or pause on."""
-    return {
-        row.id: row for row in fetch(connection, ChainRow, select(*columns_of(chains, ChainRow)))
-    }
+    query = select(*columns_of(chains, ChainRow))
+    if only is not None:
+        query = query.where(chains.c.id == only)
+    return {row.id: row for row in fetch(connection, ChainRow, query)}
 
 
 class _Rows(Generic[R]):

@@ -166,6 +166,7 @@ chains = Table(
     # The run that ended last, and totals that pruning does not touch.
     Column("last_run", BigInteger),
     Column("last_status", Text),
+    Column("last_success_run", BigInteger),
     Column("last_success_at", Double),
     _required("successes", BigInteger),
     _required("failures", BigInteger),

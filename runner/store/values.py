@@ -10,6 +10,9 @@ from runner.store.statements import Statement, matches, upsert_into
 from runner.store.tables import memories, settings, shared_values, trigger_state
 from runner.store.transaction import Transaction
 
+CIRCUIT, ALERT = "circuit", "alert"
+"""The kinds of memory."""
+
 _STATE_KEY = ("chain", "trigger", "key")
 _SET_STATE = upsert_into(trigger_state)
 _DROP_STATE = Statement(
@@ -110,3 +113,23 @@ def remember(tx: Transaction, kind: str, name: str, state: Mapping[str, Json]) -
 def read_memories(connection: Connection, kind: str) -> dict[str, dict[str, Json]]:
     query = select(memories.c.name, memories.c.state).where(memories.c.kind == kind)
     return {name: json.loads(state) for name, state in connection.execute(query)}
+
+
+def read_memory(connection: Connection, kind: str, name: str) -> str | None:
+    """As stored, for `swap_memory`."""
+    query = select(memories.c.state).where(memories.c.kind == kind, memories.c.name == name)
+    state: str | None = connection.scalar(query)
+    return state
+
+
+def swap_memory(
+    connection: Connection, kind: str, name: str, before: str | None, after: Mapping[str, Json]
+) -> bool:
+    """Change a memory outside any transaction, unless someone else has since it was read."""
+    row = {"kind": kind, "name": name, "state": json.dumps(after)}
+    if before is None:
+        change = connection.exec_driver_sql(_CREATE_MEMORY.compiled(connection.dialect)[0], row)
+    else:
+        unchanged = memories.c.kind == kind, memories.c.name == name, memories.c.state == before
+        change = connection.execute(memories.update().where(*unchanged).values(state=row["state"]))
+    return change.rowcount == 1

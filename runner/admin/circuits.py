@@ -1,0 +1,70 @@
+"""Showing and resetting circuit breakers."""
+
+import math
+from dataclasses import asdict
+
+from runner.admin.errors import NotFoundError
+from runner.admin.history import moment
+from runner.engine import breakers
+from runner.engine.engine import Engine
+from runner.engine.ledger import Ledger
+from runner.expressions.values import Json
+from runner.plan.circuits import Limits
+from runner.plan.problems import unknown
+from runner.rules.breaker import Counters, next_trial_at, state_of
+from runner.store import values
+
+
+async def list_circuits(engine: Engine) -> list[dict[str, Json]]:
+    """Those of the config, then those that Python code keeps in the store."""
+    project = engine.project
+    stored = await engine.store.read(
+        lambda connection: values.read_memories(connection, values.CIRCUIT)
+    )
+    limits = {name: circuit.limits for name, circuit in project.config.circuits.items()}
+    limits |= {
+        n: Limits.of(one["limits"])
+        for n, one in stored.items()
+        if "limits" in one and n not in limits
+    }
+    users: dict[str | None, dict[str, None]] = {}
+    for chain in project.chains.values() if limits else ():
+        for process in chain.processes.values():
+            users.setdefault(process.circuit, {})[chain.id] = None
+
+    def describe(name: str) -> dict[str, Json]:
+        counters = Counters.of(stored.get(name, {}))
+        state, retry_at = state_of(counters, limits[name]), next_trial_at(counters, limits[name])
+        return {
+            "name": name,
+            "state": state,
+            "failure_count": counters.failure_count,
+            "timeout_count": counters.timeout_count,
+            "overtime_count": counters.overtime_count,
+            "last_error": counters.last_error and project.secrets.mask(counters.last_error),
+            "changed_at": moment(counters.changed_at),
+            "retry_at": moment(retry_at) if state == "open" and retry_at < math.inf else None,
+            "used_by": list(users.get(name, ())),
+            "settings": asdict(limits[name]),
+        }
+
+    return [describe(name) for name in limits]
+
+
+async def reset_circuit(engine: Engine, name: str) -> None:
+    """Close it, and clear its counters."""
+    known = [circuit["name"] for circuit in await list_circuits(engine)]
+    if name not in known:
+        raise NotFoundError(unknown("circuit", name, known))
+
+    def work(ledger: Ledger) -> None:
+        stored, cleared = (
+            values.recall(ledger.tx, values.CIRCUIT, name),
+            Counters(changed_at=ledger.now),
+        )
+        if circuit := ledger.project.config.circuits.get(name):
+            breakers.change(ledger, circuit, Counters.of(stored), cleared)
+        else:
+            values.remember(ledger.tx, values.CIRCUIT, name, stored | asdict(cleared))
+
+    await engine.transact(work)

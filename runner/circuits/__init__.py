@@ -1,0 +1,6 @@
+"""runner's circuit breaker for Python code, with no daemon. See docs/circuits.md."""
+
+from runner.circuits.circuit import Circuit, CircuitOpenError
+from runner.circuits.registry import Circuits
+
+__all__ = ["Circuit", "CircuitOpenError", "Circuits"]

@@ -1,0 +1,65 @@
+"""Where a circuit's counters are kept."""
+
+import json
+import threading
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+State: TypeAlias = dict[str, Any]
+
+
+class Memory(Protocol):
+    blocks: bool
+
+    def change(self, name: str, change: Callable[[State], State]) -> tuple[State, State]:
+        """Apply a pure function atomically, and return the state before and after. Empty is none."""
+
+    def close(self) -> None: ...
+
+
+class InMemory:
+    blocks = False
+
+    def __init__(self) -> None:
+        self._states: dict[str, State] = {}
+        self._lock = threading.Lock()
+
+    def change(self, name: str, change: Callable[[State], State]) -> tuple[State, State]:
+        with self._lock:
+            before = self._states.get(name, {})
+            after = self._states[name] = change(before)
+        return before, after
+
+    def close(self) -> None:
+        return
+
+
+class InStore:
+    """The rows that a daemon on the same store uses for its circuits."""
+
+    blocks = True
+
+    def __init__(self, url: str) -> None:
+        from runner.store.store import Store
+
+        self._store = Store(url)
+
+    def change(self, name: str, change: Callable[[State], State]) -> tuple[State, State]:
+        from sqlalchemy import Connection
+
+        from runner.store import values
+
+        def swap(connection: Connection) -> tuple[State, State]:
+            while True:
+                stored = values.read_memory(connection, values.CIRCUIT, name)
+                before = json.loads(stored or "{}")
+                after = change(before)
+                if after == before or values.swap_memory(
+                    connection, values.CIRCUIT, name, stored, after
+                ):
+                    return before, after
+
+        return self._store.read_now(swap)
+
+    def close(self) -> None:
+        self._store.close()

@@ -1,0 +1,41 @@
+"""A trigger's entry together with the project's calendars."""
+
+import hashlib
+import json
+from collections.abc import Callable
+
+from runner.plan.model import Chain, Project, TriggerEntry
+from runner.plan.plan_schema import TRIGGER_KEYS
+from runner.timing.gate import Gate
+from runner.timing.slots import Timetable
+
+
+def timed_entries(project: Project, chain_id: str) -> list[TriggerEntry]:
+    return [entry for entry in project.triggers.get(chain_id, ()) if entry.trigger.is_timed]
+
+
+def gate_of(project: Project, entry: TriggerEntry) -> Gate | None:
+    rule = entry.calendars
+    if rule and entry.trigger.obeys_calendars:
+        return project.calendars.gate(rule.enable, rule.disable, entry.zone)
+    return None
+
+
+def gate_of_run(project: Project, chain: Chain, trigger: str) -> Gate | None:
+    """By the calendars of the trigger that started a run, or else of its chain."""
+    entries = project.triggers.get(chain.id, ())
+    rule = next((one.calendars for one in entries if one.key == trigger), chain.calendars)
+    return project.calendars.gate(rule.enable, rule.disable, chain.zone) if rule else None
+
+
+def calendar_of(project: Project, chain: Chain, trigger: str) -> Callable[[float], bool] | None:
+    """What `Scope.calendar` returns in a run."""
+    gate = gate_of_run(project, chain, trigger)
+    return gate.allows if gate else None
+
+
+def timetable_of(project: Project, entry: TriggerEntry) -> Timetable:
+    own = {k: v for k, v in entry.parameters.items() if k != "id" and k not in TRIGGER_KEYS}
+    spelt = json.dumps([entry.type, str(entry.zone), own], sort_keys=True)
+    schedule = hashlib.blake2b(spelt.encode(), digest_size=8).hexdigest()
+    return Timetable(schedule, entry.trigger.occurrences, gate_of(project, entry), entry.on_blocked)

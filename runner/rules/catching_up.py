@@ -1,0 +1,77 @@
+"""What becomes of a schedule's slots once their time has come, however long ago."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from runner.expressions.values import Json
+from runner.timing.durations import parse_duration
+from runner.timing.slots import Slot, Timetable
+
+MERELY_LATE = 60.0
+"""A daemon that was up runs the latest slot this late, whatever `catch_up` says."""
+_MOST_AT_ONCE = 500
+
+
+class Policy(NamedTuple):
+    mode: str = "last"
+    window: float = MERELY_LATE
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Json]) -> "Policy":
+        """Whoever asks to catch up and names no window wants no limit."""
+        window = math.inf if "catch_up" in parameters else MERELY_LATE
+        if "catch_up_window" in parameters:
+            window = parse_duration(parameters["catch_up_window"])
+        return cls(parameters.get("catch_up", "last"), window)
+
+
+@dataclass(frozen=True)
+class Arrears:
+    through: float
+    """The cursor, once these are dealt with."""
+    due: list[Slot]
+    """To offer one by one."""
+    passed: list[Slot] = field(default_factory=list)
+    """To record together. They all come before those that are due, or are blocked."""
+    has_more: bool = False
+    """More have passed than are listed."""
+    is_caught_up: bool = False
+
+
+def just_after(instant: float) -> float:
+    return math.nextafter(instant, math.inf)
+
+
+def arrears(
+    timetable: Timetable, policy: Policy, cursor: float, now: float, up_since: float, most: int
+) -> Arrears:
+    """The slots after `cursor`, up to `now`. It lists `most` passed ones, so its cost is bounded."""
+    start, end = just_after(cursor), just_after(now)
+    live_from = max(start, up_since, now - MERELY_LATE)
+    late_from = end if policy.mode == "none" else max(start, now - policy.window)
+    runs_from, through = min(live_from, late_from), now
+    if policy.mode == "all":
+        due = list(islice(timetable.slots(runs_from, end), _MOST_AT_ONCE))
+        if len(due) == _MOST_AT_ONCE:
+            through = due[-1].at
+    else:
+        due = _latest_to_run(timetable, runs_from, end)
+    taken = {slot.at for slot in due}
+    others = (s for s in timetable.slots(start, just_after(through)) if s.at not in taken)
+    passed = list(islice(others, most + 1))
+    is_caught_up = len(due) > 1 or any(slot.at < live_from for slot in due)
+    return Arrears(through, due, passed[:most], len(passed) > most, is_caught_up)
+
+
+def _latest_to_run(timetable: Timetable, start: float, end: float) -> list[Slot]:
+    """Schedules only go forwards, so this looks ever further back."""
+    width = 4.0
+    while start < end:
+        begin = max(start, end - width)
+        if (first := timetable.next_run(begin, end)) is not None:
+            return [[slot for slot in timetable.slots(first, end) if slot.runs][-1]]
+        end, width = begin, 8 * width
+    return []

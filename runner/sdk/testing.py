@@ -1,0 +1,202 @@
+"""Testing a plugin with no daemon, store or plan. See docs/plugins.md."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import tempfile
+import time
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import Any
+
+import jsonschema
+
+from runner.expressions.values import Json, Outside, join
+from runner.sdk.executor import Executor, Result, Stream
+from runner.sdk.http import Reply, Request
+from runner.sdk.notifier import Notice, Notifier
+from runner.sdk.plugin import Parameters, Plugin
+from runner.sdk.trigger import Outcome, StateChanges, Trigger
+
+
+def outside(value: Json) -> str:
+    """What `@GV(name)` gives for a value from outside. Put it into other text with `join`."""
+    return join([Outside(value)])
+
+
+def _check(plugin: type[Plugin], parameters: Parameters) -> None:
+    try:
+        jsonschema.validate(dict(parameters), dict(plugin.schema))
+    except jsonschema.ValidationError as error:
+        raise ValueError(f"{error.json_path}: {error.message}") from None
+
+
+@dataclass(frozen=True)
+class Fired:
+    values: Mapping[str, Json]
+    key: str | None
+    scheduled_at: float | None
+
+
+class TriggerBench:
+    """A trigger with a context that keeps its firings in a list. Runs succeed at once."""
+
+    def __init__(
+        self,
+        plugin: type[Trigger],
+        parameters: Parameters,
+        *,
+        state: Mapping[str, Json] | None = None,
+        zone: tzinfo = UTC,
+    ) -> None:
+        """Pass an earlier bench's `state` to act out a restart."""
+        _check(plugin, parameters)
+        self.chain_id = "test"
+        self.log = logging.getLogger("runner.trigger")
+        self.own_folder = Path(tempfile.gettempdir(), ".runner")
+        self.state = dict(state or {})
+        self.firings: list[Fired] = []
+        self.refusing = False
+        """While set, firings are refused, as when the backlog is full."""
+        self.trigger = plugin(parameters, zone)
+        self.trigger.context = self
+        self._fired = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator["TriggerBench"]:
+        task = self._task = asyncio.create_task(self.trigger.run())
+        task.add_done_callback(lambda _: self._fired.set())
+        try:
+            yield self
+        finally:
+            task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await task
+
+    async def wait_for_firings(self, count: int, timeout: float = 10) -> list[Fired]:
+        """Raises what the trigger raised, if it crashes first."""
+        async with asyncio.timeout(timeout):
+            while len(self.firings) < count:
+                if self._task and self._task.done():
+                    self._task.result()
+                self._fired.clear()
+                await self._fired.wait()
+        return list(self.firings)
+
+    async def request(
+        self,
+        data: Json = None,
+        *,
+        method: str = "POST",
+        path: str = "/",
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
+        """Call `on_request` as a server does for a JSON body."""
+        body = b"" if data is None else json.dumps(data).encode()
+        named = {name.lower(): value for name, value in (headers or {}).items()}
+        values = data if isinstance(data, dict) else {}
+        request = Request(
+            method, path, named, {}, {}, body, data, values, named.get("idempotency-key")
+        )
+        return await self.trigger.on_request(request)
+
+    async def fire(
+        self,
+        values: Mapping[str, Json] | None = None,
+        *,
+        key: str | None = None,
+        scheduled_at: float | None = None,
+        state: StateChanges | None = None,
+        fallbacks: Mapping[str, Json] | None = None,
+    ) -> Outcome:
+        await asyncio.sleep(0)
+        if self.refusing:
+            return Outcome("refused", reason="the backlog is full", backlog_full=True)
+        await self.save(state or {})
+        for number, earlier in enumerate(self.firings, 1):
+            if key is not None and earlier.key == key:
+                return Outcome("duplicate", f"{number:012x}", "success")
+        stored = json.loads(json.dumps({**(fallbacks or {}), **(values or {})}))
+        self.firings.append(Fired(stored, key, scheduled_at))
+        self._fired.set()
+        return Outcome("accepted", f"{len(self.firings):012x}", "running")
+
+    async def save(self, state: StateChanges) -> None:
+        merged = self.state | json.loads(json.dumps(dict(state)))
+        self.state.clear()
+        self.state.update({key: value for key, value in merged.items() if value is not None})
+
+    async def wait(self, run_id: str, timeout: float | None = None) -> Outcome:
+        return Outcome("accepted", run_id, "success")
+
+    async def evaluate(self, written: Json, run_id: str) -> Json:
+        """There is no run, so calls stay as they are written."""
+        return written
+
+
+@dataclass
+class Tried:
+    """An executor's attempt and, once it has run, its result and output."""
+
+    parameters: Parameters
+    zone: tzinfo = UTC
+    result: Result = field(default_factory=Result)
+    started_at: float = field(default_factory=time.time)
+    marker: str = "test.1"
+    written: dict[str, bytes] = field(default_factory=lambda: {"stdout": b"", "stderr": b""})
+
+    @property
+    def output(self) -> "Tried":
+        return self
+
+    def write(self, stream: Stream, data: bytes) -> bool:
+        self.written[stream] += data
+        return True
+
+    async def drain(self) -> None:
+        return
+
+    def text(self, stream: Stream = "stdout") -> str:
+        return self.written[stream].decode(errors="replace")
+
+    def render(self, template: str, values: Mapping[str, Json]) -> str:
+        """There is no run, so calls stay as they are written."""
+        return template
+
+    def spawned(self, pid: int) -> None:
+        return
+
+
+async def try_executor(plugin: type[Executor], parameters: Parameters) -> Tried:
+    """Check the parameters and run one attempt. What the executor raises reaches the caller."""
+    _check(plugin, parameters)
+    plugin.check(parameters)
+    attempt = Tried(parameters)
+    async with contextlib.AsyncExitStack() as stack:
+        executor = plugin()
+        stack.push_async_callback(executor.close)
+        attempt.result = await executor.run(attempt)
+    return attempt
+
+
+async def try_notifier(plugin: type[Notifier], parameters: Parameters, **facts: Any) -> None:
+    """Check the parameters and send one notice, by default of a failed chain."""
+    _check(plugin, parameters)
+    plugin.check(parameters)
+    facts = {
+        "id": "0" * 16,
+        "event": "on_fail",
+        "at": "2030-01-01T00:00:00+00:00",
+        "chain": "test",
+    } | facts
+    title = f"Chain {facts['chain']} failed"
+    async with contextlib.AsyncExitStack() as stack:
+        notifier = plugin()
+        stack.push_async_callback(notifier.close)
+        await notifier.send(
+            Notice(facts["event"], parameters, title, parameters.get("message", title), facts, str)
+        )
