@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ from runner.expressions.conditions import holds
 from runner.expressions.template import evaluate
 from runner.expressions.values import Json, show
 from runner.plan.model import Chain, TriggerEntry
+from runner.plan.timetables import gate_of
 from runner.sdk.trigger import Outcome, StateChanges
 from runner.store import runs, values
 from runner.store.connecting import StoreError
@@ -69,13 +70,19 @@ class Context:
     """Implements `runner.sdk.TriggerContext`."""
 
     def __init__(
-        self, engine: "Engine", waiters: Waiters, entry: TriggerEntry, state: dict[str, Json]
+        self,
+        engine: "Engine",
+        waiters: Waiters,
+        entry: TriggerEntry,
+        state: dict[str, Json],
+        on_held: Callable[[], None],
     ) -> None:
         self.entry = entry
         self.chain_id = entry.chain
         self.state = state
         self._engine = engine
         self._waiters = waiters
+        self._on_held = on_held
 
     @cached_property
     def log(self) -> logging.LoggerAdapter[logging.Logger]:
@@ -95,9 +102,15 @@ class Context:
         state: StateChanges | None = None,
         fallbacks: Mapping[str, Json] | None = None,
     ) -> Outcome:
-        chain = self._engine.project.chains.get(self.chain_id)
-        if chain is None:
-            return Outcome("refused", reason="the chain has been removed")
+        project = self._engine.project
+        chain = project.chains.get(self.chain_id)
+        # A reload replaces the project a moment before it stops the triggers that have changed.
+        entry = next(
+            (e for e in project.triggers.get(self.chain_id, ()) if e.key == self.entry.key), None
+        )
+        if chain is None or entry is None:
+            return Outcome("refused", reason="the chain or its trigger has been removed")
+        gate = gate_of(project, entry)
         inputs = Inputs()
         if values:
             inputs["trigger"] = dict(values)
@@ -107,7 +120,10 @@ class Context:
         firing.key, firing.scheduled_at = None if key is None else _storable(key), scheduled_at
 
         def work(ledger: Ledger) -> Outcome:
+            firing.blocked = gate.obstacle(ledger.now) if gate else None
             outcome = offer(ledger, self.entry, firing)
+            if firing.blocked and firing.waits_if_blocked:
+                ledger.tx.after_commit.append(self._on_held)
             if state and outcome.status != "refused":
                 self._change_state(state, ledger)
             return outcome

@@ -6,11 +6,15 @@ import time
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
+from runner.engine import calendar_upkeep
+from runner.engine.clock import Clock, Name
 from runner.engine.firing import Context
+from runner.engine.releasing import Releaser
 from runner.engine.waiting import Waiters
 from runner.plan.model import TriggerEntry
 from runner.sdk.trigger import Trigger
 from runner.store import values
+from runner.store.connecting import StoreError
 from runner.timing.durations import brief
 
 if TYPE_CHECKING:
@@ -24,8 +28,11 @@ class TriggerHost:
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
         self._waiters = Waiters(engine)
-        self._contexts: dict[tuple[str, str], Context] = {}
-        self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._contexts: dict[Name, Context] = {}
+        self._tasks: dict[Name, asyncio.Task[None]] = {}
+        self._clock = Clock(engine)
+        self._releaser = Releaser(engine)
+        self._chores: list[asyncio.Task[None]] = []
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -35,7 +42,8 @@ class TriggerHost:
                 yield
             finally:
                 self._waiters.dismiss()
-                await self._stop(list(self._tasks))
+                await self._clock.stop()
+                await _cancel([*self._chores, *self._tasks.values()])
 
     def triggers(self) -> list[Trigger]:
         """In the plan's order."""
@@ -46,7 +54,8 @@ class TriggerHost:
         project = self._engine.project
         wanted = {(e.chain, e.key): e for entries in project.triggers.values() for e in entries}
         kept = {name: one for name, one in self._contexts.items() if wanted.get(name) == one.entry}
-        await self._stop([name for name in self._tasks if name not in kept])
+        changed = [self._tasks.pop(name) for name in list(self._tasks) if name not in kept]
+        await _cancel([*self._chores, *changed])
         # Through the writer, so that the last firings of the stopped ones are in what is read.
         states = await self._engine.persist(
             lambda ledger: values.trigger_states(ledger.tx.connection)
@@ -55,39 +64,54 @@ class TriggerHost:
             name: kept.get(name) or self._start(entry, states.get(name, {}))
             for name, entry in wanted.items()
         }
+        await self._clock.apply((one for one in wanted.values() if one.trigger.is_timed), states)
+        self._chores = [asyncio.create_task(self._releaser.run(), name="releaser")]
+        if project.calendars:
+            upkeep = calendar_upkeep.keep_up(project)
+            self._chores.append(asyncio.create_task(upkeep, name="calendars"))
 
     def _start(self, entry: TriggerEntry, state: dict[str, object]) -> Context:
-        context = entry.trigger.context = Context(self._engine, self._waiters, entry, state)
+        context = Context(self._engine, self._waiters, entry, state, self._releaser.look)
+        entry.trigger.context = context
         if entry.trigger.is_active:
             task = asyncio.create_task(
-                _supervise(context), name=f"trigger {entry.chain}/{entry.key}"
+                self._supervise(context), name=f"trigger {entry.chain}/{entry.key}"
             )
             self._tasks[entry.chain, entry.key] = task
         return context
 
-    async def _stop(self, names: list[tuple[str, str]]) -> None:
-        tasks = [self._tasks.pop(name) for name in names]
-        for task in tasks:
-            task.cancel()
-        if tasks:
-            await asyncio.wait(tasks, timeout=5)
+    async def _supervise(self, context: Context) -> None:
+        backoff = _FIRST_BACKOFF
+        while True:
+            started = time.monotonic()
+            try:
+                return await self._run(context)
+            except (Exception, SystemExit) as error:
+                if time.monotonic() - started > _LONGEST_BACKOFF:
+                    backoff = _FIRST_BACKOFF
+                what = "lost the store" if isinstance(error, StoreError) else "crashed"
+                message = "trigger %s %s, and restarts in %s: %r"
+                context.log.error(message, context.entry.key, what, brief(backoff), error)
+                context.log.debug("where it crashed", exc_info=True)
+            await asyncio.sleep(backoff)
+            backoff = min(2 * backoff, _LONGEST_BACKOFF)
 
-
-async def _supervise(context: Context) -> None:
-    backoff = _FIRST_BACKOFF
-    while True:
-        started = time.monotonic()
-        try:
-            return await context.entry.trigger.run()
-        except (Exception, SystemExit) as error:
-            if time.monotonic() - started > _LONGEST_BACKOFF:
-                backoff = _FIRST_BACKOFF
-            context.log.error(
-                "trigger %s crashed, and restarts in %s: %r",
-                context.entry.key,
-                brief(backoff),
-                error,
+    async def _run(self, context: Context) -> None:
+        engine, entry = self._engine, context.entry
+        if entry.trigger.every_node:
+            return await entry.trigger.run()
+        async with engine.peers.exclusively(f"{entry.chain}/{entry.key}"):
+            # Another daemon may have had the turn until now.
+            states = await engine.persist(
+                lambda ledger: values.trigger_states(ledger.tx.connection, entry.chain)
             )
-            context.log.debug("where it crashed", exc_info=True)
-        await asyncio.sleep(backoff)
-        backoff = min(2 * backoff, _LONGEST_BACKOFF)
+            context.state.clear()
+            context.state.update(states.get((entry.chain, entry.key), {}))
+            return await entry.trigger.run()
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks, timeout=5)

@@ -1,19 +1,53 @@
 """Which calendars there are, and which a chain or trigger names."""
 
+import hashlib
+import json
+import time
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from runner.expressions.values import Json
+from runner.plan.feeds import Feed, feed_url
 from runner.plan.model import CalendarRule, Config
-from runner.plan.problems import Problems, unknown
+from runner.plan.problems import Problem, Problems, unknown
+from runner.plan.reading import MAX_FILE_BYTES
 from runner.plan.sources import Place
 from runner.sdk import schema as s
+from runner.timing.calendars import Calendar, Event
+from runner.timing.durations import parse_duration
+from runner.timing.gate import Calendars
+from runner.timing.wall import DAY, moment_of
 
+_WARNING_DAYS = 30
+_DEFAULT_REFRESH = "6h"
+_SHORTEST_REFRESH = 1.0
+
+_FILTER = {
+    "summary": s.texts("Its title contains this, in any case."),
+    "description": s.texts("Its description contains this, in any case."),
+    "category": s.texts("It has this category, in any case."),
+}
+_CALENDAR = s.record(
+    {
+        "path": s.text("An .ics file. Default: the one of this name in `calendarsPath`."),
+        "url": s.text("An http, https or webcal address."),
+        "refresh": s.duration(f"How often a URL is fetched. Default: {_DEFAULT_REFRESH}."),
+        "include": s.record(_FILTER, "Count only events that match any of these."),
+        "exclude": s.record(_FILTER, "Leave out events that match any of these."),
+    }
+)
 CALENDAR_SETTINGS = {
     "calendarsPath": s.text("A folder of .ics files, each a calendar named after the file."),
     "calendarsFolder": s.text("Same as `calendarsPath`."),
-    "calendars": s.mapping(s.text(), "More calendars, by name."),
+    "calendars": s.mapping(
+        {**_CALENDAR, "type": ["string", "object"]}, "More calendars: a path, a URL or an object."
+    ),
 }
+
+_loaded: WeakValueDictionary[tuple[str, bytes, str], Calendar] = WeakValueDictionary()
+"""So that a reload neither parses nor expands a calendar that has not changed."""
 
 
 def read_rule(*documents: Mapping[str, Json]) -> CalendarRule:
@@ -31,13 +65,143 @@ def _listed(written: Json) -> Iterable[str]:
 
 
 def load_calendars(
-    config: Config, uses: Iterable[tuple[CalendarRule, Place]], problems: Problems
-) -> Mapping[str, Json]:
-    """The calendars that the plan names."""
-    folder = config.general.get("calendarsFolder") or config.general.get("calendarsPath")
-    known = {path.stem: path for path in Path(config.folder, folder or "calendars").glob("*.ics")}
+    config: Config,
+    uses: Iterable[tuple[CalendarRule, Place]],
+    problems: Problems,
+    files: list[Path] | None = None,
+) -> Calendars:
+    """The calendars that the plan names. Each file that it looks for is added to `files`."""
+    places: dict[str, list[Place]] = {}
     for rule, place in uses:
         for name in (*rule.enable, *rule.disable):
-            if name not in known:
-                problems.error(place, unknown("calendar", name, known))
-    return known
+            places.setdefault(name, []).append(place)
+    calendars = Calendars()
+    if places:
+        shelf = _Shelf(config, problems, [] if files is None else files)
+        for name in places:
+            if calendar := shelf.load(name, places[name]):
+                calendars[name] = calendar
+    return calendars
+
+
+def feed_of(config: Config, name: str) -> Feed | None:
+    settings = _settings(config, name)
+    if url := feed_url(settings.get("url") or settings.get("path", "")):
+        refresh = parse_duration(settings.get("refresh", _DEFAULT_REFRESH))
+        return Feed(url, max(refresh, _SHORTEST_REFRESH), config.state_folder)
+    return None
+
+
+def running_out(calendar: Calendar, now: float) -> str | None:
+    """The warning for a calendar that says nothing of the time ahead."""
+    if not calendar.events:
+        return f"the calendar {calendar.name} has no events, so it covers nothing"
+    if calendar.ends_by > now + _WARNING_DAYS * DAY:
+        return None
+    state = "has run out" if calendar.ends_by <= now else "runs out soon"
+    last_day = moment_of(calendar.ends_by - 1).date()
+    return f"the calendar {calendar.name} {state}: it has no event after {last_day}"
+
+
+def _settings(config: Config, name: str) -> Mapping[str, Json]:
+    written = config.general.get("calendars", {}).get(name, {})
+    return {"path": written} if isinstance(written, str) else written  # type: ignore[no-any-return]
+
+
+class _Shelf:
+    def __init__(self, config: Config, problems: Problems, files: list[Path]) -> None:
+        self._config = config
+        self._problems = problems
+        self._files = files
+        self._general = config.place / "general"
+        folder = config.general.get("calendarsFolder") or config.general.get("calendarsPath")
+        self._folder = self._find(folder or "calendars")
+        found = self._folder.glob("*.[iI][cC][sS]")
+        self._in_folder = {path.stem: path for path in sorted(found)}
+
+    def load(self, name: str, uses: list[Place]) -> Calendar | None:
+        settings, here = _settings(self._config, name), self._general / "calendars" / name
+        if feed := feed_of(self._config, name):
+            path = self._fetch(name, feed, here)
+        elif "url" in settings:
+            self._problems.error(here / "url", "expected an http, https or webcal address")
+            path = None
+        elif "path" in settings:
+            path = self._find(settings["path"], self._folder)
+        else:
+            path = self._from_folder(name, uses)
+        if path is None:
+            return None
+        self._files.append(path)
+        calendar = self._read(name, path, settings, here if settings else uses[0])
+        if calendar and (warning := running_out(calendar, time.time())):
+            if settings:
+                self._problems.warning(here, warning)
+            else:
+                self._problems.add(Problem(str(path), None, "", warning, is_error=False))
+        return calendar
+
+    def _find(self, written: str, *more_folders: Path) -> Path:
+        """In the working directory, then beside the config, where `/calendars/` may be too."""
+        beside = [Path(one, written.lstrip("/")) for one in (self._config.folder, *more_folders)]
+        missing = Path(written) if Path(written).is_absolute() else beside[0]
+        return next((path for path in (Path(written), *beside) if path.exists()), missing)
+
+    def _from_folder(self, name: str, uses: list[Place]) -> Path | None:
+        if name not in self._in_folder:
+            self._files.append(self._folder / f"{name}.ics")
+            known = {*self._in_folder, *self._config.general.get("calendars", ())} - {name}
+            mend = f"there is no {name}.ics in {self._folder}"
+            for place in uses:
+                self._problems.error(place, unknown("calendar", name, sorted(known), mend))
+        return self._in_folder.get(name)
+
+    def _fetch(self, name: str, feed: Feed, place: Place) -> Path | None:
+        failure = feed.update()
+        message = f"cannot fetch the calendar {name}: {failure}"
+        if not feed.copy.exists():
+            self._problems.error(place, message)
+            return None
+        if failure:
+            self._problems.warning(place, f"{message}; using the last good copy")
+        return feed.copy
+
+    def _read(
+        self, name: str, path: Path, settings: Mapping[str, Json], place: Place
+    ) -> Calendar | None:
+        from runner.timing.ics import read_events
+        from runner.timing.ics_lines import CalendarError
+
+        try:
+            with path.open("rb") as file:
+                raw = file.read(MAX_FILE_BYTES)
+            key = name, hashlib.sha256(raw).digest(), json.dumps(settings, sort_keys=True)
+            if (calendar := _loaded.get(key)) is None:
+                events = [one for one in read_events(raw) if _is_wanted(one, settings)]
+                calendar = _loaded[key] = Calendar(name, events)
+            return calendar
+        except OSError as error:
+            self._problems.error(place, f"cannot read the calendar {path}: {error.strerror}")
+        except CalendarError as error:
+            self._problems.add(Problem(str(path), error.line, "", str(error)))
+        return None
+
+
+def _is_wanted(event: Event, settings: Mapping[str, Json]) -> bool:
+    is_included = not settings.get("include") or _matches(event, settings["include"])
+    return is_included and not _matches(event, settings.get("exclude", {}))
+
+
+def _matches(event: Event, written: Mapping[str, Json]) -> bool:
+    def wanted(key: str) -> list[str]:
+        return [_folded(one) for one in _listed(written.get(key, ()))]
+
+    return (
+        any(one in _folded(event.summary) for one in wanted("summary"))
+        or any(one in _folded(event.description) for one in wanted("description"))
+        or any(one in map(_folded, event.categories) for one in wanted("category"))
+    )
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()

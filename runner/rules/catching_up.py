@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from runner.expressions.values import Json
 from runner.timing.durations import parse_duration
-from runner.timing.slots import Slot, Timetable
+from runner.timing.slots import Slot, Timetable, just_after
 
 MERELY_LATE = 60.0
 """A daemon that was up runs the latest slot this late, whatever `catch_up` says."""
@@ -35,14 +35,10 @@ class Arrears:
     due: list[Slot]
     """To offer one by one."""
     passed: list[Slot] = field(default_factory=list)
-    """To record together. They all come before those that are due, or are blocked."""
+    """To record together."""
     has_more: bool = False
     """More have passed than are listed."""
     is_caught_up: bool = False
-
-
-def just_after(instant: float) -> float:
-    return math.nextafter(instant, math.inf)
 
 
 def arrears(

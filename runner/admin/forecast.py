@@ -1,0 +1,116 @@
+"""What the schedules will do, or would have done. It needs the plan alone."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice, repeat
+
+from runner.admin.errors import InvalidError, NotFoundError
+from runner.expressions.values import Json
+from runner.plan.model import Chain, Project, TriggerEntry
+from runner.plan.problems import unknown
+from runner.plan.timetables import gate_of, gate_of_run, timed_entries, timetable_of
+from runner.timing.gate import Stretch
+from runner.timing.instants import iso
+from runner.timing.slots import Slot, just_after
+from runner.timing.wall import DAY, EARLIEST, LATEST, moment_of, reading_at
+
+MOST_ROWS = 1_000_000
+_MOST_DAYS = 3660
+_MOST_BLOCKED_IN_A_ROW = 400
+
+
+def forecast(
+    project: Project, chain_id: str | None, start: float, end: float, limit: int | None
+) -> list[dict[str, Json]]:
+    """Firings from `start` up to but not including `end`, by time. At most `limit` of a chain."""
+    check_range(start, end)
+    found: list[tuple[Slot, TriggerEntry]] = []
+    for one in project.chains if chain_id is None else [chain_named(project, chain_id).id]:
+        room = MOST_ROWS + 1 - len(found)
+        found += islice(
+            slots_of(project, one, start, end), room if limit is None else min(room, limit)
+        )
+        if len(found) > MOST_ROWS:
+            raise InvalidError(f"more than {MOST_ROWS:,} firings: shorten the range or set a limit")
+    found.sort(key=lambda pair: pair[0].at)
+    spelt = lru_cache(maxsize=1024)(iso)
+
+    def row(slot: Slot, entry: TriggerEntry) -> dict[str, Json]:
+        at, zone = slot.at, entry.zone
+        made = {"chain": entry.chain, "at": spelt(at, zone), "runs": slot.runs}
+        made |= {"reason": slot.reason, "trigger": entry.key}
+        if slot.moved_to is not None:
+            made["moved_to"] = spelt(slot.moved_to, zone)
+        if slot.moved_from is not None:
+            made["moved_from"] = spelt(slot.moved_from, zone)
+        return made
+
+    return [row(*pair) for pair in found]
+
+
+def slots_of(
+    project: Project, chain_id: str, start: float, end: float
+) -> Iterator[tuple[Slot, TriggerEntry]]:
+    """Those of all the chain's schedules, by time."""
+    each = (
+        zip(timetable_of(project, entry).slots(start, end), repeat(entry))
+        for entry in timed_entries(project, chain_id)
+    )
+    return heapq.merge(*each, key=lambda pair: pair[0].at)
+
+
+def next_firing(project: Project, chain_id: str, after: float) -> float | None:
+    """The next instant that the calendars let run. None if there is none in sight."""
+    found = []
+    for entry in timed_entries(project, chain_id):
+        timetable = timetable_of(project, entry)
+        end = after + _MOST_DAYS * DAY if timetable.gate else math.inf
+        found.append(timetable.next_run(just_after(after), end, _MOST_BLOCKED_IN_A_ROW))
+    return min((instant for instant in found if instant is not None), default=None)
+
+
+def blocked_days(
+    project: Project, chain_id: str, start: float, end: float
+) -> list[dict[str, Json]]:
+    """The days in a range on which the calendars stop all the chain's triggers, for some time."""
+    check_range(start, end)
+    if end - start > _MOST_DAYS * DAY:
+        raise InvalidError(f"the range is longer than {_MOST_DAYS} days")
+    chain = chain_named(project, chain_id)
+    obeying = [one for one in project.triggers.get(chain_id, ()) if one.trigger.obeys_calendars]
+    wanted = [gate_of(project, one) for one in obeying] or [gate_of_run(project, chain, "")]
+    gates = list(dict.fromkeys(filter(None, wanted)))
+    if None in wanted:
+        return []
+    days, zone = [], gates[0].zone
+    for day in range(int(reading_at(start, zone) // DAY), math.ceil(reading_at(end, zone) / DAY)):
+        each = [list(gate.day(day * DAY)) for gate in gates]
+        if all(any(one.obstacle for one in stretches) for stretches in each):
+            days.append(
+                {
+                    "date": moment_of(day * DAY).date().isoformat(),
+                    "reason": _main_obstacle(each[0]),
+                    "whole_day": all(one.obstacle for stretches in each for one in stretches),
+                }
+            )
+    return days
+
+
+def _main_obstacle(stretches: list[Stretch]) -> str | None:
+    blocked = (one for one in stretches if one.obstacle)
+    return max(blocked, key=lambda one: one.end - one.start).obstacle
+
+
+def chain_named(project: Project, chain_id: str) -> Chain:
+    if chain_id not in project.chains:
+        raise NotFoundError(unknown("chain", chain_id, project.chains))
+    return project.chains[chain_id]
+
+
+def check_range(start: float, end: float) -> None:
+    if not EARLIEST <= start < LATEST:
+        raise InvalidError("the range must start within the years 2 to 9997")
+    if not start <= end:
+        raise InvalidError("the range ends before it starts")

@@ -1,0 +1,82 @@
+"""`runner forecast`."""
+
+import math
+import time
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from runner.cli.options import project_options
+from runner.cli.printing import json_option, print_json, print_table
+
+if TYPE_CHECKING:
+    from runner.plan.loader import LoadOptions
+    from runner.plan.model import Project
+
+_DEFAULT_LIMIT = 10
+
+
+@click.command()
+@project_options
+@click.argument("chain", required=False)
+@click.option("--from", "start", metavar="TIME", help="An ISO date or time.  [default: now]")
+@click.option("--to", "end", metavar="TIME", help="Up to, but not including, this time.")
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"Firings of each chain.  [default: {_DEFAULT_LIMIT}, or all with --to]",
+)
+@json_option
+def forecast(
+    options: "LoadOptions",
+    chain: str | None,
+    start: str | None,
+    end: str | None,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """List when schedules fire, and what calendars skip or move.
+
+    \b
+    Examples:
+      runner forecast
+      runner forecast PAYROLL --from 2030-12-01 --to 2031-01-01
+    """
+    from runner.admin import forecast as forecasting
+    from runner.cli.operator import read_project
+    from runner.cli.ranges import read_time, zone_for
+
+    project = read_project(options)
+    for warning in project.warnings:
+        click.echo(warning, err=True)
+    zone = zone_for(project, chain)
+    rows = forecasting.forecast(
+        project,
+        chain,
+        time.time() if start is None else read_time("--from", start, zone),
+        math.inf if end is None else read_time("--to", end, zone),
+        limit or (_DEFAULT_LIMIT if end is None else None),
+    )
+    if as_json:
+        return print_json(rows)
+    _print_schedules(project, rows)
+    table = map(_cells, rows)
+    print_table(("WHEN", "CHAIN", "RUNS", "WHY"), table, if_empty="No schedule fires in that time.")
+
+
+def _print_schedules(project: "Project", rows: list[dict[str, Any]]) -> None:
+    shown = {(row["chain"], row["trigger"]) for row in rows}
+    entries = (e for one in project.triggers.values() for e in one if (e.chain, e.key) in shown)
+    if shown:
+        table = ((entry.chain, entry.zone, entry.trigger.describe()) for entry in entries)
+        print_table(("CHAIN", "ZONE", "SCHEDULE"), table)
+        click.echo()
+
+
+def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+    at = datetime.fromisoformat(row["at"])
+    when = f"{at:%a} {row['at'][:10]} {row['at'][11:19]} {row['at'][19:]}"
+    outcome = "yes" if row["runs"] else "moved" if "moved_to" in row else "skipped"
+    return when, row["chain"], outcome, row["reason"]

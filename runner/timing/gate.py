@@ -1,0 +1,110 @@
+"""Whether a chain's calendars allow an instant, and if not, why."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from datetime import tzinfo
+from functools import lru_cache
+from typing import NamedTuple
+
+from runner.timing.calendars import PAGE, Calendar, Span
+from runner.timing.wall import DAY, instant_at
+
+_LONGEST_SUMMARY = 100
+
+
+class Stretch(NamedTuple):
+    start: float
+    end: float
+    obstacle: str | None
+
+
+class Gate:
+    """Open during the events of any `enable` calendar, unless a `disable` calendar has one."""
+
+    def __init__(
+        self, enable: tuple[Calendar, ...], disable: tuple[Calendar, ...], zone: tzinfo
+    ) -> None:
+        self.zone = zone
+        self._enable = enable
+        self._disable = disable
+        self._page = lru_cache(maxsize=256)(self._work_out)
+        self.instant_if_open = lru_cache(maxsize=2**15)(self._instant_if_open)
+        self.is_open_all_day = lru_cache(maxsize=2**12)(self._is_open_all_day)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Gate) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> object:
+        return self._enable, self._disable, self.zone
+
+    def obstacle(self, instant: float) -> str | None:
+        edges, obstacles = self._page(int(instant // PAGE))
+        return obstacles[bisect_right(edges, instant) - 1]
+
+    def allows(self, instant: float) -> bool:
+        return self.obstacle(instant) is None
+
+    def stretches(self, start: float, end: float) -> Iterator[Stretch]:
+        """The range, cut wherever the answer may change."""
+        while start < end:
+            edges, obstacles = self._page(int(start // PAGE))
+            index = bisect_right(edges, start)
+            yield Stretch(start, min(edges[index], end), obstacles[index - 1])
+            start = edges[index]
+
+    def opens_at(self, start: float, end: float) -> float | None:
+        """The first allowed instant in a range."""
+        return next((one.start for one in self.stretches(start, end) if one.obstacle is None), None)
+
+    def day(self, midnight: float) -> Iterator[Stretch]:
+        """The stretches of the day that begins at a reading."""
+        return self.stretches(
+            instant_at(self.zone, midnight), instant_at(self.zone, midnight + DAY)
+        )
+
+    def _is_open_all_day(self, midnight: float) -> bool:
+        return not any(one.obstacle for one in self.day(midnight))
+
+    def _instant_if_open(self, reading: float) -> float | None:
+        instant = instant_at(self.zone, reading)
+        return instant if self.allows(instant) else None
+
+    def _work_out(self, number: int) -> tuple[list[float], list[str | None]]:
+        """The edges of a page's stretches, with its end, and the obstacle in each."""
+        start, end = number * PAGE, (number + 1) * PAGE
+        spans = {one: one.page(number, self.zone) for one in (*self._enable, *self._disable)}
+        inner = {edge for some in spans.values() for s in some for edge in s[:2] if edge < end}
+        edges = sorted({float(start), *inner})
+        return [*edges, end], [self._judge(edge, spans) for edge in edges]
+
+    def _judge(self, instant: float, spans: Mapping[Calendar, list[Span]]) -> str | None:
+        for calendar in self._disable:
+            if span := _covering(spans[calendar], instant):
+                event = " ".join(span.summary.split())[:_LONGEST_SUMMARY] or "an unnamed event"
+                return f"blocked by calendar {calendar.name} ({event})"
+        if self._enable and not any(_covering(spans[one], instant) for one in self._enable):
+            return f"outside calendar {' and '.join(one.name for one in self._enable)}"
+        return None
+
+
+def _covering(spans: list[Span], instant: float) -> Span | None:
+    index = bisect_right(spans, instant, key=lambda span: span.start)
+    return spans[index - 1] if index and instant < spans[index - 1].end else None
+
+
+class Calendars(dict[str, Calendar]):
+    """A project's calendars by name. Chains that name the same ones share their expansion."""
+
+    def __init__(self) -> None:
+        self.gate = lru_cache(maxsize=None)(self._gate)
+
+    def _gate(self, enable: tuple[str, ...], disable: tuple[str, ...], zone: tzinfo) -> Gate | None:
+        if missing := next((name for name in (*enable, *disable) if name not in self), None):
+            raise ValueError(f"the plan no longer has the calendar {missing!r}")
+        if not (enable or disable):
+            return None
+        return Gate(tuple(self[n] for n in enable), tuple(self[n] for n in disable), zone)
