@@ -43,7 +43,6 @@ class _Entry:
     """The command, after a user's name in a system crontab."""
     variables: dict[str, str]
     comment: str
-    number: int
 
 
 def is_crontab_line(line: str) -> bool:
@@ -56,7 +55,7 @@ def convert(text: str, own_user: str, *, has_users: bool | None = None) -> Impor
     entries = _read(text, imported)
     if has_users is None:
         has_users = _seems_to_have_users(entries, own_user, imported)
-    for entry in entries:
+    for number, entry in enumerate(entries, 1):
         if _ANOTHER_FIELD.match(entry.rest):
             imported.leave_out(entry.where, "it has more than a crontab's five time fields")
             continue
@@ -74,7 +73,7 @@ def convert(text: str, own_user: str, *, has_users: bool | None = None) -> Impor
             )
         parameters = _shell(command, entry.variables, None if user == own_user else user)
         chain = present(
-            id=f"CHAIN-{entry.number}",
+            id=f"CHAIN-{number}",
             name=command[:60],
             description=entry.comment,
             timezone=entry.variables.get("CRON_TZ"),
@@ -95,18 +94,18 @@ def _read(text: str, imported: Imported) -> list[_Entry]:
         if len(line) > _LONGEST_LINE:
             imported.leave_out(where, f"it is over {_LONGEST_LINE >> 10} KB long")
         elif job := _JOB.fullmatch(line):
-            entries.append(_Entry(where, job[1], job[2], variables, comment, len(entries) + 1))
+            entries.append(_Entry(where, job[1], job[2], dict(variables), comment))
         elif not line.startswith("#") and (variable := _VARIABLE.fullmatch(line)):
             name, value = variable[2] or variable[3] or "", _unquoted(variable[4])
             if name not in _SETTINGS:
-                variables = variables | {name: value}
+                variables[name] = value
             elif value:
                 imported.note(where, f"{name}={value} is not carried over: {_SETTINGS[name]}")
             if name == "TZ":
                 imported.note(where, "TZ is passed to commands, and as in cron moves no schedule")
         elif line and not line.startswith("#"):
             imported.leave_out(where, f"not a variable, nor a time and a command: {line[:100]!r}")
-        comment = line.lstrip("# \t") if line.startswith("#") else ""
+        comment = " ".join(line.lstrip("#").split()) if line.startswith("#") else ""
         if is_crontab_line(comment):
             comment = ""  # A job that was switched off does not describe the next one.
     return entries

@@ -1,6 +1,7 @@
 """What an importer makes: jobs for a plan, and notes on all that it could not carry over."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -103,7 +104,8 @@ def present(**keys: Json) -> dict[str, Json]:
 
 def id_from(name: str) -> str:
     """An id that needs no quoting in a command line or a URL."""
-    return re.sub(r"[^\w.-]+", "-", name).strip("-.")[:_LONGEST_ID] or "job"
+    composed = unicodedata.normalize("NFC", name)
+    return re.sub(r"[^\w.-]+", "-", composed).strip("-.")[:_LONGEST_ID] or "job"
 
 
 def text_of(job: Mapping[str, Json], key: str, *, required: bool = False) -> str:

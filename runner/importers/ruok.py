@@ -38,9 +38,6 @@ def monitor_of(job: Mapping[str, Json]) -> dict[str, Json]:
     job = _respelt(job)
     if missing := [key for key in _REQUIRED if not job.get(key)]:
         raise ValueError(f"missing {', '.join(missing)}")
-    statuses = job["successStatuses"]
-    if not isinstance(statuses, list) or any(type(status) is not int for status in statuses):
-        raise ValueError("successStatuses must be a list of numbers, such as [200]")
     name = text_of(job, "name", required=True)
     settings = present(
         schedule=text_of(job, "cronexp"),
@@ -48,10 +45,13 @@ def monitor_of(job: Mapping[str, Json]) -> dict[str, Json]:
         endpoint=text_of(job, "endpoint"),
         method=_method(job, "httpmethod"),
         headers=_headers(job, "headers"),
-        success_statuses=statuses,
+        success_statuses=_statuses(job["successStatuses"]),
         retries=count_of(job, "maxRetries", 1),
         alert=_alert(job),
     )
+    if "payload" in (alert := settings.get("alert", {})):
+        # That payload says that it is down, so the recovery gets the standard one.
+        settings["recovery"] = {key: value for key, value in alert.items() if key != "payload"}
     return {"id": id_from(text_of(job, "id") or name), "name": name, **literal(settings)}
 
 
@@ -82,6 +82,13 @@ def _alert(job: Mapping[str, Json]) -> dict[str, Json] | None:
         headers=_headers(job, "alertHeaders"),
         payload=job.get("alertPayload"),
     )
+
+
+def _statuses(written: Json) -> list[int]:
+    with contextlib.suppress(ValueError):
+        if isinstance(written, list):
+            return [int(show(status)) for status in written]
+    raise ValueError("successStatuses must be a list of numbers, such as [200]")
 
 
 def _method(job: Mapping[str, Json], key: str) -> str:

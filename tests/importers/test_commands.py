@@ -58,6 +58,14 @@ def test_tilloo_arguments_meet_no_shell(sandbox):
     assert sandbox.read() == "a b|$(id)||@ENV(HOME)|7|"
 
 
+def test_a_mercury_service_gets_its_parameters(sandbox):
+    job = "{name: MAIN, cron: '0 0 0 * * ?', service: hello.world, parameters: {a: 1, b: '@GV(c)'}}"
+    sandbox.run("import", "-", stdin=f"jobs: [{job}]")
+    sandbox.write_file("hello.py", "def world(**k):\n    print(k, file=open('out.txt', 'w'))\n")
+    sandbox.force()
+    assert sandbox.lines() == ["{'a': '1', 'b': '@GV(c)'}"]
+
+
 def test_what_cannot_be_carried_over_is_listed(sandbox):
     lines = ["MAILTO=me", "61 * * * * a", "@hourly b", "nonsense", "CRON_TZ=Mars", "@daily c"]
     report = sandbox.run("import", "-", "jobs", stdin="\n".join(lines)).stdout

@@ -180,7 +180,7 @@ def test_yaml_aliases_cannot_blow_up_a_parameter():
 def test_a_ruok_job_as_a_monitor():
     alert = {"alertStrategy": "http", "alertEndpoint": "http://localhost/a", "alertmethod": "post"}
     more = {"headers": '{"X-Id": 1}', "alertHeaders": "", "alertPayload": "@ENV(HOME)"}
-    assert monitor_of(RUOK_JOB | alert | more) == {
+    assert monitor_of(RUOK_JOB | alert | more | {"successStatuses": ["200", 204.0]}) == {
         "id": "shop",
         "name": "shop",
         "schedule": "*/5 * * * * *",
@@ -188,13 +188,14 @@ def test_a_ruok_job_as_a_monitor():
         "endpoint": "http://localhost/up",
         "method": "GET",
         "headers": {"X-Id": "1"},
-        "success_statuses": [200],
+        "success_statuses": [200, 204],
         "retries": 1,
         "alert": {
             "endpoint": "http://localhost/a",
             "method": "POST",
             "payload": "@CONCAT('@ENV(HOME)')",
         },
+        "recovery": {"endpoint": "http://localhost/a", "method": "POST"},
     }
 
 
