@@ -1,0 +1,81 @@
+// Ties the address, the session and the daemon's events to what is on screen.
+
+import { render } from "./core/dom.js";
+import { followEvents } from "./core/live.js";
+import { currentRoute, matchRoute } from "./core/router.js";
+import * as screen from "./core/screen.js";
+import { adoptTokenFromAddress, onSessionChange, session } from "./core/session.js";
+import { chainPage } from "./pages/chain.js";
+import { chainsPage } from "./pages/chains.js";
+import { circuitsPage } from "./pages/circuits.js";
+import { editorPage } from "./pages/editor.js";
+import { forecastPage } from "./pages/forecast.js";
+import { loginPage } from "./pages/login.js";
+import { missingPage } from "./pages/missing.js";
+import { monitorPage } from "./pages/monitor.js";
+import { monitorsPage } from "./pages/monitors.js";
+import { nodesPage } from "./pages/nodes.js";
+import { runPage } from "./pages/run.js";
+import { runsPage } from "./pages/runs.js";
+import { frame } from "./parts/frame.js";
+import { handleShortcut } from "./parts/shortcuts.js";
+
+const ROUTES = {
+  "": chainsPage,
+  "chains": chainsPage,
+  "chains/:id": chainPage,
+  "chains/:id/edit": (route) => editorPage("chain", route),
+  "new/chain": (route) => editorPage("chain", route),
+  "runs": runsPage,
+  "runs/:id": runPage,
+  "forecast": forecastPage,
+  "monitors": monitorsPage,
+  "monitors/:id": monitorPage,
+  "monitors/:id/edit": (route) => editorPage("monitor", route),
+  "new/monitor": (route) => editorPage("monitor", route),
+  "circuits": circuitsPage,
+  "nodes": nodesPage,
+};
+
+const app = document.getElementById("app");
+let login = null;
+let following = null;
+let openPath = null;
+
+function draw() {
+  login = session.token ? null : (login ?? loginPage());
+  document.title = `${login ? "Sign in" : screen.title()} · runner`;
+  render(app, login ? login.view() : frame(screen.shown()));
+}
+
+function navigate() {
+  adoptTokenFromAddress();
+  const { path } = currentRoute();
+  if (path === openPath) return screen.refresh();
+  const isFirst = openPath === null;
+  const [makePage, params] = matchRoute(ROUTES, path) ?? [missingPage, {}];
+  openPath = path;
+  screen.open(makePage, params);
+  scrollTo(0, 0);
+  if (!isFirst) document.querySelector("main")?.focus({ preventScroll: true });
+}
+
+// A browser allows six connections to a host, so a hidden tab gives its stream up.
+function connect() {
+  following?.abort();
+  following = new AbortController();
+  if (session.token && !document.hidden) followEvents(following.signal);
+}
+
+screen.drawWith(draw);
+navigate();
+connect();
+onSessionChange(() => {
+  connect();
+  screen.redraw();
+  screen.refresh();
+});
+addEventListener("hashchange", navigate);
+addEventListener("keydown", handleShortcut);
+document.addEventListener("visibilitychange", connect);
+setInterval(() => document.hidden || draw(), 1000); // for "3 min ago" and growing bars

@@ -1,0 +1,75 @@
+// The "Run now" dialog.
+
+import { get, post } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { asText, parseJson } from "../core/json.js";
+import { go, path, runHref } from "../core/router.js";
+import { button, checkbox, field } from "./controls.js";
+import { openDialog } from "./dialog.js";
+
+export async function openStartDialog(id) {
+  const chain = await get(path`chains/${id}`);
+  // The chain's own values are only hints: sent back, their expressions would not be evaluated.
+  const rows = Object.entries(chain.document.custom_values ?? {}).map(([name, value]) => ({
+    name,
+    value: "",
+    usual: asText(value),
+  }));
+  const processes = chain.processes.map((process) => [process.id, `Only ${process.id}`]);
+
+  const body = (redraw) => [
+    h("p", "It starts whatever its calendars or a pause say."),
+    h("fieldset.pairs",
+      h("legend", "Values for this run"),
+      rows.map(valueRow),
+      button("Add a value", {
+        icon: "plus",
+        onclick: () => {
+          rows.push({ name: "", value: "" });
+          redraw();
+        },
+      }),
+    ),
+    (chain.iterable || chain.document.input) &&
+      field("Input items", { tag: "textarea", name: "items", class: "code", rows: 3, hint: "A JSON list, or one object." }),
+    processes.length > 1 && [
+      field("Processes", { tag: "select", name: "process", options: [["", "All"], ...processes], onchange: redraw }),
+      document.getElementById("field-process")?.value
+        ? checkbox("And those that depend on it", { name: "dependents" })
+        : null,
+    ],
+  ];
+
+  async function submit({ items, process, dependents }) {
+    const given = rows.filter((row) => row.value !== "" || (row.name && row.usual === undefined));
+    if (given.some((row) => !row.name.trim())) throw new Error("Each value needs a name.");
+    const run = await post(path`chains/${id}/start`, {
+      custom_values: Object.fromEntries(given.map((row) => [row.name.trim(), row.value])),
+      ...(items?.trim() && { input_values: parseItems(items) }),
+      ...(process && { process, process_dependents: Boolean(dependents) }),
+    });
+    go(runHref(run.id));
+  }
+
+  openDialog({ title: `Run ${id}`, body, action: "Start run", submit });
+}
+
+function valueRow(row, index) {
+  const isNew = row.usual === undefined;
+  const input = (key, props) =>
+    h("input.code", { spellcheck: "false", oninput: (event) => (row[key] = event.target.value), ...props });
+  return h("div.pair",
+    isNew
+      ? input("name", { "aria-label": `Name ${index + 1}`, "placeholder": "name", "oncreate": (element) => element.focus() })
+      : h("code", { title: row.name }, row.name),
+    input("value", { "aria-label": isNew ? `Value ${index + 1}` : row.name, "placeholder": row.usual ?? "value" }),
+  );
+}
+
+function parseItems(text) {
+  try {
+    return parseJson(text);
+  } catch (error) {
+    throw new Error(`The input items are not JSON: ${error.message}`);
+  }
+}
