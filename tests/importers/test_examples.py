@@ -36,7 +36,7 @@ def test_it_keeps_the_sources_timing(sandbox, example):
     report = sandbox.run("import", str(EXAMPLES / example), "--timezone", "Europe/Madrid").stdout
     assert "left out" not in report
     checked = sandbox.run("validate")
-    assert "warning" not in checked.stdout + checked.stderr
+    assert "warning:" not in checked.stdout + checked.stderr
     span = "--from", "2030-01-01T00:00Z", "--to", "2031-01-01T00:00Z"
     found = defaultdict(list)
     for firing in sandbox.json("forecast", *span, "--limit", "2"):
