@@ -24,7 +24,7 @@ def sandbox(tmp_path):
         yield made
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(params=["sqlite", "postgres"])
 def on_any_store(request, tmp_path):
     """A project, once on each database."""
     url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 from runner.engine.local_dispatcher import LocalDispatcher
 from runner.engine.local_peers import LocalPeers
 from runner.engine.seams import Dispatcher, Peers
-from runner.store.connecting import StoreError
 
 if TYPE_CHECKING:
     from runner.engine.engine import Engine
 
 
 def backend_for(engine: "Engine") -> tuple[Dispatcher, Peers]:
-    if engine.store.file is None:
-        raise StoreError("only SQLite stores are supported")
-    return LocalDispatcher(engine), LocalPeers(engine.store.file, engine.node.id)
+    if file := engine.store.file:
+        return LocalDispatcher(engine), LocalPeers(file, engine.node.id)
+    from runner.engine.cluster.backend import cluster_backend
+
+    return cluster_backend(engine)

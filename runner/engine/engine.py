@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import json
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -30,11 +31,21 @@ _LOOK_AGAIN_SECONDS = 1.0
 
 
 class Engine:
-    def __init__(self, project: Project, store: Store, role: Role) -> None:
+    def __init__(
+        self,
+        project: Project,
+        store: Store,
+        role: Role,
+        *,
+        groups: Sequence[str] = (),
+        parallel: int | None = None,
+    ) -> None:
+        """`groups` and `parallel` are a worker's: a daemon has them from the config."""
         self.project = project
         """Replaced whole on a reload."""
         self.store = store
-        self.node = NodeRow(role)
+        self.node = NodeRow(role, groups=json.dumps(groups))
+        self.parallel = parallel
         self.cache = Cache()
         self.events = Events()
         self.outbox = Outbox(self)
@@ -44,13 +55,15 @@ class Engine:
         """For a chain and the key of a trigger, what `Scope.calendar` returns."""
         self.is_abandoning = False
         """Set by a forced shutdown: stop waiting for a store that is down."""
-        self._is_working = False
+        self.is_working = False
+        self.is_listed = False
+        """Whether it should have a row in `nodes`."""
         self._review_wanted = asyncio.Event()
         self._nudges: set[asyncio.Task[None]] = set()
 
     def serves(self, pinned: str) -> bool:
         """Whether this node starts the runs and attempts that are pinned so."""
-        if not self._is_working:
+        if not self.is_working:
             return False
         return pinned == self.node.id if pinned else self.node.role != "one-shot"
 
@@ -83,7 +96,7 @@ class Engine:
 
     def nudge(self) -> None:
         """Give the dispatcher a transaction to claim in."""
-        if self._is_working:
+        if self.is_working:
             task = asyncio.create_task(self.persist(lambda _: None))
             self._nudges.add(task)
             task.add_done_callback(self._nudges.discard)
@@ -97,11 +110,13 @@ class Engine:
         """Be a node. On leaving, running processes finish; the rest is the next daemon's."""
         await self.peers.join(self.review)
         try:
-            await self.transact(self._report_state)
+            await self.transact(self.report_state)
+            self.is_listed = True
             # First what a crash left is ended, so that nothing new starts beside it.
             others = await recovery.recover(self)
-            self._is_working = True
+            self.is_working = self.node.state == "serving"
             await self.transact(partial(reviewing.review, others))
+            await self.dispatcher.start()
             reviews = asyncio.create_task(self._keep_reviewing(others), name="review")
             try:
                 yield
@@ -112,7 +127,7 @@ class Engine:
 
     def drain(self, *, at_once: bool = False) -> None:
         """Start nothing more. `at_once` also ends the running processes, as lost."""
-        self._is_working = False
+        self.is_working = False
         self.node.state = "draining"
         self.is_abandoning |= at_once
         self.performer.shut_down(at_once=at_once)
@@ -120,7 +135,8 @@ class Engine:
     async def _finish(self, reviews: "asyncio.Task[None]") -> None:
         self.drain()
         with contextlib.suppress(StoreError):
-            await self.transact(self._report_state)  # after which no claim is still on its way
+            await self.transact(self.report_state)  # after which no claim is still on its way
+        await self.dispatcher.stop()
         await self.performer.close()
         for task in (reviews, *self._nudges):
             task.cancel()
@@ -128,10 +144,12 @@ class Engine:
             await self.outbox.close(patience=30, failures_allowed=3)
         else:
             await self.outbox.close(patience=1 if self.is_abandoning else 5, failures_allowed=1)
+        self.is_listed = False
         with contextlib.suppress(StoreError):  # the next node then finds this one dead
             await self.transact(partial(recovery.retire, self.node.id))
 
-    def _report_state(self, ledger: Ledger) -> None:
+    def report_state(self, ledger: Ledger) -> None:
+        self.node.seen_at = ledger.now
         nodes.save(ledger.tx, self.node)
         ledger.wakes_peers = True
 
@@ -165,9 +183,7 @@ class Engine:
     def _close_ledger(self, ledger: Ledger) -> None:
         self.dispatcher.close(ledger)
         ledger.close()
-        is_news = self.node.role != "daemon" and any(e.kind == "run" for e in ledger.events)
-        if ledger.wakes_peers or is_news:
-            self.peers.wake(ledger)
+        self.peers.tell(ledger)
         if ledger.events:
             ledger.tx.after_commit.append(partial(self.events.publish, *ledger.events))
 

@@ -47,11 +47,18 @@ class LocalPeers:
             self._pipe = None
             self._wake_others()
 
-    def wake(self, ledger: Ledger) -> None:
-        ledger.tx.after_commit.append(self._wake_others)
+    def tell(self, ledger: Ledger) -> None:
+        is_news = ledger.engine.node.role != "daemon" and any(
+            e.kind == "run" for e in ledger.events
+        )
+        if ledger.wakes_peers or is_news:
+            ledger.tx.after_commit.append(self._wake_others)
 
     async def living(self, nodes: list[NodeRow]) -> list[NodeRow]:
         return [node for node in nodes if _knock(self._folder / node.id, b"")]
+
+    async def fence(self, node_id: str) -> None:
+        """Only a process that has ended is taken for dead."""
 
     async def take_turn(self, on_standby: Callable[[], None]) -> None:
         turn = self._turn = os.open(self._turn_file, os.O_RDWR | os.O_CREAT, 0o600)

@@ -23,16 +23,21 @@ def review(others: list[NodeRow], ledger: Ledger) -> None:
     )
     for attempt in attempts.find(tx, *to_stop):
         tx.after_commit.append(partial(engine.performer.interrupt, attempt.key, "killed"))
+    engine.dispatcher.review(ledger)
     if node.state != "serving":
         return
-    engine.dispatcher.review(ledger)
     if node.role == "one-shot":
         _take_own_turns(ledger, others)
         return
     in_line = *runs.is_unfinished("queued"), _RUNS.held.is_(None), _RUNS.parent.is_(None)
     lanes = tx.connection.scalars(select(_RUNS.lane).where(*in_line).distinct())
     ledger.lanes_to_promote |= dict.fromkeys(sorted(lanes, reverse=True))
-    for lane in notifications.hand_over(tx, "", node.id):
+    notifications.hand_over(tx, "", node.id)
+    # All of its own: a commit whose reply was lost has poked none.
+    senders = tables.notifications.c
+    for lane in tx.connection.scalars(
+        select(senders.lane).where(senders.node == node.id).distinct()
+    ):
         tx.after_commit.append(partial(engine.outbox.poke, lane))
 
 

@@ -15,6 +15,12 @@ class Dispatcher(Protocol):
     Methods that take a ledger run on the store's thread, inside a transaction that may be undone.
     """
 
+    async def start(self) -> None:
+        """Deliver to this node from now on."""
+
+    async def stop(self) -> None:
+        """The node drains. Return once nothing more will be delivered to it."""
+
     def submit(self, ledger: Ledger, attempt: AttemptRow) -> None:
         """See that some node calls `queueing.claim` and `Performer.start`, from `due_at` on.
 
@@ -30,6 +36,9 @@ class Dispatcher(Protocol):
     def review(self, ledger: Ledger) -> None:
         """Others may have queued attempts, or the limits may have changed."""
 
+    def retire(self, ledger: Ledger, node_id: str) -> None:
+        """The node is gone, and what was pinned to it is submitted again."""
+
     def close(self, ledger: Ledger) -> None:
         """The last call of each transaction."""
 
@@ -42,11 +51,14 @@ class Peers(Protocol):
 
     async def leave(self) -> None: ...
 
-    def wake(self, ledger: Ledger) -> None:
-        """Have the others look at the store once this transaction has committed."""
+    def tell(self, ledger: Ledger) -> None:
+        """Once this transaction has committed, let the others know what concerns them."""
 
     async def living(self, nodes: list[NodeRow]) -> list[NodeRow]:
         """Those that are not known to be dead."""
+
+    async def fence(self, node_id: str) -> None:
+        """Free whatever a node that is taken for dead still holds. It may only be frozen."""
 
     async def take_turn(self, on_standby: Callable[[], None]) -> None:
         """Wait until this daemon may serve triggers, calling `on_standby` if not at once."""

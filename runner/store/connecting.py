@@ -3,12 +3,15 @@
 import os
 import sqlite3
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from runner.sdk.plugin import MissingExtraError, require
+
+if TYPE_CHECKING:
+    from runner.store.postgres import Postgres
 
 _BUSY_TIMEOUT = 30
 
@@ -23,24 +26,35 @@ def parse_store_url(written: str) -> URL:
         path = written.removeprefix("sqlite:").removeprefix("///")
         return URL.create("sqlite", database=os.path.abspath(path))
     try:
-        return make_url(written).set(drivername="postgresql+psycopg")
+        url = make_url(written).set(drivername="postgresql+psycopg")
     except (ArgumentError, ValueError):
         raise StoreError("the store's URL is malformed") from None
+    # The rest of such a password would be taken for the host, and shown in errors.
+    if "@" in f"{url.host}{url.database}":
+        raise StoreError("the store's URL is malformed: write an @ in a password as %40")
+    return url
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
 
 
 def sqlite_file(url: URL) -> Path | None:
     return Path(url.database) if url.drivername == "sqlite" and url.database else None
 
 
-def connect(url: URL) -> Engine:
+def connect_postgres(url: URL) -> "Postgres":
+    try:
+        require("psycopg", "postgres")
+    except MissingExtraError as error:
+        raise StoreError(str(error)) from None
+    from runner.store.postgres import Postgres
+
+    return Postgres(url)
+
+
+def connect_sqlite(file: Path) -> Engine:
     """Connections are in autocommit: the writer begins and commits by itself."""
-    file = sqlite_file(url)
-    if file is None:
-        try:
-            require("psycopg", "postgres")
-        except MissingExtraError as error:
-            raise StoreError(str(error)) from None
-        return create_engine(url, isolation_level="AUTOCOMMIT", pool_pre_ping=True)
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not file.exists():  # closing any handle of an open database would drop SQLite's locks
@@ -48,7 +62,7 @@ def connect(url: URL) -> Engine:
     except OSError as error:
         raise StoreError(f"cannot create the store at {file}: {error.strerror}") from None
     engine = create_engine(
-        url,
+        URL.create("sqlite", database=str(file)),
         isolation_level="AUTOCOMMIT",
         paramstyle="named",
         connect_args={"timeout": _BUSY_TIMEOUT},

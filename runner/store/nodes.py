@@ -32,6 +32,7 @@ class NodeRow:
 
 _SAVE = upsert_into(nodes)
 _DELETE = Statement(lambda _: nodes.delete().where(*matches(nodes, "id")))
+_LOCK = Statement(lambda _: select(nodes.c.seen_at).where(*matches(nodes, "id")).with_for_update())
 
 
 def save(tx: Transaction, node: NodeRow) -> None:
@@ -40,6 +41,12 @@ def save(tx: Transaction, node: NodeRow) -> None:
 
 def delete(tx: Transaction, node_id: str) -> None:
     tx.run(_DELETE, {"id": node_id})
+
+
+def last_seen(tx: Transaction, node_id: str) -> float | None:
+    """It locks the node's row. None if there is none."""
+    found = tx.one(_LOCK, id=node_id)
+    return found[0] if found else None
 
 
 def read_all(connection: Connection) -> list[NodeRow]:

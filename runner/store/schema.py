@@ -29,9 +29,9 @@ def revision_of(connection: Connection) -> str | None:
     return str(revision)
 
 
-def is_current(engine: Engine) -> bool:
+def current_revision(engine: Engine) -> str | None:
     with engine.connect() as connection:
-        return revision_of(connection) == REVISIONS[-1]
+        return revision_of(connection)
 
 
 def migrate(engine: Engine) -> str | None:
@@ -66,7 +66,8 @@ def _create(connection: Connection) -> None:
 def _alone(connection: Connection) -> Iterator[None]:
     execute, file = connection.exec_driver_sql, sqlite_file(connection.engine.url)
     if file is None:
-        execute("BEGIN")
+        execute("BEGIN; SET LOCAL lock_timeout = 0")
+        execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         execute(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
     else:
         # Switching to WAL fails at once, with no wait, if another process is doing the same.

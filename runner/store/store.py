@@ -1,15 +1,24 @@
 """The store as the rest of runner sees it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from runner.store import schema
-from runner.store.connecting import StoreError, connect, parse_store_url, sqlite_file
+from runner.store.connecting import (
+    StoreError,
+    connect_postgres,
+    connect_sqlite,
+    first_line,
+    parse_store_url,
+    sqlite_file,
+)
 from runner.store.transaction import Transaction
 from runner.store.writer import Job, Writer
 
@@ -19,16 +28,25 @@ T = TypeVar("T")
 class Store:
     """Every method raises `StoreError` while the database is out of reach."""
 
-    def __init__(self, url: str) -> None:
-        """A SQLite store is made or upgraded as needed; PostgreSQL needs `runner migrate`."""
+    def __init__(self, url: str, *, migrates: bool = False) -> None:
+        """A SQLite store is made or upgraded as needed; PostgreSQL only if it `migrates`."""
         self.url = parse_store_url(url)
         self.file = sqlite_file(self.url)
-        self.engine = connect(self.url)
+        if self.file:
+            self.postgres, self.engine = None, connect_sqlite(self.file)
+        else:
+            self.postgres = connect_postgres(self.url)
+            self.engine = self.postgres.engine
+        self.now: Callable[[], float] = self.postgres.now if self.postgres else time.time
+        """The clock that all nodes share. Reading it takes no I/O."""
+        self.on_doubt: Callable[[], None] = lambda: None
+        """Called after a commit that got no reply: it may have happened, without its effects."""
         self._writer: Writer | None = None
         try:
-            with self._translating("opened"):
-                if not schema.is_current(self.engine):
-                    if self.file is None:
+            with self.translating("opened"):
+                self.revision_found = schema.current_revision(self.engine)
+                if self.revision_found != schema.REVISIONS[-1]:
+                    if not (self.file or migrates):
                         raise StoreError(
                             "the store's schema is missing or old: run `runner migrate`"
                         )
@@ -47,11 +65,11 @@ class Store:
     def write(self, work: Callable[[Transaction], T], lock: str = "") -> "asyncio.Future[T]":
         """Do `work` on the store's thread. The future is done once it is committed.
 
-        `lock` names the row that it locks first. Cancelling the future does not stop the work.
+        `lock` names the chain to lock first. Cancelling the future does not stop the work.
         """
         loop = asyncio.get_running_loop()
         if self._writer is None:
-            self._writer = Writer(self.engine, loop)
+            self._writer = Writer(self.engine, self.postgres, loop, lambda: self.on_doubt())
         future: asyncio.Future[T] = loop.create_future()
         self._writer.submit(Job(work, future, lock))
         return future
@@ -61,7 +79,7 @@ class Store:
         return await asyncio.to_thread(self.read_now, query)
 
     def read_now(self, query: Callable[[Connection], T]) -> T:
-        with self._translating("read"), self.engine.connect() as connection:
+        with self.translating("read"), self.engine.connect() as connection:
             return query(connection)
 
     def close(self) -> None:
@@ -71,9 +89,10 @@ class Store:
         self.engine.dispose()
 
     @contextmanager
-    def _translating(self, action: str) -> Iterator[None]:
+    def translating(self, action: str) -> Iterator[None]:
+        """Turn the database's errors into `StoreError`."""
         try:
             yield
-        except DBAPIError as error:
-            cause = str(error.orig).partition("\n")[0]
+        except (DBAPIError, PoolTimeoutError, self.engine.dialect.loaded_dbapi.Error) as error:
+            cause = first_line(getattr(error, "orig", error))
             raise StoreError(f"the store {self.name} cannot be {action}: {cause}") from error

@@ -1,6 +1,5 @@
 """One write transaction. Many callers' work may share it."""
 
-import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -15,12 +14,13 @@ _NO_PARAMETERS: Mapping[str, Any] = {}
 class Transaction:
     """Work given this may be rolled back and done again, so its only effects go through it."""
 
-    def __init__(self, connection: Connection, cursor: Any) -> None:
+    def __init__(self, connection: Connection, cursor: Any, now: float) -> None:
         self.connection = connection
         """For statements that are built per call. They take part in this transaction."""
         self.locks_rows = connection.dialect.name == "postgresql"
         """SQLite has one writer at a time; PostgreSQL needs the rows locked."""
-        self.now = time.time()
+        self.now = now
+        """On PostgreSQL, by the database's clock."""
         self.session: Any = None
         """Whatever the layer above keeps for the length of the transaction."""
         self.before_commit: list[Callable[[], object]] = []

@@ -9,19 +9,24 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
-from runner.store.connecting import StoreError
+from runner.store.connecting import StoreError, first_line
 from runner.store.transaction import Transaction
+
+if TYPE_CHECKING:
+    from runner.store.postgres import Postgres
 
 log = logging.getLogger("runner.store")
 
 _LARGEST_BATCH = 256
 _CONFLICT_STATES = ("40001", "40P01", "55P03")  # serialisation, deadlock, lock timeout
-_CONFLICT_TRIES = 20
+_CONFLICT_SECONDS = 10.0
+_TRIES_TOGETHER = 3
+_FIRST_LOCK_PATIENCE = 0.05
 
 
 @dataclass(slots=True)
@@ -32,10 +37,18 @@ class Job:
 
 
 class Writer:
-    def __init__(self, engine: Engine, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        postgres: "Postgres | None",
+        loop: asyncio.AbstractEventLoop,
+        on_doubt: Callable[[], None],
+    ) -> None:
         self._engine = engine
         self._loop = loop
-        self._is_sqlite = engine.dialect.name == "sqlite"
+        self._postgres = postgres
+        self._driver = engine.dialect.loaded_dbapi
+        self._on_doubt = on_doubt
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._connection: Connection | None = None
         self._cursor: Any = None
@@ -58,55 +71,78 @@ class Writer:
                     self._jobs.put(None)
                     break
                 batch.append(job)
-            if not self._is_sqlite:
-                batch.sort(key=lambda job: job.lock)  # nodes that lock in one order cannot deadlock
-            self._commit(batch)
+            self._commit(batch, time.monotonic() + _CONFLICT_SECONDS)
         self._disconnect()
 
-    def _commit(self, batch: list[Job], tries: int = 1) -> None:
+    def _commit(self, batch: list[Job], deadline: float, tries: int = 1) -> None:
         try:
-            transaction, results = self._transact(batch)
+            transaction, results = self._transact(batch, tries)
         except Exception as raised:
             error: Any = raised.orig if isinstance(raised, DBAPIError) else raised
-            driver = self._engine.dialect.loaded_dbapi
             is_conflict = getattr(error, "sqlstate", None) in _CONFLICT_STATES
-            is_outage = isinstance(error, driver.OperationalError | driver.InterfaceError)
-            if is_outage and not is_conflict:
+            may_retry = is_conflict and time.monotonic() < deadline
+            is_outage = isinstance(
+                error, self._driver.OperationalError | self._driver.InterfaceError
+            )
+            if may_retry and (len(batch) == 1 or tries < _TRIES_TOGETHER):
+                time.sleep(random.uniform(0, 0.005 * tries))
+                self._commit(batch, deadline, tries + 1)
+            elif is_outage and not may_retry:
                 self._disconnect()
-                self._fail(batch, StoreError(f"the store cannot be written: {_brief(error)}"))
+                self._fail(batch, StoreError(f"the store cannot be written: {first_line(error)}"))
             elif len(batch) > 1:  # so that one caller's fault fails no other
                 for job in batch:
-                    self._commit([job])
-            elif is_conflict and tries < _CONFLICT_TRIES:
-                time.sleep(random.uniform(0, 0.005 * tries))
-                self._commit(batch, tries + 1)
-            elif isinstance(error, driver.Error):
+                    self._commit([job], deadline)
+            elif isinstance(error, self._driver.Error):
                 self._disconnect()
-                self._fail(batch, StoreError(f"the store refused a write: {_brief(error)}"))
+                self._fail(batch, StoreError(f"the store refused a write: {first_line(error)}"))
             else:
                 self._fail(batch, error)
         else:
             self._loop.call_soon_threadsafe(_deliver, transaction.after_commit, batch, results)
 
-    def _transact(self, batch: list[Job]) -> tuple[Transaction, list[Any]]:
-        if self._connection is None:
-            self._connection = self._engine.connect()
-            self._cursor = self._connection.connection.cursor()
-        self._cursor.execute("BEGIN IMMEDIATE" if self._is_sqlite else "BEGIN")
-        transaction = Transaction(self._connection, self._cursor)
+    def _transact(self, batch: list[Job], tries: int) -> tuple[Transaction, list[Any]]:
+        transaction, is_committing = self._begin(batch, tries), False
         try:
             results = [job.work(transaction) for job in batch]
             for finish in transaction.before_commit:
                 finish()
             transaction.flush()
+            is_committing = True
             self._cursor.execute("COMMIT")
         except BaseException:
-            with contextlib.suppress(self._engine.dialect.loaded_dbapi.Error):
-                self._cursor.execute("ROLLBACK")
+            self._roll_back()
             for undo in reversed(transaction.after_rollback):
                 undo()
+            if is_committing and self._postgres:
+                self._loop.call_soon_threadsafe(self._on_doubt)
             raise
         return transaction, results
+
+    def _begin(self, batch: list[Job], tries: int) -> Transaction:
+        is_reused = self._connection is not None
+        if self._connection is None:
+            self._connection = self._engine.connect()
+            self._cursor = self._connection.connection.cursor()
+            if self._postgres:
+                self._postgres.favour_indexes(self._cursor)
+        if self._postgres is None:
+            self._cursor.execute("BEGIN IMMEDIATE")
+            return Transaction(self._connection, self._cursor, time.time())
+        try:
+            chains = {job.lock for job in batch if job.lock}
+            now = self._postgres.begin(self._cursor, chains, _FIRST_LOCK_PATIENCE * tries)
+        except self._driver.Error:
+            if is_reused and self._cursor.connection.broken:  # while idle, as by a restart
+                self._disconnect()
+                return self._begin(batch, tries)
+            self._roll_back()
+            raise
+        return Transaction(self._connection, self._cursor, now)
+
+    def _roll_back(self) -> None:
+        with contextlib.suppress(self._driver.Error):
+            self._cursor.execute("ROLLBACK")
 
     def _fail(self, batch: list[Job], error: BaseException) -> None:
         def fail() -> None:
@@ -132,7 +168,3 @@ def _deliver(effects: list[Callable[[], object]], batch: list[Job], results: lis
     for job, result in zip(batch, results, strict=True):
         if not job.future.done():
             job.future.set_result(result)
-
-
-def _brief(error: BaseException) -> str:
-    return str(error).partition("\n")[0]

@@ -1,0 +1,82 @@
+"""`runner worker` and `runner migrate`."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+
+from runner.cli.options import project_options
+
+if TYPE_CHECKING:
+    from runner.plan.loader import LoadOptions
+
+NEEDS_POSTGRES = "needs a PostgreSQL store: set general.store or RUNNER_STORE to its URL"
+
+
+@click.command()
+@project_options
+@click.option(
+    "--group",
+    "groups",
+    metavar="NAME",
+    multiple=True,
+    help="A worker_group to serve. Repeat it, or use commas, for several.  [default: default]",
+)
+@click.option(
+    "--parallel",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Operating-system processes at once.  [default: general.max_parallel_processes]",
+)
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar="RUNNER_LOG_FORMAT",
+    help="How the console is written.",
+)
+@click.option("--verbose", is_flag=True, help="Also show each process start and end.")
+def worker(
+    options: "LoadOptions",
+    groups: tuple[str, ...],
+    parallel: int | None,
+    log_format: str,
+    verbose: bool,
+) -> None:
+    """Run processes for a cluster, and no trigger.
+
+    \b
+    Examples:
+      runner worker
+      runner worker --group gpu --parallel 2
+    """
+    from runner.cli.working import work
+    from runner.plan.model import DEFAULT_GROUP
+
+    names = [name.strip() for given in groups for name in given.split(",")]
+    if not all(names):
+        raise click.UsageError("--group needs a name")
+    options = replace(options, listens=False, tolerates_broken_plugins=True)
+    served = list(dict.fromkeys(names)) or [DEFAULT_GROUP]
+    work(options, served, parallel, json_log=log_format == "json", verbose=verbose)
+
+
+@click.command()
+@project_options
+@click.option(
+    "--from",
+    "source",
+    metavar="SQLITE",
+    help="Also copy this SQLite store into the PostgreSQL one: its file, folder or URL.",
+)
+def migrate(options: "LoadOptions", source: str | None) -> None:
+    """Prepare the store, or upgrade it for this release.
+
+    \b
+    Examples:
+      runner migrate
+      RUNNER_STORE=postgresql://db/runner runner migrate --from .runner
+    """
+    from runner.cli import migrating
+
+    migrating.migrate(replace(options, listens=False), source)

@@ -1,0 +1,106 @@
+"""What only PostgreSQL needs: limits on every wait, the database's clock, and locks in order."""
+
+import contextlib
+import os
+import socket
+import time
+from collections.abc import Collection
+from typing import Any
+from weakref import WeakSet
+
+import psycopg
+from psycopg import sql
+from sqlalchemy import URL, create_engine, event
+
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "20000",
+    "client_encoding": "UTF8",
+}
+LOCK_WAIT_SECONDS = 10
+SESSION_SETTINGS = (
+    f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
+    # A node that freezes in a transaction would otherwise keep its locks.
+    "SET idle_in_transaction_session_timeout = '5s';"
+    "SET default_transaction_isolation = 'read committed';"
+    "SET jit = off"
+)
+INDEXES_ONLY = "SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan"
+"""For prepared statements, whose plan is kept: one made for a nearly empty table must not scan."""
+CLOCK = "extract(epoch FROM clock_timestamp())::float8"
+
+
+class Postgres:
+    """One process's connections to the database."""
+
+    def __init__(self, url: URL) -> None:
+        self.engine = create_engine(
+            url.set(query={**_CONNECTION_DEFAULTS, **url.query}),
+            isolation_level="AUTOCOMMIT",
+            pool_pre_ping=True,
+            pool_size=3,
+            max_overflow=3,
+            pool_timeout=LOCK_WAIT_SECONDS,
+        )
+        self._name = "runner"
+        self._clock_offset = 0.0
+        self._connections: WeakSet[psycopg.Connection[Any]] = WeakSet()
+        event.listen(self.engine, "do_connect", self._connect)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """For `psycopg.connect`."""
+        _, from_url = self.engine.dialect.create_connect_args(self.engine.url)
+        return {**from_url, "application_name": self._name, "autocommit": True}
+
+    def sign(self, name: str) -> None:
+        """Name the connections that are made from now on, as `pg_stat_activity` shows them."""
+        self._name = name
+        self.engine.dispose()
+
+    def now(self) -> float:
+        """The database's clock. It may be behind by the time that a reply takes, never ahead."""
+        return time.time() + self._clock_offset
+
+    def set_clock(self, database_time: float) -> None:
+        self._clock_offset = database_time - time.time()
+
+    def favour_indexes(self, cursor: Any) -> None:
+        cursor.execute(INDEXES_ONLY)
+
+    def begin(self, cursor: Any, chains: Collection[str], patience: float) -> float:
+        """Begin, lock these chains and return the database's time, in one round trip.
+
+        Nodes that lock in one order cannot deadlock. Any later lock may be out of order, so it is
+        waited for only `patience` seconds: PostgreSQL takes a whole one to notice a deadlock.
+        """
+        names = ", ".join(sql.quote(chain, cursor) for chain in chains)
+        lock = f"SELECT FROM chains WHERE id IN ({names}) ORDER BY id FOR UPDATE;" if names else ""
+        timeout = f"set_config('lock_timeout', '{patience * 1000:.0f}', true)"
+        cursor.execute(f"BEGIN; {lock} SELECT {CLOCK}, {timeout}", prepare=False)
+        now: float = cursor.set_result(-1).fetchone()[0]
+        self.set_clock(now)
+        return now
+
+    def hang_up(self) -> None:
+        """Fail whatever waits for a database that no longer answers."""
+        for connection in list(self._connections):
+            hang_up(connection)
+
+    def _connect(self, *_: object) -> "psycopg.Connection[Any]":
+        connection = psycopg.connect(**self.parameters)
+        self._connections.add(connection)
+        connection.execute(SESSION_SETTINGS)
+        return connection
+
+
+def hang_up(connection: "psycopg.BaseConnection[Any]") -> None:
+    """Unlike closing it, this is safe while another thread or task is using the connection."""
+    with (
+        contextlib.suppress(OSError, psycopg.Error),
+        socket.socket(fileno=os.dup(connection.fileno())) as line,
+    ):
+        line.shutdown(socket.SHUT_RDWR)
