@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -15,7 +15,7 @@ from runner.expressions.values import Json
 from runner.plan.model import Chain, Project
 from runner.store import lanes, tables
 from runner.store.lanes import ChainRow
-from runner.store.runs import RunRow
+from runner.store.runs import RunRow, is_unfinished, select_runs
 from runner.store.statements import fetch
 from runner.timing.instants import iso
 
@@ -97,6 +97,16 @@ async def show_chain(engine: Engine, chain_id: str, *, history: int = 20) -> dic
         "followers": followers,
         "document": project.secrets.mask_all(written),
     }
+
+
+def latest_runs(connection: Connection, chain_ids: Sequence[str]) -> dict[str, RunRow]:
+    """Each chain's newest running run, or else the one that ended last."""
+    chains = tables.chains.c
+    ended = select_runs(_RUNS.seq.in_(select(chains.last_run).where(chains.id.in_(chain_ids))))
+    running = select_runs(*is_unfinished("running"), _RUNS.chain.in_(chain_ids))
+    rows = fetch(connection, RunRow, ended) + fetch(connection, RunRow, running)
+    # An iterable chain's items are runs of the same chain, and hold its processes.
+    return {row.chain: row for row in sorted(rows, key=lambda r: (r.ended_at is None, r.seq))}
 
 
 def _describe(

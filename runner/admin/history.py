@@ -1,6 +1,7 @@
 """What ran: runs, their processes and attempts, and their logs."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -13,7 +14,7 @@ from runner.engine.live import LiveRun
 from runner.expressions.conditions import state_tests_in
 from runner.expressions.values import Json
 from runner.plan.chains import build_chain
-from runner.plan.model import Process, Project
+from runner.plan.model import Chain, Process, Project
 from runner.store import tables
 from runner.store.attempts import AttemptRow, select_attempts
 from runner.store.runs import RunRow, Status, select_runs
@@ -114,42 +115,65 @@ async def show_run(engine: Engine, run_id: str) -> dict[str, Json]:
 
     def query(connection: Connection) -> dict[str, Json]:
         row = find_run(connection, run_id)
-        run = _replay(connection, project, row)
-        by_process: dict[str, list[AttemptRow]] = {}
-        its_attempts = select_attempts(tables.attempts.c.run == row.seq)
-        for attempt in fetch(connection, AttemptRow, its_attempts.order_by("number")):
-            by_process.setdefault(attempt.process, []).append(attempt)
+        progress = read_progress(connection, project, [row])[row.seq]
         counts = select(_RUNS.status, func.count()).where(_RUNS.parent == row.seq)
         parent = (
             fetch(connection, RunRow, select_runs(_RUNS.seq == row.parent)) if row.parent else []
         )
-        has_processes = run is not None and "items" not in run.inputs
         return describe_run(project, row) | {
             "parent": parent[0].id if parent else None,
-            "children": {status: n for status, n in connection.execute(counts.group_by("status"))},
-            "values": project.secrets.mask_all(_values(run)) if run else {},
-            "processes": [
-                _describe_progress(run, process, by_process.get(process.id, []))
-                for process in (run.chain.processes.values() if run and has_processes else ())
-            ],
+            "children": dict(connection.execute(counts.group_by("status")).all()),
+            **progress,
         }
 
     return await engine.store.read(query)
 
 
-def _replay(connection: Connection, project: Project, row: RunRow) -> LiveRun | None:
+def read_progress(
+    connection: Connection, project: Project, rows: Sequence[RunRow]
+) -> dict[int, dict[str, Json]]:
+    """`{values, processes}` by the `seq` of each run. Up to some hundreds at a time."""
+    steps, attempts, numbers = tables.steps.c, tables.attempts.c, [row.seq for row in rows]
+    runs = {
+        row.seq: LiveRun(row, chain)
+        for row in rows
+        if (chain := _definition(connection, project, row))
+    }
+    taken = select(steps.run, steps.number, steps.process, steps.kind, steps.data)
+    taken = taken.where(steps.run.in_(list(runs))).order_by(steps.run, steps.number)
+    for seq, number, process_id, kind, data in connection.execute(taken):
+        runs[seq].apply(number, process_id, kind, data and json.loads(data))
+    tried: dict[tuple[int, str], list[AttemptRow]] = {}
+    made = select_attempts(attempts.run.in_(numbers)).order_by(attempts.run, attempts.number)
+    for attempt in fetch(connection, AttemptRow, made):
+        tried.setdefault((attempt.run, attempt.process), []).append(attempt)
+
+    def describe(run: LiveRun) -> dict[str, Json]:
+        processes = () if "items" in run.inputs else run.chain.processes.values()
+        return {
+            "values": project.secrets.mask_all(_values(run)),
+            "processes": [
+                _describe_progress(run, process, tried.get((run.row.seq, process.id), []))
+                for process in processes
+            ],
+        }
+
+    return {
+        seq: describe(runs[seq]) if seq in runs else {"values": {}, "processes": []}
+        for seq in numbers
+    }
+
+
+def _definition(connection: Connection, project: Project, row: RunRow) -> Chain | None:
+    """The chain as it was for this run. A skip has none."""
     if row.definition is None:
         return None
-    chain, definitions, steps = project.chains.get(row.chain), tables.definitions.c, tables.steps.c
-    if chain is None or chain.version != row.definition:
-        stored = select(definitions.document).where(definitions.version == row.definition)
-        document = json.loads(connection.execute(stored).scalar_one())
-        chain = build_chain(document, project.registry.language, project.zone)
-    run = LiveRun(row, chain)
-    query = select(steps.number, steps.process, steps.kind, steps.data).where(steps.run == row.seq)
-    for number, process, kind, data in connection.execute(query.order_by(steps.number)):
-        run.apply(number, process, kind, data and json.loads(data))
-    return run
+    chain, definitions = project.chains.get(row.chain), tables.definitions.c
+    if chain and chain.version == row.definition:
+        return chain
+    stored = select(definitions.document).where(definitions.version == row.definition)
+    document = json.loads(connection.execute(stored).scalar_one())
+    return build_chain(document, project.registry.language, project.zone)
 
 
 def _values(run: LiveRun) -> dict[str, Json]:
@@ -242,8 +266,8 @@ async def read_log(
         conditions = [_LOGS.run == row.seq, joined]
         if process is not None:
             conditions.append(attempts.process == process)
-            run = None if after else _replay(connection, engine.project, row)
-            if run and process not in run.chain.processes:
+            chain = None if after else _definition(connection, engine.project, row)
+            if chain and process not in chain.processes:
                 raise NotFoundError(f"run {row.id} has no process {process!r}")
         sizes = select(_LOGS.seq, func.length(_LOGS.data)).where(*conditions)
         start, skipped = after, 0

@@ -16,7 +16,7 @@ async def list_nodes(engine: Engine) -> list[dict[str, Json]]:
     def running_by_node(connection: Connection) -> dict[str, int]:
         node = tables.attempts.c.node
         query = select(node, func.count()).where(*attempts.is_unfinished("running")).group_by(node)
-        return {name: count for name, count in connection.execute(query)}
+        return dict(connection.execute(query).all())
 
     listed = await engine.store.read(nodes.read_all)
     living = {node.id for node in await engine.peers.living(listed)}
@@ -43,7 +43,7 @@ async def list_groups(engine: Engine) -> list[dict[str, Json]]:
     def queued_by_group(connection: Connection) -> dict[str, int]:
         group = tables.attempts.c.worker_group
         query = select(group, func.count()).where(*attempts.is_unfinished("queued")).group_by(group)
-        return {name: count for name, count in connection.execute(query)}
+        return dict(connection.execute(query).all())
 
     queued = await engine.store.read(queued_by_group)
     serving = [

@@ -5,18 +5,20 @@ import re
 from collections.abc import Mapping
 
 from runner.expressions.values import Json
+from runner.plan import passwords
 from runner.plan.model import Api, Listener, Server
 from runner.plan.plan_schema import identifier
 from runner.plan.problems import Problems, nearest
 from runner.plan.sources import Place
 from runner.sdk import schema as s
 from runner.sdk.schema import Schema
-from runner.timing.durations import parse_size
+from runner.timing.durations import parse_duration, parse_size
 
 LOOPBACK = "127.0.0.1"
 EVERY_INTERFACE = ""
 DEFAULT_API_PORT = 3456
 
+_SHORTEST_SAFE_TOKEN = 16
 _SECURITY_KEYS = ("users", "apikey", "hmac", "ssl", "key", "cert", "secret", "tokens", "host")
 _ALSO_MEANT_AS_SECURITY = ("password", "auth", "tls", "https")
 
@@ -52,20 +54,50 @@ SERVER = s.record(
     required=["id"],
 )
 
+_CORS = s.record(
+    {
+        "origin": {
+            **s.texts("The origins that may call. True is any."),
+            "type": ["boolean", "string", "array"],
+        },
+        "methods": s.texts("Default: GET,POST."),
+        "allowedHeaders": s.texts("Default: any."),
+        "exposedHeaders": s.texts(),
+        "credentials": s.boolean(),
+        "maxAge": s.integer("For how many seconds a browser may keep the answer.", minimum=0),
+        "optionsSuccessStatus": s.anything("Ignored."),
+        "preflightContinue": s.anything("Ignored."),
+    },
+    "Lets pages of other origins call the API.",
+)
+
+_API_USER = s.record(
+    {
+        "user": s.text(),
+        "password": s.secret("As it is, or as `runner hash-password` prints it."),
+        "access": s.choice(("read", "full"), "Default: full."),
+    },
+    required=["user", "password"],
+)
+
+_API_TOKEN = s.record(
+    {
+        "token": s.secret(),
+        "name": s.text("For your own notes."),
+        "access": s.choice(("read", "full"), "Default: read."),
+    },
+    required=["token"],
+)
+
 API = s.record(
     {
         **_LISTENER,
-        "secret": s.secret("Signs login tokens. Default: a random one, kept in the store."),
-        "tokens": s.array(
-            s.record(
-                {"token": s.secret(), "name": s.text(), "access": s.choice(("read", "full"))},
-                required=["token"],
-            ),
-            "Lasting tokens for scripts and Prometheus.",
-        ),
-        "token_lifetime": s.duration("How long a login lasts."),
+        "users": s.array(_API_USER, "Who may log in. With none, a generated token is printed."),
+        "secret": s.secret("Goes into the key that signs logins: change it to end them all."),
+        "tokens": s.array(_API_TOKEN, "Lasting tokens for scripts and Prometheus."),
+        "token_lifetime": s.duration("How long a login lasts. Default: 12h."),
         "basePath": s.text("The prefix of Runnerty's routes."),
-        "cors": s.mapping(description="Lets pages of other origins call the API."),
+        "cors": _CORS,
         "chainsFieldsResponse": s.array(s.text()),
         "processFieldsResponse": s.array(s.text()),
         "log_display_level": s.anything("Ignored."),
@@ -101,9 +133,30 @@ def read_servers(
 
 def read_api(document: dict[str, Json], place: Place, problems: Problems) -> Api:
     _check_security(document, API, place, problems)
+    _check_users(document.get("users", []), place / "users", problems)
+    for index, lasting in enumerate(document.get("tokens", ())):
+        if 0 < len(lasting["token"].strip()) < _SHORTEST_SAFE_TOKEN:
+            message = "a token this short can be guessed: make one with `openssl rand -hex 24`"
+            problems.warning(place / "tokens" / index / "token", message)
+    if not parse_duration(document.get("token_lifetime", 1)):
+        problems.error(place / "token_lifetime", "a login would expire at once")
+    if document.get("basePath", "").strip("/") == "api/v1":
+        problems.warning(place / "basePath", "runner's own /api/v1/chains hides Runnerty's here")
     return Api(
         _listener({"port": DEFAULT_API_PORT} | document, LOOPBACK, place, problems), document
     )
+
+
+def _check_users(users: list[dict[str, str]], place: Place, problems: Problems) -> None:
+    for index, user in enumerate(users):
+        here = place / index
+        if any(user["user"] == earlier["user"] for earlier in users[:index]):
+            problems.error(here / "user", f"two users have the name {user['user']!r}")
+        for key in user.keys() - _API_USER["properties"].keys():
+            if nearest(key, ["access"]):
+                problems.error(here / key, f"unknown key {key!r}: did you mean 'access'?")
+        with problems.at(here / "password"):
+            passwords.check_written(user["password"])
 
 
 def check_distinct(listeners: list[Listener], problems: Problems) -> None:

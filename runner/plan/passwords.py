@@ -12,6 +12,7 @@ from typing import NamedTuple
 PREFIX = "scrypt:"
 
 _HASH = re.compile(r"scrypt:(\d\d):([1-8]):([1-9]):((?:[0-9a-f]{2}){8,64}):([0-9a-f]{64})")
+_OTHER_HASH = re.compile(r"\$(2[abxy]|argon2i?d?|scrypt|pbkdf2[\w-]*|apr1|[56y])\$.{20}")
 _LOG_COSTS = range(10, 18)
 _MOST_MEMORY = 2**28
 
@@ -42,11 +43,19 @@ def hash_password(password: str) -> str:
 
 
 def matches_hash(password: str, written: str) -> bool:
-    recipe, digest = parse_hash(written)
+    recipe, digest = _parse(written)
     return hmac.compare_digest(recipe.digest(password), digest)
 
 
-def parse_hash(written: str) -> tuple[_Recipe, bytes]:
+def check_written(written: str) -> None:
+    """Raises `ValueError` for a hash that would otherwise be taken for the password itself."""
+    if written.startswith(PREFIX):
+        _parse(written)
+    elif _OTHER_HASH.match(written):
+        raise ValueError("runner cannot check this kind of hash: use `runner hash-password`")
+
+
+def _parse(written: str) -> tuple[_Recipe, bytes]:
     found = _HASH.fullmatch(written.strip())
     # scrypt itself wants N below 2 ** (16 r).
     if not found or int(found[1]) not in _LOG_COSTS or int(found[1]) >= 16 * int(found[2]):

@@ -1,7 +1,8 @@
 """What a route's handler is given."""
 
+import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from runner.admin.api.access import Access, Gate
 from runner.admin.api.routing import Family
@@ -18,6 +19,8 @@ class Services:
     gate: Gate
     streams: Streams
     families: tuple[Family, ...]
+    long_work: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held around long computations. Several at once would crowd the engine off the CPU."""
 
 
 @dataclass(frozen=True)

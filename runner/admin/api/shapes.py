@@ -1,6 +1,6 @@
 """JSON Schemas of what /api/v1 answers. Tests hold the real answers to them."""
 
-from runner.admin.chains import STATES
+from runner.admin import chains, monitors
 from runner.admin.history import STATUSES
 from runner.sdk import schema as s
 from runner.sdk.schema import Schema
@@ -21,6 +21,7 @@ def maybe(schema: Schema) -> Schema:
 
 PROBLEM = shape("Problem", file=TEXT, line=maybe(COUNT), path=TEXT, message=TEXT)
 ERROR = shape("Error", optional=("problems",), error=TEXT, problems=s.array(PROBLEM))
+MESSAGE = shape("Message", message=TEXT)
 WARNINGS = shape(warnings=s.array(PROBLEM))
 REMOVED = shape(id=TEXT)
 PAUSE = shape(paused=BOOLEAN, changed=s.boolean("False if it was so already."))
@@ -121,7 +122,7 @@ CHAIN = shape(
     description=TEXT,
     kind=_KIND,
     stored=BOOLEAN,
-    state=s.choice(STATES),
+    state=s.choice(chains.STATES),
     paused=BOOLEAN,
     paused_at=maybe(TIME),
     unpaused_at=maybe(TIME),
@@ -148,3 +149,72 @@ CHAIN_IN_FULL = shape(
     document=s.mapping(),
 )
 STORED = shape(stored=s.array(shape(id=TEXT, kind=_KIND, document=s.mapping())))
+
+_OUTCOME = {
+    "code": maybe(COUNT),
+    "latency_ms": maybe(NUMBER),
+    "summary": maybe(s.text("The start of the reply.")),
+    "error": maybe(TEXT),
+}
+MONITOR = shape(
+    "Monitor",
+    id=TEXT,
+    name=TEXT,
+    description=TEXT,
+    endpoint=TEXT,
+    method=TEXT,
+    schedule=TEXT,
+    stored=BOOLEAN,
+    state=s.choice(monitors.STATES),
+    uptime=maybe(s.number(minimum=0, maximum=1)),
+    checks=COUNT,
+    checked_at=maybe(TIME),
+    **_OUTCOME,
+)
+MONITORS = shape(total=COUNT, counts=s.mapping(COUNT, "By state."), monitors=s.array(MONITOR))
+MONITOR_IN_FULL = shape(
+    "MonitorInFull", **MONITOR["properties"], document=s.mapping(), next_run=maybe(TIME)
+)
+CHECKS = shape(checks=s.array(shape("Check", run_id=TEXT, at=TIME, ok=BOOLEAN, **_OUTCOME)))
+
+CIRCUIT = shape(
+    "Circuit",
+    name=TEXT,
+    state=s.choice(("closed", "half_open", "open")),
+    failure_count=COUNT,
+    timeout_count=COUNT,
+    overtime_count=COUNT,
+    last_error=maybe(TEXT),
+    changed_at=maybe(TIME),
+    retry_at=maybe(TIME),
+    used_by=s.array(TEXT),
+    settings=s.mapping(),
+)
+CIRCUITS = shape(circuits=s.array(CIRCUIT))
+
+FIRING = shape(
+    "Firing",
+    optional=("moved_to", "moved_from"),
+    chain=TEXT,
+    at=TIME,
+    runs=BOOLEAN,
+    reason=maybe(TEXT),
+    trigger=TEXT,
+    moved_to=TIME,
+    moved_from=TIME,
+)
+FORECAST = shape(
+    firings=s.array(FIRING),
+    truncated=s.boolean("There were too many: later chains, or later firings, are left out."),
+)
+BLOCKED_DAYS = shape(days=s.array(shape(date=TEXT, reason=maybe(TEXT), whole_day=BOOLEAN)))
+BACKFILL = shape(
+    chain=TEXT,
+    queued=COUNT,
+    already_ran=COUNT,
+    beyond_history=COUNT,
+    blocked=COUNT,
+    ignored=COUNT,
+    stopped_at=maybe(s.text("Where the backlog was full.", format="date-time")),
+)
+PRUNED = shape(runs=COUNT, attempts=COUNT, log_bytes=COUNT, freed_bytes=COUNT)

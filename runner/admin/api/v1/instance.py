@@ -2,13 +2,16 @@
 
 from starlette.responses import JSONResponse
 
-from runner.admin import instance
+from runner.admin import instance, pruning
 from runner.admin.api import shapes
 from runner.admin.api.calls import Call
 from runner.admin.api.routing import Family
+from runner.admin.errors import InvalidError
 from runner.admin.history import moment
 from runner.expressions.values import Json
+from runner.sdk import schema as s
 from runner.servers.errors import RefusalError
+from runner.timing.durations import parse_duration
 
 INSTANCE = Family("Instance", "/api/v1")
 
@@ -47,3 +50,20 @@ async def list_nodes(call: Call) -> Json:
         "nodes": await instance.list_nodes(engine),
         "groups": await instance.list_groups(engine),
     }
+
+
+@INSTANCE.route(
+    "POST /prune",
+    "Delete the runs that have outlived their retention now",
+    body=s.record(
+        {"older_than": s.text("In place of every retention, such as `7d`.")},
+        additionalProperties=False,
+    ),
+    answer=shapes.PRUNED,
+)
+async def prune(call: Call) -> Json:
+    try:
+        age = parse_duration(call.body["older_than"]) if call.body else None
+    except ValueError as error:
+        raise InvalidError(f"older_than: {error}") from None
+    return await pruning.prune(call.engine, older_than=age)

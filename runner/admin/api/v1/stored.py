@@ -12,6 +12,7 @@ from runner.admin.editing import Kind
 from runner.admin.errors import ConflictError
 from runner.expressions.values import Json
 from runner.plan.editor_schemas import chain_schema
+from runner.plan.parameters import note_secrets
 from runner.sdk import schema as s
 from runner.store.stored_chains import StoredRow
 
@@ -71,12 +72,14 @@ _add_routes("monitor")
 
 @STORED.route("GET /stored", "All that is stored, disabled ones too", answer=shapes.STORED)
 async def list_stored(call: Call) -> Json:
-    rows, mask_all = await call.services.editor.export(), call.engine.project.secrets.mask_all
+    rows, project = await call.services.editor.export(), call.engine.project
 
-    def describe() -> Json:
-        return [{"id": r.id, "kind": r.kind, "document": mask_all(r.document)} for r in rows]
+    def describe(row: StoredRow) -> Json:
+        if row.id not in project.chains:  # what is not loaded has not made its secrets known
+            note_secrets(row.document, {}, project.secrets)
+        return {"id": row.id, "kind": row.kind, "document": project.secrets.mask_all(row.document)}
 
-    return {"stored": await asyncio.to_thread(describe)}
+    return {"stored": await asyncio.to_thread(lambda: list(map(describe, rows)))}
 
 
 @STORED.route("GET /schema/chain", "The JSON Schema of a chain", answer=s.mapping())
