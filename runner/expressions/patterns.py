@@ -9,7 +9,9 @@ from runner.expressions.values import ExpressionError, Value, check_size, pieces
 _FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "g": 0, "u": 0}
 _WITH_FLAGS = re.compile(rf"/(.*)/([{''.join(_FLAGS)}]+)", re.DOTALL)
 _SYNTAX = re.compile(r"\\k<\w+>|\\.|\[(?:[^\]\\]|\\.)*+\]|\(\?<(?![=!])|\$", re.DOTALL)
-_ASCII_CLASSES = {r"\d": "[0-9]", r"\D": "[^0-9]", r"\w": "[A-Za-z0-9_]", r"\W": "[^A-Za-z0-9_]"}
+_ASCII_ONLY = {f"\\{letter}": f"(?a:\\{letter})" for letter in "bBdDwW"}
+_ASCII_RANGES = {r"\d": "0-9", r"\d-": r"0-9\-", r"\w": "A-Za-z0-9_", r"\w-": r"A-Za-z0-9_\-"}
+_ESCAPE_IN_CLASS = re.compile(r"\\[dw]-|\\.", re.DOTALL)
 _REFERENCE = re.compile(r"\$([$&`']|[0-9]{1,2}|<\w+>)")
 
 
@@ -21,7 +23,11 @@ def compile_pattern(pattern: str, flags: str = "") -> re.Pattern[str]:
             return r"\Z"  # Python's `$` would let a trailing newline through a guard
         if token.startswith(r"\k<"):
             return f"(?P={token[3:-1]})"
-        return "(?P<" if token == "(?<" else _ASCII_CLASSES.get(token, token)
+        if token == "[^]":
+            return "(?s:.)"
+        if token.startswith("["):
+            return _ESCAPE_IN_CLASS.sub(lambda one: _ASCII_RANGES.get(one[0], one[0]), token)
+        return "(?P<" if token == "(?<" else _ASCII_ONLY.get(token, token)
 
     if unknown := set(flags) - set(_FLAGS):
         raise ExpressionError(f"unknown regular expression flag {min(unknown)!r}")

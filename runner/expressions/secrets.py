@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
@@ -19,6 +20,7 @@ class Secrets:
     """Every secret of the author's that this process has met, and the latest ones from outside."""
 
     def __init__(self) -> None:
+        self._adding = threading.Lock()
         self._authored: set[str] = set()
         self._from_outside: dict[str, frozenset[bytes]] = {}
         self._authored_spellings: frozenset[bytes] = frozenset()
@@ -26,7 +28,10 @@ class Secrets:
 
     def add(self, secret: str, *, from_outside: bool = False) -> None:
         """Mask this from now on. Outside data is bounded, or it could fill the memory."""
-        secret = secret.strip()
+        with self._adding:
+            self._add(secret.strip(), from_outside)
+
+    def _add(self, secret: str, from_outside: bool) -> None:
         if secret in self._authored or len(os.fsencode(secret)) < SHORTEST_MASKED:
             return
         if not from_outside:

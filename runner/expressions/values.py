@@ -169,10 +169,13 @@ def comparable(left: Json, right: Json) -> tuple[Any, Any]:
 def to_stored(text: str) -> Json:
     """An evaluated string as JSON that keeps its marks."""
     if isinstance(text, Text):
-        return [
-            part if isinstance(part, str) else [part.value, part.escaped] for part in text.pieces
-        ]
+        return [part if isinstance(part, str) else _stored_piece(part) for part in text.pieces]
     return text
+
+
+def _stored_piece(piece: Outside) -> Json:
+    is_json = not isinstance(piece.value, float) or math.isfinite(piece.value)
+    return [piece.value if is_json else piece.verbatim, piece.escaped]
 
 
 def from_stored(stored: Json) -> str:

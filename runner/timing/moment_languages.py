@@ -98,9 +98,10 @@ def _from_babel(code: str) -> Language:
         raise ValueError(f'unknown language {code[:20]!r}: use a code such as "es"') from None
     # Weeks are a matter of the country, so a bare language takes its likeliest one.
     weeks = Locale.parse(get_global("likely_subtags").get(str(locale), locale))
+    is_english = locale.language == "en"
     return Language(
-        names=_months(locale, "stand-alone") | _weekdays(locale),
-        months_after_day=_months(locale, "format"),
+        names=ENGLISH.names if is_english else _months(locale, "stand-alone") | _weekdays(locale),
+        months_after_day={} if is_english else _months(locale, "format"),
         formats=_formats(locale),
         ordinal=_ORDINALS.get(locale.language, str),
         first_weekday=(weeks.first_week_day + 1) % 7,
@@ -121,13 +122,13 @@ def _weekdays(locale: Any) -> dict[str, list[str]]:
         [locale.days["format"][width][(day - 1) % 7] for day in range(7)]
         for width in ("wide", "abbreviated", "short")
     )
-    if locale.language == "es":
+    if locale.language in ("de", "es", "fr", "it"):
         shortest = [name[:2] for name in wide]
     return {"dddd": wide, "ddd": _abbreviations(locale, short), "dd": shortest}
 
 
 def _abbreviations(locale: Any, names: list[str]) -> list[str]:
-    # Runnerty's Spanish plans have file names with Moment's "sep." in them, not Babel's "sept".
+    # Moment writes "sep." where Babel has "sept".
     return [f"{name[:3]}." for name in names] if locale.language == "es" else names
 
 

@@ -48,7 +48,7 @@ def _read_fields(text: str, pattern: str, language: Language) -> dict[str, str]:
             fields[_FIELDS.get(token, token[0])] = names.get(match[0].lower(), match[0])
             if token.endswith("o") and (suffix := re.compile(r"[^\W\d]*").match(text, at)):
                 at = suffix.end()
-        elif token.startswith("MMM") and any(map(str.isalpha, text[at:])):
+        elif names and any(map(str.isalpha, text[at:])):
             return {}
     return fields
 
@@ -92,6 +92,8 @@ def _year(fields: dict[str, str], name: str, default: int) -> int:
     written = fields.get(name) or fields.get("Y")
     if written is None:
         return default
+    if len(written) < 2:
+        raise ValueError("one digit is no year")
     return int(written) + (0 if len(written) > 2 else 1900 if int(written) > 68 else 2000)
 
 
@@ -122,6 +124,8 @@ def _day_by_week(fields: dict[str, str], today: date, language: Language) -> dat
     this_year, this_week = language.week(today)
     year, week = _year(fields, "g", this_year), int(fields.get("w", this_week))
     into_week = int(fields.get("e", 0))
+    if max(into_week, int(fields.get("d", 0))) > 6:
+        raise ValueError("no such day in a week")
     if "d" in fields:
         into_week = (int(fields["d"]) - language.first_weekday) % 7
     day = language.start_of_week_year(year) + timedelta(weeks=week - 1, days=into_week)
