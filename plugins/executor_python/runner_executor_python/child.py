@@ -41,7 +41,7 @@ def _as_json(value: object) -> object:
         return list(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
-    raise TypeError(f"it holds a {type(value).__name__}")
+    raise TypeError(f"it holds a value of type {type(value).__name__}")
 
 
 def _answer(target: str, parameters: "dict[str, object]") -> "tuple[int, str]":

@@ -29,6 +29,7 @@ from runner_executor_shell.rules import AFTER_THE_SCRIPT, NAMES_COMMAND, NAMES_V
 from runner_executor_shell.scanner import Command, Script, UnreadableError, scan
 
 _MOST_NESTED_SCRIPTS = 500
+_MOST_NESTED_TEXT = 2**18
 _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
 _FIND_CONNECTIVES = {"-o", "-a", "-or", "-and", "-not", "-H", "-L", "-P"}
 
@@ -98,7 +99,7 @@ class _Walk:
         self._functions: set[str] = set()
         self._indirect: list[tuple[str, list[str], bool]] = []
         self._is_bash = False
-        self._nested_scripts = 0
+        self._nested_scripts = self._nested_text = 0
 
     def read(self, script: Script) -> None:
         findings, commands = self.findings, script.commands
@@ -161,7 +162,8 @@ class _Walk:
         findings = self.findings
         findings.evaluate(code, reader, safe)
         self._nested_scripts += 1
-        if self._nested_scripts > _MOST_NESTED_SCRIPTS:
+        self._nested_text += len(code)
+        if self._nested_scripts > _MOST_NESTED_SCRIPTS or self._nested_text > _MOST_NESTED_TEXT:
             raise UnreadableError("it nests too many scripts")
         try:
             script, _ = scan(code, is_spliced=True)

@@ -49,7 +49,7 @@ class Command:
     words: list[str] = field(default_factory=list)
     """Without their quotes, and with a mark for each expansion."""
     document: str | None = None
-    """Its here-document or here-string."""
+    """What is known of the text that a redirection gives it as input."""
     upstream: slice | None = None
     """Which of the script's commands are piped into it."""
     is_piped: bool = False
@@ -102,7 +102,8 @@ class _Scanner:
         self._documents: list[_Document] = []
 
     def rendered(self) -> str:
-        parts, at = [], 0
+        parts: list[str] = []
+        at = 0
         for start, end, replacement in sorted(self._edits):
             parts += self._text[at:start], replacement
             at = end
@@ -133,7 +134,7 @@ class _Scanner:
         first = pipeline = len(commands)
         command = Command()
         while True:
-            self._take(_BLANKS)
+            self._skip_blanks()
             if not self._next():
                 if in_parentheses:
                     raise UnreadableError("a ( is not closed")
@@ -206,9 +207,16 @@ class _Scanner:
         else:
             self.read_commands(in_parentheses=True)
 
+    def _skip_blanks(self) -> None:
+        blanks = self._expect(_BLANKS)
+        if not is_literal(blanks[0]):  # in a comment
+            self._edits.append((*blanks.span(), MARK.sub("", blanks[0])))
+
     def _skip_lines(self) -> None:
-        while self._take(_BLANKS) and self._skip("\n"):
+        self._skip_blanks()
+        while self._skip("\n"):
             self._read_documents()
+            self._skip_blanks()
 
     def _words_until(self, closer: str) -> list[str]:
         """Operators count as words here."""
@@ -231,7 +239,7 @@ class _Scanner:
             self._words_until(")")
 
     def _redirect(self, operator: str, command: Command) -> None:
-        self._take(_BLANKS)
+        self._skip_blanks()
         if operator in ("<<", "<<-"):
             delimiter = self._expect(_DELIMITER, "a here-document needs a literal delimiter")
             self._documents.append(_Document(command, delimiter, operator == "<<-"))
@@ -239,6 +247,11 @@ class _Scanner:
         target = self._word()
         if operator == "<<<" or (operator == "<" and target.startswith("/dev/fd/")):
             command.document = target.removeprefix("/dev/fd/")
+        elif operator == "<" and not is_literal(target):
+            command.document = made_from(target)
+        elif operator == "<" and not target.startswith("/dev/"):
+            is_own = any(target in earlier.written_files for earlier in self.script.commands)
+            command.document = UNKNOWN if is_own else ""
         elif operator.endswith("&"):
             self.script.hazards.append(("descriptor", target))
         elif ">" in operator:

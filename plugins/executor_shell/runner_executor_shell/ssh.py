@@ -2,16 +2,14 @@
 
 import asyncio
 import contextlib
+import getpass
 import os
-import re
-import shlex
 import signal
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from runner.sdk import Attempt, Parameters, Stream, Text, authored, require, show
-from runner.sdk.environment import encode
+from runner.sdk import Attempt, Parameters, Stream, authored, require, show
 from runner.sdk.process import KILL_AFTER
+from runner_executor_shell.remote_text import GROUP_LINE, ending_command, remote_command
 from runner_executor_shell.rendering import Invocation
 
 if TYPE_CHECKING:
@@ -21,22 +19,22 @@ _KNOWN_HOSTS = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
 _CONNECT_SECONDS = 30
 _KEEPALIVE_SECONDS = 15
 _READ_SIZE = 2**16
-_PRELUDE = "RUNNER_NEWLINE='\n'; IFS= read -r RUNNER_SETUP && eval \"$RUNNER_SETUP\" || exit 126; "
-"""Takes the assignments from the first line of input. On the command line they would show in `ps`,
-and a login shell with other rules for quotes could run them."""
+_PATIENCE = 2.0
 
 
 async def run_remotely(attempt: Attempt, invocation: Invocation) -> int:
     """The exit code, or minus the signal, as from `run_process`."""
     parameters = attempt.parameters
-    command, setup = _remote_command(invocation, parameters.get("cwd"))
     options = await asyncio.to_thread(_options, parameters)
+    # OpenSSH passes no signal on to a session of root's, so there we need the process group.
+    is_root = options["username"] == "root"
+    command, setup = remote_command(invocation, parameters.get("cwd"), reports_group=is_root)
     import asyncssh
 
     where = f"{options['host']}:{options['port']}"
     try:
         async with asyncssh.connect(**options) as connection:
-            return await _run(attempt, connection, command, setup + (invocation.stdin or b""))
+            return await _Session(attempt, connection).run(command, setup, invocation.stdin or b"")
     except asyncssh.HostKeyNotVerifiable:
         files = parameters.get("known_hosts", _KNOWN_HOSTS[0])
         raise ValueError(
@@ -66,6 +64,7 @@ def _options(parameters: Parameters) -> dict[str, Any]:
     options = {
         "host": host,
         "port": int(port),
+        "username": setting("username") or getpass.getuser(),
         "known_hosts": asyncssh.read_known_hosts(path("known_hosts") or list(usual_files)),
         "config": None,  # ~/.ssh/config could turn the check of host keys off
         "password": show(parameters.get("password")) or None,
@@ -73,8 +72,6 @@ def _options(parameters: Parameters) -> dict[str, Any]:
         "connect_timeout": _CONNECT_SECONDS,
         "keepalive_interval": _KEEPALIVE_SECONDS,
     }
-    if username := setting("username"):
-        options["username"] = username
     if agent := path("agent"):
         options["agent_path"] = agent
     elif options["password"] or path("privateKey"):
@@ -88,77 +85,66 @@ def _options(parameters: Parameters) -> dict[str, Any]:
     return options
 
 
-def _remote_command(invocation: Invocation, folder: str | None) -> tuple[str, bytes]:
-    """The command, and the line of input that sets it up, if it needs one."""
-    steps, command = [], invocation.command
-    for name, value in invocation.env.items():
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            raise ValueError(f"env: a shell cannot set a variable named {name!r}")
-        steps.append(f"export {name}={_quoted(value)}")
-    if folder:
-        steps.append(f"cd -- {_quoted(_confined(folder))}")
-    if isinstance(command, list):
-        steps.append(f"set -- {' '.join(map(_quoted, command))}")
-        command = 'exec "$@"'
-    if not steps:
-        return command, b""
-    return _PRELUDE + command, encode(" && ".join([*steps, ":\n"]))
+class _Session:
+    def __init__(self, attempt: Attempt, connection: "SSHClientConnection") -> None:
+        self._output = attempt.output
+        self._connection = connection
+        self._group: asyncio.Future[int] | None = None
 
-
-def _quoted(text: str) -> str:
-    return shlex.quote(text).replace("\n", "'\"$RUNNER_NEWLINE\"'")
-
-
-def _confined(folder: str) -> str:
-    """The other machine's links cannot be seen from here, so this goes by the spelling."""
-    if isinstance(folder, Text):
-        first = folder.pieces[0]
-        written = os.path.dirname(first) if isinstance(first, str) else ""
-        rest = PurePosixPath(folder[len(written) :])
-        if ".." in rest.parts or (not written and (rest.is_absolute() or folder == "-")):
-            raise ValueError(f"a value from outside takes cwd out of the folder {written or '.'!r}")
-    return folder
-
-
-async def _run(
-    attempt: Attempt, connection: "SSHClientConnection", command: str, data: bytes
-) -> int:
-    process: SSHClientProcess[bytes] = await connection.create_process(command, encoding=None)
-    with contextlib.suppress(BrokenPipeError):
-        process.stdin.write(data)
-        process.stdin.write_eof()
-    ended = asyncio.gather(
-        _copy(process.stdout, attempt, "stdout"),
-        _copy(process.stderr, attempt, "stderr"),
-        process.wait_closed(),
-    )
-    try:
-        await asyncio.shield(ended)
-    except asyncio.CancelledError:
-        await _end(process, ended)
-        raise
-    finally:
-        ended.cancel()
-    if process.exit_signal:
-        return -getattr(signal, f"SIG{process.exit_signal[0]}", signal.SIGKILL)
-    if process.exit_status is None:
-        raise ConnectionError("the connection closed before the command ended")
-    return process.exit_status
-
-
-async def _copy(reader: "SSHReader[bytes]", attempt: Attempt, stream: Stream) -> None:
-    while data := await reader.read(_READ_SIZE):
-        if not attempt.output.write(stream, data):
-            await attempt.output.drain()
-
-
-async def _end(process: "SSHClientProcess[bytes]", ended: "asyncio.Future[Any]") -> None:
-    """Closing the connection would leave the command running."""
-    with contextlib.suppress(OSError):
+    async def run(self, command: str, setup: bytes, stdin: bytes) -> int:
+        if setup:
+            self._group = asyncio.get_running_loop().create_future()
+        process = await self._connection.create_process(command, encoding=None)
+        with contextlib.suppress(BrokenPipeError):
+            process.stdin.write(setup + stdin)
+            process.stdin.write_eof()
+        ended = asyncio.create_task(self._follow(process))
         try:
-            process.terminate()
-            await asyncio.wait([ended], timeout=KILL_AFTER)
+            await asyncio.shield(ended)
+        except asyncio.CancelledError:
+            with contextlib.suppress(Exception):
+                await self._end(process, ended)
+            raise
         finally:
-            if not ended.done():
-                process.kill()
-        await asyncio.wait([ended], timeout=1)
+            ended.cancel()
+        if process.exit_signal:
+            return -getattr(signal, f"SIG{process.exit_signal[0]}", signal.SIGKILL)
+        if process.exit_status is None:
+            raise ConnectionError("the connection closed before the command ended")
+        return process.exit_status
+
+    async def _follow(self, process: "SSHClientProcess[bytes]") -> None:
+        # A broken connection shows as a missing exit status.
+        await asyncio.gather(
+            self._copy(process.stdout, "stdout"),
+            self._copy(process.stderr, "stderr"),
+            process.wait_closed(),
+            return_exceptions=True,
+        )
+
+    async def _copy(self, reader: "SSHReader[bytes]", stream: Stream) -> None:
+        while data := await reader.read(_READ_SIZE):
+            group = self._group if stream == "stderr" else None
+            if group and not group.done() and (found := GROUP_LINE.search(data)):
+                group.set_result(int(found[1]))
+                data = data[: found.start()] + data[found.end() :]
+            if data and not self._output.write(stream, data):
+                await self._output.drain()
+
+    async def _end(self, process: "SSHClientProcess[bytes]", ended: "asyncio.Task[None]") -> None:
+        """Closing the connection would leave the command running."""
+        if self._group:
+            await asyncio.wait([self._group], timeout=_PATIENCE)
+        if self._group and self._group.done():
+            # Only now is it known that this server runs what it is sent. One with a forced
+            # command would run that again.
+            async with asyncio.timeout(KILL_AFTER + _CONNECT_SECONDS):
+                await self._connection.run(ending_command(self._group.result()))
+        else:
+            try:
+                process.terminate()
+                await asyncio.wait([ended], timeout=KILL_AFTER)
+            finally:
+                if not ended.done():
+                    process.kill()
+        await asyncio.wait([ended], timeout=_PATIENCE)
