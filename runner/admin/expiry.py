@@ -129,7 +129,7 @@ def _retention(store: Store, project: Project, chain_id: str) -> float:
 
 
 def _select_families() -> Select[Any]:
-    """For each run: when it ended, whether it has children, and whether any of them all is in use."""
+    """For each run: when it ended, if it has children, and if it or a descendant is in use."""
     tree = select(_RUNS.seq.label("root"), _RUNS.seq, _RUNS.ended_at).where(_RUNS.seq.in_(_THESE))
     below = tree.cte("tree", recursive=True)
     children = select(below.c.root, _RUNS.seq, _RUNS.ended_at).where(_RUNS.parent == below.c.seq)

@@ -62,8 +62,11 @@ async def list_nodes(call: Call) -> Json:
     answer=shapes.PRUNED,
 )
 async def prune(call: Call) -> Json:
+    written = call.body.get("older_than")
+    if written and not written.rstrip()[-1:].isalpha():  # a bare number would be milliseconds
+        raise InvalidError("older_than needs a unit, such as 7d")
     try:
-        age = parse_duration(call.body["older_than"]) if call.body else None
+        age = None if written is None else parse_duration(written)
     except ValueError as error:
         raise InvalidError(f"older_than: {error}") from None
     return await pruning.prune(call.engine, older_than=age)

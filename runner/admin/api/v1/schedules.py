@@ -17,6 +17,7 @@ from runner.admin.finding import find_chain
 from runner.admin.forecast import blocked_days, forecast
 from runner.expressions.values import Json
 from runner.plan.model import Chain, Project
+from runner.plan.timetables import timed_entries
 from runner.sdk import schema as s
 from runner.timing.instants import parse_instant
 from runner.timing.wall import DAY
@@ -68,7 +69,7 @@ async def show_forecast(call: Call) -> Json:
 async def list_blocked_days(call: Call) -> Json:
     project = call.engine.project
     chain = find_chain(project, call.path["id"])
-    start, end = _read_range(call.query, chain.zone, _DEFAULT_DAYS * DAY)
+    start, end = _read_range(call.query, _zone_of(project, chain), _DEFAULT_DAYS * DAY)
     async with call.services.long_work:
         return {"days": await asyncio.to_thread(blocked_days, project, chain.id, start, end)}
 
@@ -82,7 +83,8 @@ async def list_blocked_days(call: Call) -> Json:
 async def backfill_chain(call: Call) -> Json:
     chain = find_chain(call.engine.project, call.path["id"])
     choices = {key: value for key, value in call.body.items() if key not in _RANGE}
-    return await backfill(call.engine, chain.id, *_read_range(call.body, chain.zone), **choices)
+    start, end = _read_range(call.body, _zone_of(call.engine.project, chain))
+    return await backfill(call.engine, chain.id, start, end, **choices)
 
 
 def _all_chains(project: Project, with_monitors: bool) -> list[Chain]:
@@ -99,9 +101,14 @@ def _forecast(project: Project, chains: list[Chain], query: Mapping[str, Json]) 
     for chain in chains:
         if not (room := MOST_FIRINGS + 1 - len(firings)):
             break
-        firings += forecast(project, chain.id, *range_in(chain.zone), min(limit, room))
+        firings += forecast(project, chain.id, *range_in(_zone_of(project, chain)), min(limit, room))
     kept = sorted(firings[:MOST_FIRINGS], key=lambda firing: datetime.fromisoformat(firing["at"]))
     return {"firings": kept, "truncated": len(firings) > MOST_FIRINGS}
+
+
+def _zone_of(project: Project, chain: Chain) -> tzinfo:
+    """A schedule may name a zone of its own."""
+    return next((entry.zone for entry in timed_entries(project, chain.id)), chain.zone)
 
 
 def _read_range(
