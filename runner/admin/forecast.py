@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice, repeat
 
-from runner.admin.errors import InvalidError, NotFoundError
+from runner.admin.errors import InvalidError
+from runner.admin.finding import find_chain
 from runner.expressions.values import Json
-from runner.plan.model import Chain, Project, TriggerEntry
-from runner.plan.problems import unknown
+from runner.plan.model import Project, TriggerEntry
 from runner.plan.timetables import gate_of, gate_of_run, timed_entries, timetable_of
 from runner.timing.gate import Stretch
 from runner.timing.instants import iso
@@ -27,7 +27,7 @@ def forecast(
     """Firings from `start` up to but not including `end`, by time. At most `limit` of a chain."""
     check_range(start, end)
     found: list[tuple[Slot, TriggerEntry]] = []
-    for one in project.chains if chain_id is None else [chain_named(project, chain_id).id]:
+    for one in project.chains if chain_id is None else [find_chain(project, chain_id).id]:
         room = MOST_ROWS + 1 - len(found)
         found += islice(
             slots_of(project, one, start, end), room if limit is None else min(room, limit)
@@ -78,7 +78,7 @@ def blocked_days(
     check_range(start, end)
     if end - start > _MOST_DAYS * DAY:
         raise InvalidError(f"the range is longer than {_MOST_DAYS} days")
-    chain = chain_named(project, chain_id)
+    chain = find_chain(project, chain_id)
     obeying = [one for one in project.triggers.get(chain_id, ()) if one.trigger.obeys_calendars]
     wanted = [gate_of(project, one) for one in obeying] or [gate_of_run(project, chain, "")]
     gates = list(dict.fromkeys(filter(None, wanted)))
@@ -101,12 +101,6 @@ def blocked_days(
 def _main_obstacle(stretches: list[Stretch]) -> str | None:
     blocked = (one for one in stretches if one.obstacle)
     return max(blocked, key=lambda one: one.end - one.start).obstacle
-
-
-def chain_named(project: Project, chain_id: str) -> Chain:
-    if chain_id not in project.chains:
-        raise NotFoundError(unknown("chain", chain_id, project.chains))
-    return project.chains[chain_id]
 
 
 def check_range(start: float, end: float) -> None:

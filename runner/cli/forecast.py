@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from runner.cli.completion import complete_chain
 from runner.cli.options import project_options
 from runner.cli.printing import json_option, print_json, print_table
 
@@ -19,7 +20,7 @@ _DEFAULT_LIMIT = 10
 
 @click.command()
 @project_options
-@click.argument("chain", required=False)
+@click.argument("chain", required=False, shell_complete=complete_chain)
 @click.option("--from", "start", metavar="TIME", help="An ISO date or time.  [default: now]")
 @click.option("--to", "end", metavar="TIME", help="Up to, but not including, this time.")
 @click.option(
@@ -60,7 +61,8 @@ def forecast(
         limit or (_DEFAULT_LIMIT if end is None else None),
     )
     if as_json:
-        return print_json(rows)
+        print_json(rows)
+        return
     _print_schedules(project, rows)
     table = map(_cells, rows)
     print_table(("WHEN", "CHAIN", "RUNS", "WHY"), table, if_empty="No schedule fires in that time.")

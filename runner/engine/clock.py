@@ -43,7 +43,7 @@ _SET_BACK = 60.0
 """A cursor this far ahead was written by a wrong clock. Left there, it would stop the schedule."""
 _MOST_COUNTED = 200_000
 """Missed slots that are counted one by one in a tick, over all schedules."""
-_NONE = Cursor(-math.inf, "", 0)
+_NONE = Cursor(-math.inf, "")
 
 
 @dataclass(slots=True, eq=False)
@@ -243,7 +243,7 @@ def _starting_cursor(ledger: Ledger, timer: _Timer) -> Cursor:
     """A new or changed schedule starts now: it has missed nothing."""
     schedule, now = timer.timetable.schedule, ledger.now
     if timer.cursor is _NONE:
-        cursor = Cursor(now, schedule, now)
+        cursor = Cursor(now, schedule)
         cursors.create(ledger.tx, *timer.name, cursor)
         return cursor
     if timer.cursor.schedule == schedule and timer.cursor.at <= now + _SET_BACK:
@@ -251,9 +251,9 @@ def _starting_cursor(ledger: Ledger, timer: _Timer) -> Cursor:
     ledger.lock(timer.entry.chain)
     stored = cursors.read(ledger.tx, *timer.name) or timer.cursor
     if stored.at > now + _SET_BACK:
-        stored = Cursor(now, schedule, min(stored.since, now))
+        stored = Cursor(now, schedule)
     elif stored.schedule != schedule:
-        stored = Cursor(max(stored.at, now), schedule, stored.since)
+        stored = Cursor(max(stored.at, now), schedule)
     cursors.write(ledger.tx, *timer.name, stored)
     return stored
 

@@ -64,7 +64,7 @@ def tick(ledger: Ledger, entry: TriggerEntry, known: Cursor, arrears: Arrears) -
     recorder.blocked([slot for slot in passed if not slot.runs])
     recorder.paused([slot for slot in passed if slot.runs and is_paused(slot)])
     recorder.missed([slot for slot in passed if slot.runs and not is_paused(slot)])
-    cursor = Cursor(through, known.schedule, stored.since)
+    cursor = Cursor(through, known.schedule)
     cursors.write(ledger.tx, chain.id, entry.key, cursor)
     return Tick(cursor, was_refused)
 

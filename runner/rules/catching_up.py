@@ -44,7 +44,7 @@ class Arrears:
 def arrears(
     timetable: Timetable, policy: Policy, cursor: float, now: float, up_since: float, most: int
 ) -> Arrears:
-    """The slots after `cursor`, up to `now`. It lists `most` passed ones, so its cost is bounded."""
+    """The slots after `cursor`, up to `now`. Listing only `most` passed ones bounds the cost."""
     start, end = just_after(cursor), just_after(now)
     live_from = max(start, up_since, now - MERELY_LATE)
     late_from = end if policy.mode == "none" else max(start, now - policy.window)

@@ -18,8 +18,6 @@ class Cursor(NamedTuple):
     at: float
     """Every instant up to and including this one has run or has been recorded."""
     schedule: str
-    since: float
-    """When a daemon first kept this trigger's time."""
 
 
 def in_state(state: Mapping[str, Json]) -> Cursor | None:
