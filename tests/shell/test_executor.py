@@ -56,12 +56,14 @@ def test_every_key(sandbox):
     assert "out of the folder" in ended["LEAVES"].error
 
 
-def test_a_missing_or_doubled_command_shows_at_load(sandbox):
+def test_mistakes_show_at_load(sandbox):
     both = process("B", "shell", {"command": "ls", "argv": ["ls"]})
-    sandbox.write(chain("MAIN", process("A", "shell"), both))
+    spread = process("C", "shell", {"command": "ls", "args": "@GV(v)"})
+    sandbox.write(chain("MAIN", process("A", "shell"), both, spread))
     report = sandbox.force(code=2).stderr
     assert '"command" is missing' in report
     assert "not both" in report
+    assert "processes[C].exec.args" in report
 
 
 def test_posted_values_arrive_byte_for_byte_and_run_nothing(sandbox):

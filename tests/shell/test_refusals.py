@@ -112,6 +112,7 @@ def test_what_counts_as_plain():
             "[ -v § ]",
             "echo ${§}",
         ],
+        *["echo §; $_", "$RUNNER_VALUE_1; : §"],
         *["sh -c 'echo $§'", "x=§; echo ${!x}", "timeout -§ 5 ls", "ssh -o § db ls", "sh < §"],
     ],
 )

@@ -17,6 +17,7 @@ from runner_executor_shell.interpreters import INTERPRETERS, interpret
 from runner_executor_shell.marks import (
     SPLIT,
     STDIN,
+    VARIABLE,
     is_literal,
     leading,
     made_from,
@@ -44,6 +45,9 @@ class Study(NamedTuple):
 def study(shape: str | tuple[str, ...], value_count: int) -> Study:
     """`shape` is shell text, or a program and its arguments, with a mark for each value."""
     walk = _Walk()
+    for number in range(value_count):
+        for name in (VARIABLE.format(number + 1), "_"):  # bash keeps the last argument in $_
+            walk.findings.assign(name, mark(number))
     try:
         script, text = scan(shape) if isinstance(shape, str) else (Script([Command([*shape])]), "")
         walk.read(script)
