@@ -169,7 +169,8 @@ class Outbox:
                 else:
                     log.error("%s: %s; giving up after %s", what, cause, brief(GIVE_UP_AFTER))
             self._finished += change is notifications.delete
-            await self._engine.persist(lambda ledger: change(ledger.tx, row))
+            with contextlib.suppress(StoreError):  # only on the way out; the row stays as it was
+                await self._engine.persist(lambda ledger: change(ledger.tx, row))
         finally:
             del lane.sending[row.seq]
             lane.poked.set()

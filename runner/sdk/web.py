@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import quote
 
 from runner import __version__
 from runner.expressions.data import parse_json
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
+_URL = re.compile(r"(https?://[^/?#]+)([^#]*)", re.IGNORECASE)
 _LONGEST_ANSWER = 2**20
 _LONGEST_HEADER = 2**16
 
@@ -50,7 +52,7 @@ class Client:
         """`options` are aiohttp's. Failures are `ConnectionError`s that name only the host."""
         import aiohttp
 
-        target = parse_url(url)
+        target = parse_url(url) if isinstance(url, str) else url
         proxy = _proxy_for(target) if proxy is None else proxy
         session = self._session(shares_connections=method in _SAFE_METHODS)
         try:
@@ -116,13 +118,15 @@ def _cause(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-def parse_url(written: "str | URL") -> "URL":
+def parse_url(written: str) -> "URL":
+    """Escapes stay as they are. yarl would undo some, which breaks a signed URL."""
     from yarl import URL
 
-    url = URL(written)
-    if url.scheme not in ("http", "https") or not url.raw_host:
+    found = _URL.match(written)
+    if not found or not (server := URL(found[1])).raw_host:
         raise ValueError("the URL must start with http:// or https:// and a host")
-    return url
+    rest = quote(found[2], safe="%/?:@!$&'()*+,;=[]", errors="surrogateescape")
+    return URL(f"{server}{rest}", encoded=True)
 
 
 def check_url(parameters: Mapping[str, Json], *keys: str) -> None:

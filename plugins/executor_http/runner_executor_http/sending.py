@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import urljoin
 
 from runner.sdk import Json, Parameters, authored, confined_path, encoding, show, to_json
 from runner.sdk.tls import client_context
@@ -89,10 +90,8 @@ class Request:
         return form
 
     def _redirect(self, status: int, location: str) -> None:
-        from yarl import URL
-
         try:
-            target = parse_url(self.url.join(URL(location))).with_user(None)
+            target = parse_url(urljoin(str(self.url), location)).with_user(None)
         except ValueError as error:
             raise ValueError(f"cannot follow a redirect to {location!r}: {error}") from None
         if not _keeps_credentials(self.url, target):

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import logging
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -15,6 +16,7 @@ from runner.sdk import (
     authored,
     encoding,
     hookimpl,
+    pieces,
     require,
 )
 from runner_executor_sql.databases import database_for
@@ -24,7 +26,10 @@ from runner_executor_sql.session import Session
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-_URL_PARTS = {"host": "host", "user": "username", "password": "password", "database": "database"}
+_log = logging.getLogger("runner.sql")
+
+_URL_KEYS = ("host", "port", "user", "password", "database")
+_UNEVALUATED = re.compile(r"@(GV|GETVALUE)\w*\(", re.IGNORECASE)
 _MOST_CONNECTIONS = 20
 
 
@@ -74,12 +79,10 @@ class SqlExecutor(Executor):
         from sqlalchemy import make_url
 
         url = make_url(authored(parameters.get("url", self.default_url), "the database"))
-        parts = {
-            part: authored(parameters[key], f"the database's {key}")
-            for key, part in _URL_PARTS.items()
-            if key in parameters
-        }
-        return url.set(port=parameters.get("port"), **parts)  # type: ignore[arg-type]
+        host, port, user, password, database = (
+            authored(parameters.get(key), f"the database's {key}") or None for key in _URL_KEYS
+        )
+        return url.set(None, user, password, host, int(port) if port else None, database)
 
 
 class PostgresExecutor(SqlExecutor):
@@ -105,7 +108,10 @@ async def _command(attempt: Attempt) -> str:
         template = await asyncio.to_thread(path.read_text, "utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8: {error}") from None
-    return attempt.render(template, parameters.get("args", {}))
+    command = attempt.render(template, parameters.get("args", {}))
+    if any(isinstance(part, str) and _UNEVALUATED.search(part) for part in pieces(command)):
+        _log.warning("%s has a call inside single quotes, which stays as written: use @GVQ", path)
+    return command
 
 
 @hookimpl

@@ -43,7 +43,7 @@ _TLS = schema.record(
 _SERVER = {
     "url": schema.text("The database, as a SQLAlchemy URL. The other keys replace its parts."),
     "host": schema.text(),
-    "port": schema.integer(),
+    "port": {"type": ["integer", "string"]},
     "user": schema.text(),
     "password": schema.secret(),
     "database": schema.text(),

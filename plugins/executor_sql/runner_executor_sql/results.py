@@ -94,6 +94,8 @@ def _plain(value: Any) -> Json:
     match value:
         case None | str() | int() | dict():
             return value
+        case float() if value.is_integer() and abs(value) < 2**53:
+            return int(value)
         case float():
             return value if math.isfinite(value) else str(Decimal(value))
         case list() | tuple():

@@ -23,7 +23,10 @@ SCHEMA = {
     **schema.record(
         {
             "host": schema.text("Default: localhost."),
-            "port": schema.integer("Default: 587, or 465 if secure."),
+            "port": {
+                "type": ["integer", "string"],
+                "description": "Default: 587, or 465 if secure.",
+            },
             "secure": schema.boolean("TLS from the first byte. Default: on port 465."),
             "requireTLS": schema.boolean("Insist on STARTTLS. Default: if there is a password."),
             "ignoreTLS": schema.boolean("Never use STARTTLS."),
