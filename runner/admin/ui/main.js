@@ -22,19 +22,19 @@ import { handleShortcut } from "./parts/shortcuts.js";
 
 const ROUTES = {
   "": chainsPage,
-  "chains": chainsPage,
+  chains: chainsPage,
   "chains/:id": chainPage,
   "chains/:id/edit": (route) => editorPage("chain", route),
   "new/chain": (route) => editorPage("chain", route),
-  "runs": runsPage,
+  runs: runsPage,
   "runs/:id": runPage,
-  "forecast": forecastPage,
-  "monitors": monitorsPage,
+  forecast: forecastPage,
+  monitors: monitorsPage,
   "monitors/:id": monitorPage,
   "monitors/:id/edit": (route) => editorPage("monitor", route),
   "new/monitor": (route) => editorPage("monitor", route),
-  "circuits": circuitsPage,
-  "nodes": nodesPage,
+  circuits: circuitsPage,
+  nodes: nodesPage,
 };
 
 const app = document.getElementById("app");

@@ -6,7 +6,12 @@ const CLOCK = formatOf(TIME);
 const THIS_YEAR = formatOf({ month: "short", day: "numeric", ...TIME });
 const OTHER_YEAR = formatOf({ year: "numeric", month: "short", day: "numeric", ...TIME });
 const NUMBER = new Intl.NumberFormat();
-const UNITS = [["d", 86_400], ["h", 3600], ["min", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 
 export const NOTHING = "—";
 export const browserZone = CLOCK.resolvedOptions().timeZone;
@@ -37,9 +42,10 @@ export function duration(seconds) {
 /** `3 min ago`, `in 2 h` */
 export function relative(instant) {
   const ahead = (new Date(instant) - Date.now()) / 1000;
-  const found = UNITS.find(([, size]) => Math.abs(ahead) >= size);
-  if (!found) return "now";
-  const amount = `${Math.floor(Math.abs(ahead) / found[1])} ${found[0]}`;
+  if (Math.abs(ahead) < 1) return "now";
+  // "1 d" would stand for anything up to 47 hours, so a unit is used from two of it.
+  const [unit, size] = UNITS.find(([, one]) => Math.abs(ahead) >= 2 * one) ?? UNITS.at(-1);
+  const amount = `${Math.round(Math.abs(ahead) / size)} ${unit}`;
   return ahead > 0 ? `in ${amount}` : `${amount} ago`;
 }
 

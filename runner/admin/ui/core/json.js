@@ -43,7 +43,8 @@ export function lineOf(text, wanted) {
     else {
       if (keys[last] === null) keys[last] = JSON.parse(token);
       const here = pathOf(root, keys);
-      if (here.length > best.length && isWithin(wanted, here)) best = { length: here.length, index };
+      if (here.length > best.length && isWithin(wanted, here))
+        best = { length: here.length, index };
       if (token === "{" || token === "[") keys.push(token === "[" ? 0 : null);
     }
   }

@@ -1,6 +1,7 @@
 // Asking the daemon often enough to be live, and seldom enough not to load it.
 
 const LEAST_REST_MS = 500;
+const MOST_REST_MS = 4000;
 const REST_PER_WORK = 4;
 
 /** Runs `work` one call at a time. Requests that come meanwhile are answered by one more call. */
@@ -43,7 +44,8 @@ export class Paced {
       await this.#work();
     } finally {
       const ended = performance.now();
-      this.#restUntil = ended + Math.max(LEAST_REST_MS, REST_PER_WORK * (ended - started));
+      const rest = Math.max(LEAST_REST_MS, REST_PER_WORK * (ended - started));
+      this.#restUntil = ended + Math.min(MOST_REST_MS, rest);
       this.#isBusy = false;
       this.#schedule();
     }

@@ -21,13 +21,22 @@ export function chainPage({ id }) {
 
   async function load(query) {
     const chain = await get(path`chains/${id}`);
-    if (query.tab === "forecast") return { chain, forecast: await loadMonth(query, id, chain.timezone) };
+    if (query.tab === "forecast")
+      return { chain, forecast: await loadMonth(query, id, chain.timezone) };
     if (query.tab === "definition") return { chain };
-    const latest = chain.recent.find((run) => run.status === "running") ?? chain.recent.find((run) => run.started_at);
-    const [run, runs] = await Promise.all([latest && get(path`runs/${latest.id}`), loadRuns(query, { chain: id, limit: 20 })]);
+    const latest =
+      chain.recent.find((run) => run.status === "running") ??
+      chain.recent.find((run) => run.started_at);
+    const [run, runs] = await Promise.all([
+      latest && get(path`runs/${latest.id}`),
+      loadRuns(query, { chain: id, limit: 20 }),
+    ]);
     // The graph is today's, even if the run began with another definition.
     const progress = new Map(run?.processes.map((process) => [process.id, process]));
-    const processes = chain.processes.map((process) => ({ ...progress.get(process.id), ...process }));
+    const processes = chain.processes.map((process) => ({
+      ...progress.get(process.id),
+      ...process,
+    }));
     return { chain, run, runs, processes };
   }
 
@@ -43,7 +52,8 @@ function view(data, query) {
       status: badge(chain.state),
       about: [chain.name !== chain.id && chain.name, chain.description].filter(Boolean).join(" · "),
       actions: [
-        chain.kind === "monitor" && button("Monitor", { icon: "monitors", href: monitorHref(chain.id) }),
+        chain.kind === "monitor" &&
+          button("Monitor", { icon: "monitors", href: monitorHref(chain.id) }),
         chain.stored && editButtons(`${chain.kind}s`, chain.id),
         chain.triggers.some((trigger) => trigger.type === "schedule") && backfillButton(chain),
         pauseButton(chain.id, chain.paused),
@@ -59,33 +69,55 @@ function view(data, query) {
 
 function notice({ paused, paused_at, last_run: last }) {
   return [
-    paused && callout("warn", ["Paused ", ago(paused_at)], h("p", "Firings are skipped, and queued runs wait.")),
-    last?.status === "failed" && callout("bad", ["The last run failed ", ago(last.ended_at)],
-      h("p.reason", last.reason),
-      h("p", h("a", { href: runHref(last.id) }, "See its output, or resume it")),
-    ),
+    paused &&
+      callout(
+        "warn",
+        ["Paused ", ago(paused_at)],
+        h("p", "Firings are skipped, and queued runs wait."),
+      ),
+    last?.status === "failed" &&
+      callout(
+        "bad",
+        ["The last run failed ", ago(last.ended_at)],
+        h("p.reason", last.reason),
+        h("p", h("a", { href: runHref(last.id) }, "See its output, or resume it")),
+      ),
   ];
 }
 
 function summary(chain) {
-  const link = ({ chain: id, process }) => h("div", h("a", { href: chainHref(id) }, id), process && h("span.note", ` at ${process}`));
+  const link = ({ chain: id, process }) =>
+    h("div", h("a", { href: chainHref(id) }, id), process && h("span.note", ` at ${process}`));
   const links = (linked) => linked.length > 0 && h("div.few", linked.map(link));
-  const triggers = chain.triggers.map(({ type, description }) => h("div", { title: type }, description));
-  return card({}, facts({
-    "Triggers": triggers.length ? [triggers, h("div.note", chain.timezone)] : !chain.depends_on.length && "By hand only",
-    "Runs after": links(chain.depends_on),
-    "Starts": links(chain.followers),
-    "Next run": chain.next_run && twoLines(ago(chain.next_run), at(chain.next_run)),
-    "Now": chain.running + chain.queued > 0 && `${number(chain.running)} running, ${number(chain.queued)} queued`,
-    "Results": twoLines(`${number(chain.successes)} succeeded`, `${number(chain.failures)} failed`),
-    "Recent runs": historyBars(chain.recent.slice(0, HISTORY), HISTORY),
-  }));
+  const triggers = chain.triggers.map(({ type, description }) =>
+    h("div", { title: type }, description),
+  );
+  return card(
+    {},
+    facts({
+      Triggers: triggers.length
+        ? [triggers, h("div.note", chain.timezone)]
+        : !chain.depends_on.length && "By hand only",
+      "Runs after": links(chain.depends_on),
+      Starts: links(chain.followers),
+      "Next run": chain.next_run && twoLines(ago(chain.next_run), at(chain.next_run)),
+      Now:
+        chain.running + chain.queued > 0 &&
+        `${number(chain.running)} running, ${number(chain.queued)} queued`,
+      Results: twoLines(`${number(chain.successes)} succeeded`, `${number(chain.failures)} failed`),
+      "Recent runs": historyBars(chain.recent.slice(0, HISTORY), HISTORY),
+    }),
+  );
 }
 
 function overview({ chain, run, runs, processes }, query) {
-  const note = run && [run.ended_at ? "as in the last run, " : "live, in run ", h("a.code", { href: runHref(run.id) }, run.id)];
+  const note = run && [
+    run.ended_at ? "as in the last run, " : "live, in run ",
+    h("a.code", { href: runHref(run.id) }, run.id),
+  ];
   const ran = new Set(run?.processes.map((process) => process.id));
-  const hrefOf = (process) => (ran.has(process) ? runHref(run.id, { process }) : chainHref(chain.id, { tab: "definition" }));
+  const hrefOf = (process) =>
+    ran.has(process) ? runHref(run.id, { process }) : chainHref(chain.id, { tab: "definition" });
   return [
     card({ title: "Processes", note }, graph(processes, hrefOf)),
     card({ title: "Runs", tools: statusFilter() }, runTable(runs, query, { withChain: false })),

@@ -16,37 +16,54 @@ const MEANINGS = {
 };
 
 export function circuitsPage() {
-  return { title: "Circuits", load: () => get("circuits"), view, follows: (event) => event.seconds != null };
+  return {
+    title: "Circuits",
+    load: () => get("circuits"),
+    view,
+    follows: (event) => event.seconds != null,
+  };
 }
 
 function view({ circuits }) {
-  const nothing = empty("circuits", "No circuits",
+  const nothing = empty(
+    "circuits",
+    "No circuits",
     "A circuit stops calls to a service that keeps failing. Name it under “circuits” in the config, then in a process's “circuit”.",
   );
-  return [heading({ title: "Circuits" }), circuits.length ? circuits.map(circuitCard) : card({}, nothing)];
+  return [
+    heading({ title: "Circuits" }),
+    circuits.length ? circuits.map(circuitCard) : card({}, nothing),
+  ];
 }
 
 function circuitCard(circuit) {
   const { name, state, settings } = circuit;
   const reset = writeButton("Reset", {
-    "icon": "again",
+    icon: "again",
     "aria-label": `Reset ${name}`,
-    "onclick": () => report(post(path`circuits/${name}/reset`), `${name} is closed`),
+    onclick: () => report(post(path`circuits/${name}/reset`), `${name} is closed`),
   });
   const counter = (kind) => [
     h("span.figure", number(circuit[`${kind}_count`])),
     h("span.note", ` of ${settings[`max_${kind}_count`]} allowed`),
   ];
   const user = (chain) => h("div", h("a", { href: chainHref(chain) }, chain));
-  return h("div", { key: name }, card({ title: name, note: [badge(state), " ", MEANINGS[state]], tools: reset },
-    facts({
-      "Failures": counter("failure"),
-      "Timeouts": counter("timeout"),
-      "Overtime": counter("overtime"),
-      "Changed": circuit.changed_at && ago(circuit.changed_at),
-      "Next trial": circuit.retry_at && (new Date(circuit.retry_at) > Date.now() ? ago(circuit.retry_at) : "The next process"),
-      "Guards": circuit.used_by.length ? h("div.few", circuit.used_by.map(user)) : "Nothing",
-    }),
-    circuit.last_error && h("footer", h("span.note.reason", `Last error: ${circuit.last_error}`)),
-  ));
+  return h(
+    "div",
+    { key: name },
+    card(
+      { title: name, note: [badge(state), " ", MEANINGS[state]], tools: reset },
+      facts({
+        Failures: counter("failure"),
+        Timeouts: counter("timeout"),
+        Overtime: counter("overtime"),
+        Changed: circuit.changed_at && ago(circuit.changed_at),
+        "Next trial":
+          circuit.retry_at &&
+          (new Date(circuit.retry_at) > Date.now() ? ago(circuit.retry_at) : "The next process"),
+        Guards: circuit.used_by.length ? h("div.few", circuit.used_by.map(user)) : "Nothing",
+      }),
+      circuit.last_error && h("footer", h("span.note.reason", `Last error: ${circuit.last_error}`)),
+    ),
+  );
 }

@@ -20,7 +20,11 @@ export function forecastPage() {
       get("chains", { search: query.search, monitors: false, limit: MOST_AT_ONCE }),
     ]);
     const fits = instance.chains + instance.monitors <= MOST_AT_ONCE;
-    return { chains, total, forecast: fits && (await loadMonth(query, undefined, instance.timezone)) };
+    return {
+      chains,
+      total,
+      forecast: fits && (await loadMonth(query, undefined, instance.timezone)),
+    };
   }
 
   return { title: "Forecast", load, view };
@@ -39,11 +43,20 @@ function view({ chains, total, forecast }, query) {
 
 function chooser(chains, total) {
   const columns = [
-    { label: "Chain", class: "clip grow", cell: ({ id, description }) => rowTitle(id, chainHref(id, { tab: "forecast" }), description) },
+    {
+      label: "Chain",
+      class: "clip grow",
+      cell: ({ id, description }) => rowTitle(id, chainHref(id, { tab: "forecast" }), description),
+    },
     { label: "Next run", class: "snug", cell: (chain) => ago(chain.next_run) },
   ];
-  return card({},
+  return card(
+    {},
     total ? table(columns, chains, (chain) => chain.id) : empty("search", "No chain matches"),
-    total > chains.length && h("footer", h("span.note", `Search to find the other ${plural(total - chains.length, "chain")}.`)),
+    total > chains.length &&
+      h(
+        "footer",
+        h("span.note", `Search to find the other ${plural(total - chains.length, "chain")}.`),
+      ),
   );
 }

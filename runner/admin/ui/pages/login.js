@@ -22,14 +22,19 @@ export function loginPage() {
   }
 
   get("login")
-    .then((answer) => (hasUsers = answer.users), () => {}) // signing in will say what is wrong
+    .then(
+      (answer) => (hasUsers = answer.users),
+      () => {},
+    ) // signing in will say what is wrong
     .then(() => use(hasUsers ? "password" : "token"));
 
   async function onsubmit(event) {
     event.preventDefault();
     const typed = Object.fromEntries(new FormData(event.target));
     try {
-      signIn(method === "password" ? (await post("login", typed)).token : await checked(typed.token));
+      signIn(
+        method === "password" ? (await post("login", typed)).token : await checked(typed.token),
+      );
     } catch (failure) {
       error = failure.message;
       redraw();
@@ -39,19 +44,31 @@ export function loginPage() {
   function view() {
     const first = { required: true, oncreate: (input) => input.focus() };
     const other = method === "password" ? "token" : "password";
-    return h("main.login", method && h("form.card", { onsubmit },
-      h("div.brand", brand()),
-      h("h1", "Sign in"),
-      error ? callout("bad", error) : session.notice && callout("warn", session.notice),
-      method === "password"
-        ? [
-            field("User", { name: "user", autocomplete: "username", ...first }),
-            field("Password", { name: "password", type: "password", autocomplete: "current-password", required: true }),
-          ]
-        : field("Token", { name: "token", type: "password", hint: TOKEN_HINT, ...first }),
-      button("Sign in", { type: "submit", look: "primary" }),
-      hasUsers && button(`Use a ${other} instead`, { look: "plain", onclick: () => use(other) }),
-    ));
+    return h(
+      "main.login",
+      method &&
+        h(
+          "form.card",
+          { onsubmit },
+          h("div.brand", brand()),
+          h("h1", "Sign in"),
+          error ? callout("bad", error) : session.notice && callout("warn", session.notice),
+          method === "password"
+            ? [
+                field("User", { name: "user", autocomplete: "username", ...first }),
+                field("Password", {
+                  name: "password",
+                  type: "password",
+                  autocomplete: "current-password",
+                  required: true,
+                }),
+              ]
+            : field("Token", { name: "token", type: "password", hint: TOKEN_HINT, ...first }),
+          button("Sign in", { type: "submit", look: "primary" }),
+          hasUsers &&
+            button(`Use a ${other} instead`, { look: "plain", onclick: () => use(other) }),
+        ),
+    );
   }
 
   return { view };

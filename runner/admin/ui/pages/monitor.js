@@ -6,7 +6,17 @@ import { dateTime, latency, NOTHING, percent, plural } from "../core/format.js";
 import { asText } from "../core/json.js";
 import { path, runHref } from "../core/router.js";
 import { editButtons, pauseButton } from "../parts/actions.js";
-import { ago, callout, card, empty, facts, heading, rowTitle, table, twoLines } from "../parts/blocks.js";
+import {
+  ago,
+  callout,
+  card,
+  empty,
+  facts,
+  heading,
+  rowTitle,
+  table,
+  twoLines,
+} from "../parts/blocks.js";
 import { offsetOf, pager, writeButton } from "../parts/controls.js";
 import { report } from "../parts/dialog.js";
 import { latencyPlot } from "../parts/latency.js";
@@ -17,16 +27,27 @@ const PAGE_SIZE = 20;
 
 const COLUMNS = [
   { label: "Result", class: "snug", cell: (check) => badge(check.ok ? "up" : "down") },
-  { label: "Checked", class: "snug", cell: (check) => rowTitle(dateTime(check.at), runHref(check.run_id)) },
+  {
+    label: "Checked",
+    class: "snug",
+    cell: (check) => rowTitle(dateTime(check.at), runHref(check.run_id)),
+  },
   { label: "Status", class: "snug number wide", cell: (check) => check.code ?? NOTHING },
   { label: "Latency", class: "snug number", cell: (check) => latency(check.latency_ms) },
-  { label: "Reply", class: "clip grow wide", cell: ({ error, summary }) => h("span.note", { title: error ?? summary }, error ?? summary) },
+  {
+    label: "Reply",
+    class: "clip grow wide",
+    cell: ({ error, summary }) => h("span.note", { title: error ?? summary }, error ?? summary),
+  },
 ];
 
 export function monitorPage({ id }) {
   async function load() {
     const where = path`monitors/${id}`;
-    const [monitor, { checks }] = await Promise.all([get(where), get(`${where}/checks`, { limit: PLOTTED })]);
+    const [monitor, { checks }] = await Promise.all([
+      get(where),
+      get(`${where}/checks`, { limit: PLOTTED }),
+    ]);
     return { monitor, checks };
   }
   return { title: id, load, view, follows: (event) => event.chain === id && !event.process };
@@ -48,18 +69,39 @@ function view({ monitor, checks }, query) {
         writeButton("Check now", { icon: "play", look: "primary", onclick: checkNow }),
       ],
     }),
-    state === "down" && callout("bad", ["The last check failed ", ago(monitor.checked_at)], h("p.reason", monitor.error)),
-    card({}, facts({
-      "Uptime": twoLines(h("span.figure", percent(monitor.uptime)), `of ${plural(monitor.checks, "check")}`),
-      "Latency": twoLines(h("span.figure", latency(monitor.latency_ms)), monitor.checked_at && ago(monitor.checked_at)),
-      "Schedule": twoLines(h("code", asText(monitor.schedule)), monitor.next_run && ["next ", ago(monitor.next_run)]),
-      "Request": h("code", `${monitor.method.toUpperCase()} ${monitor.endpoint}`),
-    })),
+    state === "down" &&
+      callout(
+        "bad",
+        ["The last check failed ", ago(monitor.checked_at)],
+        h("p.reason", monitor.error),
+      ),
+    card(
+      {},
+      facts({
+        Uptime: twoLines(
+          h("span.figure", percent(monitor.uptime)),
+          `of ${plural(monitor.checks, "check")}`,
+        ),
+        Latency: twoLines(
+          h("span.figure", latency(monitor.latency_ms)),
+          monitor.checked_at && ago(monitor.checked_at),
+        ),
+        Schedule: twoLines(
+          h("code", asText(monitor.schedule)),
+          monitor.next_run && ["next ", ago(monitor.next_run)],
+        ),
+        Request: h("code", `${monitor.method.toUpperCase()} ${monitor.endpoint}`),
+      }),
+    ),
     checks.length === 0
       ? card({}, empty("monitors", "Not checked yet", "The first check comes with its schedule."))
       : [
-          card({ title: "Latency", note: `the last ${plural(checks.length, "check")}` }, latencyPlot(checks)),
-          card({ title: "Checks" },
+          card(
+            { title: "Latency", note: `the last ${plural(checks.length, "check")}` },
+            latencyPlot(checks),
+          ),
+          card(
+            { title: "Checks" },
             table(COLUMNS, checks.slice(offset, offset + PAGE_SIZE), (check) => check.run_id),
             pager(offset, PAGE_SIZE, checks.length),
           ),

@@ -7,7 +7,11 @@ import { ago, callout, card, facts, heading, table, twoLines } from "../parts/bl
 import { badge } from "../parts/status.js";
 
 const NODE_COLUMNS = [
-  { label: "Node", class: "clip grow", cell: (node) => twoLines(node.id, `${node.host}, pid ${node.pid}`) },
+  {
+    label: "Node",
+    class: "clip grow",
+    cell: (node) => twoLines(node.id, `${node.host}, pid ${node.pid}`),
+  },
   { label: "Role", class: "snug", cell: (node) => node.role },
   { label: "State", class: "snug", cell: (node) => badge(node.state) },
   { label: "Groups", class: "clip wide", cell: (node) => node.groups.join(", ") || NOTHING },
@@ -21,7 +25,10 @@ const GROUP_COLUMNS = [
   {
     label: "Workers",
     class: "snug",
-    cell: ({ workers }) => (workers ? badge("serving", plural(workers, "live worker")) : badge("unserved", "No live worker")),
+    cell: ({ workers }) =>
+      workers
+        ? badge("serving", plural(workers, "live worker"))
+        : badge("unserved", "No live worker"),
   },
   { label: "Waiting", class: "snug number", cell: (group) => number(group.queued) },
 ];
@@ -38,19 +45,33 @@ function view({ instance, nodes, groups }) {
   const { warnings } = instance;
   return [
     heading({ title: "Nodes" }),
-    warnings.length > 0 && callout("warn", `${plural(warnings.length, "warning")} about the config and plan`,
-      h("pre", { tabindex: 0 }, warnings.join("\n")),
+    warnings.length > 0 &&
+      callout(
+        "warn",
+        `${plural(warnings.length, "warning")} about the config and plan`,
+        h("pre", { tabindex: 0 }, warnings.join("\n")),
+      ),
+    card(
+      { title: "This daemon", note: instance.node },
+      facts({
+        Version: instance.version,
+        Started: ago(instance.started_at),
+        "Time zone": instance.timezone,
+        Loaded: `${plural(instance.chains, "chain")}, ${plural(instance.monitors, "monitor")}`,
+        Store: h("code", instance.store),
+      }),
     ),
-    card({ title: "This daemon", note: instance.node }, facts({
-      "Version": instance.version,
-      "Started": ago(instance.started_at),
-      "Time zone": instance.timezone,
-      "Loaded": `${plural(instance.chains, "chain")}, ${plural(instance.monitors, "monitor")}`,
-      "Store": h("code", instance.store),
-    })),
-    card({ title: "Daemons and workers" }, table(NODE_COLUMNS, nodes, (node) => node.id)),
-    groups.length > 0 && card({ title: "Worker groups", note: !instance.cluster && "on one machine, the daemon serves them all" },
-      table(GROUP_COLUMNS, groups, (group) => group.name),
+    card(
+      { title: "Daemons and workers" },
+      table(NODE_COLUMNS, nodes, (node) => node.id),
     ),
+    groups.length > 0 &&
+      card(
+        {
+          title: "Worker groups",
+          note: !instance.cluster && "on one machine, the daemon serves them all",
+        },
+        table(GROUP_COLUMNS, groups, (group) => group.name),
+      ),
   ];
 }

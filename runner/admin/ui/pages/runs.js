@@ -12,10 +12,15 @@ export function runsPage() {
 }
 
 function view(page, query) {
-  const openRun = ({ key, target }) => key === "Enter" && target.value.trim() && go(runHref(target.value.trim()));
+  const openRun = ({ key, target }) =>
+    key === "Enter" && target.value.trim() && go(runHref(target.value.trim()));
   return [
-    heading({ title: query.chain ? `Runs of ${query.chain}` : "Runs", trail: query.chain && [["Runs", "#/runs"]] }),
-    h("div.toolbar",
+    heading({
+      title: query.chain ? `Runs of ${query.chain}` : "Runs",
+      trail: query.chain && [["Runs", "#/runs"]],
+    }),
+    h(
+      "div.toolbar",
       statusFilter(),
       checkbox("Passing checks and quiet chains too", {
         checked: Boolean(query.quiet),

@@ -2,6 +2,7 @@
 
 import { post, send } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { sentence } from "../core/format.js";
 import { go, path } from "../core/router.js";
 import { field, writeButton } from "./controls.js";
 import { confirmFirst, openDialog, report, toast } from "./dialog.js";
@@ -16,11 +17,9 @@ export function startButton(id, look = "primary") {
 }
 
 export function pauseButton(id, isPaused, look) {
-  const [verb, iconName, change, done] = isPaused
-    ? ["Unpause", "again", "unpause", "is no longer paused"]
-    : ["Pause", "pause", "pause", "is paused"];
+  const [change, done] = isPaused ? ["unpause", "is no longer paused"] : ["pause", "is paused"];
   const onclick = () => report(post(path`chains/${id}/${change}`), `${id} ${done}`);
-  return writeButton(labelOf(verb, id, look), { icon: iconName, look, onclick });
+  return writeButton(labelOf(sentence(change), id, look), { icon: change, look, onclick });
 }
 
 /** `collection` is `chains` or `monitors`. */
@@ -32,7 +31,11 @@ export function editButtons(collection, id, look) {
   };
   const explanation = "Its definition is deleted. Its history stays, and runs under way go on.";
   return [
-    writeButton(labelOf("Edit", id, look), { icon: "edit", look, href: path`#/${collection}/${id}/edit` }),
+    writeButton(labelOf("Edit", id, look), {
+      icon: "edit",
+      look,
+      href: path`#/${collection}/${id}/edit`,
+    }),
     writeButton(labelOf("Remove", id, look), {
       icon: "remove",
       look,
@@ -44,7 +47,8 @@ export function editButtons(collection, id, look) {
 export function backfillButton({ id, timezone }) {
   const body = () => [
     h("p", `Queues a run for each time that the schedule was due, in ${timezone}.`),
-    h("div.fields",
+    h(
+      "div.fields",
       field("From", { name: "from", type: "datetime-local", required: true }),
       field("Until, but not including", { name: "to", type: "datetime-local", required: true }),
     ),

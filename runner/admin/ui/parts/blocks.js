@@ -7,15 +7,22 @@ import { icon } from "./icons.js";
 /** `trail` is a list of `[label, href]` that leads to this page. */
 export function heading({ title, trail, status, about, actions }) {
   const step = ([label, href]) => [h("a", { href }, label), icon("right")];
-  return h("header.heading",
+  return h(
+    "header.heading",
     trail && h("nav.trail", { "aria-label": "Breadcrumb" }, trail.map(step)),
-    h("div.heading-text", h("div.heading-title", h("h1", title), status), about ? h("p", about) : null),
+    h(
+      "div.heading-text",
+      h("div.heading-title", h("h1", title), status),
+      about ? h("p", about) : null,
+    ),
     h("div.actions", actions),
   );
 }
 
 export function card({ title, note, tools }, ...content) {
-  return h("section.card", { "aria-label": title },
+  return h(
+    "section.card",
+    { "aria-label": title },
     title && h("header", h("h2", title), h("span.note", note), h("div.actions", tools)),
     content,
   );
@@ -32,8 +39,15 @@ export function facts(entries) {
 export function table(columns, rows, keyOf) {
   const head = (column) => h("th", { class: column.class, scope: "col" }, column.label);
   const line = (row) =>
-    h("tr", { key: keyOf(row) }, columns.map((column) => h("td", { class: column.class }, column.cell(row))));
-  return h("div.scroller", h("table", h("thead", h("tr", columns.map(head))), h("tbody", rows.map(line))));
+    h(
+      "tr",
+      { key: keyOf(row) },
+      columns.map((column) => h("td", { class: column.class }, column.cell(row))),
+    );
+  return h(
+    "div.scroller",
+    h("table", h("thead", h("tr", columns.map(head))), h("tbody", rows.map(line))),
+  );
 }
 
 /** A row's name, which `j` and `k` step through, with a line of detail below. */
@@ -47,13 +61,20 @@ export function twoLines(first, second) {
 }
 
 export function empty(iconName, title, ...explanation) {
-  return h("div.empty", icon(iconName), h("h3", title), explanation.map((line) => line && h("p", line)));
+  return h(
+    "div.empty",
+    icon(iconName),
+    h("h3", title),
+    explanation.map((line) => line && h("p", line)),
+  );
 }
 
 const CALLOUT_ICONS = { bad: "warning", warn: "warning", quiet: "info", busy: "info" };
 
 export function callout(tone, title, ...content) {
-  return h("div.callout", { class: tone, role: tone === "bad" ? "alert" : "status" },
+  return h(
+    "div.callout",
+    { class: tone, role: tone === "bad" ? "alert" : "status" },
     icon(CALLOUT_ICONS[tone]),
     h("div", h("strong", title), content),
   );
@@ -64,5 +85,6 @@ export const at = (instant) => time(instant, dateTime, String);
 
 function time(instant, label, hint) {
   if (!instant) return h("span.note", NOTHING);
-  return h("time", { datetime: instant, title: hint(instant) }, label(instant));
+  // Inside an alert, a screen reader would otherwise announce every tick.
+  return h("time", { datetime: instant, title: hint(instant), "aria-live": "off" }, label(instant));
 }

@@ -10,9 +10,10 @@ import { toneOf } from "./status.js";
 /** `look` is any of `primary`, `danger` and `bare`; a bare button shows only its icon. */
 export function button(label, { icon: iconName, look = "", ...props }) {
   const isBare = look.includes("bare");
-  const named = isBare && { "aria-label": label, "title": label };
+  const named = isBare && { "aria-label": label, title: label };
   const isLink = props.href && !props.disabled;
-  return h(isLink ? "a.button" : "button.button",
+  return h(
+    isLink ? "a.button" : "button.button",
     { type: isLink ? null : "button", class: look, ...named, ...props },
     iconName && icon(iconName),
     !isBare && label,
@@ -27,9 +28,10 @@ export function writeButton(label, props) {
 
 /** The field that `/` goes to. */
 export function searchField(label, props) {
-  return h("label.search",
+  return h(
+    "label.search",
     icon("search"),
-    h("input", { "type": "search", "aria-label": label, "placeholder": label, ...props }),
+    h("input", { type: "search", "aria-label": label, placeholder: label, ...props }),
     h("kbd", { "aria-hidden": true }, "/"),
   );
 }
@@ -45,18 +47,22 @@ export function searchBox(label) {
 export function choices(look, key, options, resets = {}) {
   const chosen = currentRoute().query[key] ?? "";
   const link = ({ value, label = sentence(value), count }) =>
-    h("a", { "key": value, "href": hrefWith({ [key]: value, ...resets }), "aria-current": value === chosen },
+    h(
+      "a",
+      { key: value, href: hrefWith({ [key]: value, ...resets }), "aria-current": value === chosen },
       label,
       count != null && h("span.count", { class: count > 0 && toneOf(value) }, number(count)),
     );
-  return h("nav", { "class": look, "aria-label": sentence(key) }, options.map(link));
+  return h("nav", { class: look, "aria-label": sentence(key) }, options.map(link));
 }
 
 /** "All", then each state with how many are in it. */
 export function stateFilter(counts, states, ...more) {
   const all = Object.values(counts).reduce((sum, count) => sum + count, 0);
   const each = states.map((value) => ({ value, count: counts[value] ?? 0 }));
-  return choices("segments", "state", [{ value: "", label: "All", count: all }, ...each, ...more], { offset: null });
+  return choices("segments", "state", [{ value: "", label: "All", count: all }, ...each, ...more], {
+    offset: null,
+  });
 }
 
 export const offsetOf = (query) => Math.max(0, Number.parseInt(query.offset, 10) || 0);
@@ -64,9 +70,15 @@ export const offsetOf = (query) => Math.max(0, Number.parseInt(query.offset, 10)
 export function pager(offset, size, total) {
   if (offset === 0 && total <= size) return null;
   const step = (label, iconName, to, disabled) =>
-    button(label, { icon: iconName, look: "bare", disabled, onclick: () => setQuery({ offset: to || null }) });
+    button(label, {
+      icon: iconName,
+      look: "bare",
+      disabled,
+      onclick: () => setQuery({ offset: to || null }),
+    });
   const last = Math.min(offset + size, total);
-  return h("footer",
+  return h(
+    "footer",
     h("span.note", `${number(Math.min(offset + 1, last))}–${number(last)} of ${number(total)}`),
     step("Previous page", "left", Math.max(0, Math.min(offset, total) - size), offset === 0),
     step("Next page", "right", offset + size, last === total),
@@ -76,13 +88,21 @@ export function pager(offset, size, total) {
 /** A labelled input, textarea or select, with a hint or what is wrong with it below. */
 export function field(label, { tag = "input", options, hint, errors = [], span, ...props }) {
   const id = `field-${props.name}`;
-  const described = { "id": id, "aria-describedby": `${id}-note`, "aria-invalid": errors.length > 0 };
-  return h("div.field", { key: props.name, class: span && "span" },
+  const described = { id: id, "aria-describedby": `${id}-note`, "aria-invalid": errors.length > 0 };
+  return h(
+    "div.field",
+    { key: props.name, class: span && "span" },
     h("label", { for: id }, label),
-    h(tag, { spellcheck: "false", autocomplete: "off", ...described, ...props },
+    h(
+      tag,
+      { spellcheck: "false", autocomplete: "off", ...described, ...props },
       options?.map(([value, text]) => h("option", { value }, text)),
     ),
-    h("div", { id: `${id}-note` }, errors.length ? errors.map((error) => h("p.error", error)) : hint && h("p.note", hint)),
+    h(
+      "div",
+      { id: `${id}-note` },
+      errors.length ? errors.map((error) => h("p.error", error)) : hint && h("p.note", hint),
+    ),
   );
 }
 

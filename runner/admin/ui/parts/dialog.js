@@ -14,7 +14,7 @@ const TOAST_MS = { good: 4000, warn: 12_000, bad: 12_000 };
  */
 export function openDialog({ title, body, action, look = "primary", submit }) {
   if (document.querySelector("dialog")) return;
-  const dialog = build(h("dialog", { "aria-label": title, "onclose": () => dialog.remove() }));
+  const dialog = build(h("dialog", { "aria-label": title, onclose: () => dialog.remove() }));
   let error = null;
   let isSending = false;
 
@@ -34,15 +34,21 @@ export function openDialog({ title, body, action, look = "primary", submit }) {
   }
 
   function draw() {
-    render(dialog, h("form", { onsubmit },
-      h("h2", title),
-      body(draw),
-      error && callout("bad", error),
-      h("div.actions",
-        button(submit ? "Cancel" : "Close", { onclick: () => dialog.close() }),
-        submit && button(action, { "look": look, "type": "submit", "aria-busy": isSending }),
+    render(
+      dialog,
+      h(
+        "form",
+        { onsubmit },
+        h("h2", title),
+        body(draw),
+        error && callout("bad", error),
+        h(
+          "div.actions",
+          button(submit ? "Cancel" : "Close", { onclick: () => dialog.close() }),
+          submit && button(action, { look: look, type: "submit", "aria-busy": isSending }),
+        ),
       ),
-    ));
+    );
   }
 
   draw();
@@ -55,7 +61,9 @@ export function confirmFirst(title, explanation, action, submit) {
 }
 
 export function toast(tone, message) {
-  const element = build(h("div.toast", { class: tone }, icon(tone === "good" ? "good" : "warning"), message));
+  const element = build(
+    h("div.toast", { class: tone }, icon(tone === "good" ? "good" : "warning"), message),
+  );
   document.getElementById("toasts").append(element);
   setTimeout(() => element.remove(), TOAST_MS[tone]);
 }

@@ -17,8 +17,16 @@ export function disabledTable(kind, disabled) {
   if (!disabled.length) return empty("passed", `No stored ${kind} is disabled`);
   const columns = [
     { label: "State", class: "snug", cell: () => badge("disabled") },
-    { label: "Id", class: "clip grow", cell: ({ id, document }) => twoLines(id, document.description ?? document.name) },
-    { label: "", class: "snug", cell: ({ id }) => h("div.actions", editButtons(`${kind}s`, id, "bare")) },
+    {
+      label: "Id",
+      class: "clip grow",
+      cell: ({ id, document }) => twoLines(id, document.description ?? document.name),
+    },
+    {
+      label: "",
+      class: "snug",
+      cell: ({ id }) => h("div.actions", editButtons(`${kind}s`, id, "bare")),
+    },
   ];
   return table(columns, disabled, (one) => one.id);
 }

@@ -1,10 +1,12 @@
 // The simple forms for a chain and a monitor. A form edits a few places of a document, and
 // leaves the rest as it is.
 //
-// A field has the `keys` of its place, and may have `show` and `read` to turn a value into text
-// and back. What `read` cannot make sense of it passes on, for the daemon to refuse with a reason.
+// A field has the `keys` of its place. It may have `applies`, to say when it is offered, and `show`
+// and `read`, to turn a value into text and back. What `read` cannot make sense of it passes on,
+// for the daemon to refuse with a reason.
 
 import { asText, parseJson } from "../core/json.js";
+import { session } from "../core/session.js";
 
 const CRON_HINT = "Minute, hour, day, month and weekday; or @daily, @hourly…";
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -12,7 +14,13 @@ const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 const wholeNumber = (text) => (/^\s*\d+\s*$/.test(text) ? Number(text) : text);
 
 const NAMING = [
-  { label: "Id", keys: ["id"], class: "code", required: true, hint: "Used in links and commands. It cannot be changed later." },
+  {
+    label: "Id",
+    keys: ["id"],
+    class: "code",
+    required: true,
+    hint: "Used in links and commands. It cannot be changed later.",
+  },
   { label: "Name", keys: ["name"] },
   { label: "Description", keys: ["description"], span: true },
 ];
@@ -22,13 +30,24 @@ export const FORMS = {
     about: "One command on a schedule fits the form. For anything more, write the JSON.",
     blank: () => ({ id: "", processes: [{ id: "run", exec: { id: "shell", command: "" } }] }),
     fits: ({ triggers = [], processes }) =>
+      Array.isArray(triggers) &&
       triggers.length <= 1 &&
       triggers.every((trigger) => typeof trigger?.schedule_interval === "string") &&
       processes?.length === 1 &&
       typeof processes[0]?.exec?.command === "string",
     fields: [
       ...NAMING,
-      { label: "Command", keys: ["processes", 0, "exec", "command"], tag: "textarea", rows: 3, class: "code", span: true, required: true, placeholder: "./backup.sh --full", hint: "Run by /bin/sh." },
+      {
+        label: "Command",
+        keys: ["processes", 0, "exec", "command"],
+        tag: "textarea",
+        rows: 3,
+        class: "code",
+        span: true,
+        required: true,
+        placeholder: "./backup.sh --full",
+        hint: "Run by /bin/sh.",
+      },
       {
         label: "Schedule",
         keys: ["triggers"],
@@ -38,26 +57,50 @@ export const FORMS = {
         show: (triggers) => triggers[0]?.schedule_interval ?? "",
         read: (text, triggers) => [{ id: "schedule", ...triggers?.[0], schedule_interval: text }],
       },
-      { label: "Time zone", keys: ["timezone"], placeholder: "Europe/Madrid", hint: "Empty: the daemon's." },
+      {
+        label: "Time zone",
+        keys: ["timezone"],
+        placeholder: "Europe/Madrid",
+        hint: "Empty: the daemon's.",
+      },
       {
         label: "Timeout",
         keys: ["processes", 0, "timeout"],
         placeholder: "30 min",
         hint: "For each attempt. Empty: none.",
         show: (timeout) => asText(timeout.delay ?? timeout),
-        read: (text, timeout) => (timeout?.delay === undefined ? text : { ...timeout, delay: text }),
+        read: (text, timeout) =>
+          timeout?.delay === undefined ? text : { ...timeout, delay: text },
       },
-      { label: "Retries", keys: ["processes", 0, "retries"], inputmode: "numeric", placeholder: "0", read: wholeNumber },
-      { label: "Worker group", keys: ["worker_group"], placeholder: "default", onlyInCluster: true },
+      {
+        label: "Retries",
+        keys: ["processes", 0, "retries"],
+        inputmode: "numeric",
+        placeholder: "0",
+        read: wholeNumber,
+      },
+      {
+        label: "Worker group",
+        keys: ["worker_group"],
+        placeholder: "default",
+        applies: () => session.instance?.cluster,
+      },
     ],
   },
   monitor: {
-    about: "A request on a schedule. To set an alert or headers, write the JSON.",
+    about: "A request on a schedule. For headers, a body or a notifier, write the JSON.",
     blank: () => ({ id: "", endpoint: "", schedule: "* * * * *" }),
     fits: () => true,
     fields: [
       ...NAMING,
-      { label: "Endpoint", keys: ["endpoint"], class: "code", span: true, required: true, placeholder: "https://example.com/health" },
+      {
+        label: "Endpoint",
+        keys: ["endpoint"],
+        class: "code",
+        span: true,
+        required: true,
+        placeholder: "https://example.com/health",
+      },
       { label: "Schedule", keys: ["schedule"], class: "code", hint: CRON_HINT },
       {
         label: "Method",
@@ -70,12 +113,33 @@ export const FORMS = {
         label: "Success statuses",
         keys: ["success_statuses"],
         placeholder: "200, 204",
+        hint: "Empty: any from 200 to 299.",
         show: (statuses) => [statuses].flat().join(", "),
-        read: (text) => text.split(/[\s,]+/).filter(Boolean).map(wholeNumber),
+        read: (text) =>
+          text
+            .split(/[\s,]+/)
+            .filter(Boolean)
+            .map(wholeNumber),
       },
       { label: "The body must contain", keys: ["contains"] },
       { label: "Timeout", keys: ["timeout"], placeholder: "10 s" },
-      { label: "Retries", keys: ["retries"], inputmode: "numeric", placeholder: "0", read: wholeNumber },
+      {
+        label: "Retries",
+        keys: ["retries"],
+        inputmode: "numeric",
+        placeholder: "0",
+        read: wholeNumber,
+      },
+      {
+        label: "Alert address",
+        keys: ["alert"],
+        class: "code",
+        span: true,
+        hint: "Called once when it goes down, and once when it is up again.",
+        applies: ({ alert }) => !alert || typeof alert.endpoint === "string",
+        show: (alert) => alert.endpoint,
+        read: (text, alert) => ({ ...alert, endpoint: text }),
+      },
     ],
   },
 };

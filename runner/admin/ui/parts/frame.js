@@ -11,25 +11,50 @@ import { icon } from "./icons.js";
 import { SECTIONS, showShortcuts } from "./shortcuts.js";
 import { switchTheme } from "./theme.js";
 
-const CONNECTIONS = { connecting: ["quiet", "Connecting"], live: ["good", "Live"], lost: ["bad", "Offline"] };
+const CONNECTIONS = {
+  connecting: ["quiet", "Connecting"],
+  live: ["good", "Live"],
+  lost: ["bad", "Offline"],
+};
 
 export const brand = () => [h("img", { src: "ui/icon.svg", alt: "" }), "runner"];
 
 export function frame({ key, content, error }) {
   const isLost = session.connection === "lost";
-  return h("div.frame",
-    h("button.skip", { onclick: () => document.querySelector("main").focus() }, "Skip to the content"),
+  return h(
+    "div.frame",
+    h(
+      "button.skip",
+      { onclick: () => document.querySelector("main").focus() },
+      "Skip to the content",
+    ),
     sidebar(),
-    h("main", { tabindex: -1 },
-      h("div.banners",
-        isLost && callout("bad", "The connection to the daemon is lost",
-          h("p", `This page shows how things stood at ${clock(session.lostAt)}. It reconnects by itself.`),
-        ),
-        error && content && !isLost && callout("bad", "This page could not be refreshed", h("p", error.message)),
+    h(
+      "main",
+      { tabindex: -1 },
+      h(
+        "div.banners",
+        isLost &&
+          callout(
+            "bad",
+            "The connection to the daemon is lost",
+            h(
+              "p",
+              `This page shows how things stood at ${clock(session.lostAt)}. It reconnects by itself.`,
+            ),
+          ),
+        error &&
+          content &&
+          !isLost &&
+          callout("bad", "This page could not be refreshed", h("p", error.message)),
         reloadBanner(),
         unservedBanner(),
       ),
-      h("div.page", { key }, content ?? (error ? failure(error) : h("div.loading", icon("busy"), "Loading"))),
+      h(
+        "div.page",
+        { key },
+        content ?? (error ? failure(error) : h("div.loading", icon("busy"), "Loading")),
+      ),
     ),
   );
 }
@@ -38,16 +63,33 @@ function sidebar() {
   const [first, second] = currentRoute().path.split("/");
   const open = first === "new" ? `${second}s` : first || "chains";
   const link = (name) =>
-    h("a", { "href": `#/${name}`, "aria-current": name === open && "page" }, icon(name), sentence(name));
+    h(
+      "a",
+      { href: `#/${name}`, "aria-current": name === open && "page" },
+      icon(name),
+      sentence(name),
+    );
   const [tone, connection] = CONNECTIONS[session.connection];
-  return h("aside.sidebar",
+  return h(
+    "aside.sidebar",
     h("a.brand", { href: "#/chains" }, brand()),
     h("nav.sections", { "aria-label": "Sections" }, SECTIONS.map(link)),
-    h("div.standing",
-      isReadOnly() && h("span.badge.warn", { title: "Your token may look, but not change anything" }, icon("lock"), "Read-only"),
+    h(
+      "div.standing",
+      isReadOnly() &&
+        h(
+          "span.badge.warn",
+          { title: "Your token may look, but not change anything" },
+          icon("lock"),
+          "Read-only",
+        ),
       h("span.note.zone", `Times in ${browserZone}`),
       h("span.connection", { class: tone }, connection),
-      button("Switch between light and dark", { icon: "theme", look: "bare", onclick: switchTheme }),
+      button("Switch between light and dark", {
+        icon: "theme",
+        look: "bare",
+        onclick: switchTheme,
+      }),
       button("Keyboard shortcuts", { icon: "keyboard", look: "bare wide", onclick: showShortcuts }),
       button("Sign out", { icon: "leave", look: "bare", onclick: () => signOut() }),
     ),
@@ -56,21 +98,32 @@ function sidebar() {
 
 function reloadBanner() {
   const problems = session.instance?.reload_problems ?? [];
-  return problems.length > 0 && callout("warn", "The changed files were not loaded",
-    h("p", "The last good config and plan are still running. Mend this and save again:"),
-    h("pre", { tabindex: 0 }, problems.join("\n")),
+  return (
+    problems.length > 0 &&
+    callout(
+      "warn",
+      "The changed files were not loaded",
+      h("p", "The last good config and plan are still running. Mend this and save again:"),
+      h("pre", { tabindex: 0 }, problems.join("\n")),
+    )
   );
 }
 
 function unservedBanner() {
   const unserved = session.groups.filter((group) => !group.workers && group.queued);
   const waits = ({ name, queued }) => `${plural(queued, "process", "processes")} in ${name}`;
-  return unserved.length > 0 && callout("warn", "Work is waiting with no live worker",
-    h("p", `${unserved.map(waits).join(", ")}. `, h("a", { href: "#/nodes" }, "See the groups")),
+  return (
+    unserved.length > 0 &&
+    callout(
+      "warn",
+      "Work is waiting with no live worker",
+      h("p", `${unserved.map(waits).join(", ")}. `, h("a", { href: "#/nodes" }, "See the groups")),
+    )
   );
 }
 
 function failure(error) {
-  const [iconName, title] = error.status === 404 ? ["search", "Not found"] : ["warning", "This page could not be loaded"];
+  const [iconName, title] =
+    error.status === 404 ? ["search", "Not found"] : ["warning", "This page could not be loaded"];
   return card({}, empty(iconName, title, error.message, button("Try again", { onclick: refresh })));
 }

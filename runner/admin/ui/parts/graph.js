@@ -23,38 +23,59 @@ export function graph(processes, hrefOf, selected) {
 function describe(processes, hrefOf, selected) {
   const { places, edges, columns, rows } = layOut(processes);
   const byId = new Map(processes.map((process) => [process.id, process]));
-  const notable = byId.get(selected) ?? processes.find(({ status }) => ["failed", "running"].includes(status));
+  const notable =
+    byId.get(selected) ?? processes.find(({ status }) => ["failed", "running"].includes(status));
   const entry = notable?.id ?? places.keys().next().value;
 
   const node = ([id, { column, row }]) => {
     const { name, executor, status = "pending", attempts = [] } = byId.get(id);
     const took = attempts.at(-1)?.seconds;
-    const detail = [executor, took != null && duration(took), attempts.length > 1 && `${attempts.length} attempts`];
+    const detail = [
+      executor,
+      took != null && duration(took),
+      attempts.length > 1 && `${attempts.length} attempts`,
+    ];
     const props = {
-      "key": id,
-      "class": `${toneOf(status)} is-${status}`,
-      "href": hrefOf(id),
-      "title": name === id ? id : `${id}: ${name}`,
-      "tabindex": id === entry ? 0 : -1,
+      key: id,
+      class: `${toneOf(status)} is-${status}`,
+      href: hrefOf(id),
+      title: name === id ? id : `${id}: ${name}`,
+      tabindex: id === entry ? 0 : -1,
       "aria-current": id === selected,
-      "style": { "--column": column, "--row": row },
-      "oncreate": id === entry && bringIntoView,
+      style: { "--column": column, "--row": row },
+      oncreate: id === entry && bringIntoView,
     };
-    return h("a.node", props, mark(status), h("strong", id), h("span.note", detail.filter(Boolean).join(" · ")));
+    return h(
+      "a.node",
+      props,
+      mark(status),
+      h("strong", id),
+      h("span.note", detail.filter(Boolean).join(" · ")),
+    );
   };
   const line = ({ from, to, test }) => {
     const isOnSuccess = test.endsWith("end");
     const { status } = byId.get(to);
     const wasTaken = status && !["pending", "ignored"].includes(status);
     const looks = [!isOnSuccess && "conditional", wasTaken && "taken"].filter(Boolean).join(" ");
-    return h("path", { class: looks, d: route(places.get(from), places.get(to)) },
+    return h(
+      "path",
+      { class: looks, d: route(places.get(from), places.get(to)) },
       !isOnSuccess && h("title", `${to} waits for ${test} of ${from}`),
     );
   };
 
-  return h("div.graph", { "role": "group", "aria-label": "Graph of the processes", "tabindex": -1, onkeydown },
-    h("div.cells", { style: { "--columns": columns - GAP, "--rows": rows, "--box": BOX } },
-      h("svg", { viewBox: `0 0 ${columns - GAP} ${rows}`, preserveAspectRatio: "none" }, edges.map(line)),
+  return h(
+    "div.graph",
+    { role: "group", "aria-label": "Graph of the processes", tabindex: -1, onkeydown },
+    h(
+      "div.cells",
+      { style: { "--columns": columns - GAP, "--rows": rows, "--box": BOX } },
+      h(
+        "svg",
+        { viewBox: `0 0 ${columns - GAP} ${rows}`, preserveAspectRatio: "none" },
+        edges.map(line),
+      ),
       [...places].map(node),
     ),
   );

@@ -14,6 +14,7 @@ const PATHS = {
   nodes: "M2.25 2.5h11.5V7H2.25zM2.25 9h11.5v4.5H2.25zM4.75 4.75h.01M4.75 11.25h.01",
   play: "M4.5 2.75v10.5L13 8z",
   pause: "M5.25 3v10M10.75 3v10",
+  unpause: "M3 3v10M6.5 3v10L14 8z",
   stop: "M3.75 3.75h8.5v8.5h-8.5z",
   again: "M13.5 8a5.5 5.5 0 1 1-1.7-3.97M12.5 1.5v3h-3",
   back: "M2.5 8a5.5 5.5 0 1 0 1.7-3.97M3.5 1.5v3h3M8 5.5V8l1.75 1.25",
@@ -26,7 +27,7 @@ const PATHS = {
   down: "M8 2.5v11M3.75 9.25 8 13.5l4.25-4.25",
   left: "M10 3.5 5.5 8l4.5 4.5",
   right: "M6 3.5 10.5 8 6 12.5",
-  theme: `${RING}M8 1.75v12.5M8 5l4.5-1M8 8.5 14 7M8 12l5.5-1.5`,
+  theme: "M13.75 9.5A6 6 0 1 1 6.5 2.25a5.25 5.25 0 0 0 7.25 7.25z",
   keyboard: "M1.5 4h13v8.5h-13zM4.5 6.75h.01M8 6.75h.01M11.5 6.75h.01M5.5 9.75h5",
   leave: "M6.5 2.5h-4v11h4M6.5 8H14M11 5l3 3-3 3",
   lock: "M3.5 7.25h9v6.5h-9zM5.5 7V4.75a2.5 2.5 0 0 1 5 0V7",
@@ -43,6 +44,6 @@ const PATHS = {
 };
 
 export function icon(name) {
-  const props = { "class": `icon-${name}`, "viewBox": "0 0 16 16", "aria-hidden": true };
+  const props = { class: `icon-${name}`, viewBox: "0 0 16 16", "aria-hidden": true };
   return h("svg.icon", props, h("path", { d: PATHS[name] }));
 }

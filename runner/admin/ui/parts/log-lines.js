@@ -11,7 +11,7 @@ export class Lines {
   /** Yields each line that the chunk begins or goes on with: `{process, stream, at, raw}`. */
   *add({ text, process, attempt, stream, at }) {
     const source = `${attempt} ${stream}`;
-    for (let start = 0; start < text.length; ) {
+    for (let start = 0; start < text.length;) {
       const line = this.#unfinished.get(source) ?? { process, stream, at, raw: "" };
       const piece = text.slice(start, start + MOST_CHARACTERS - line.raw.length);
       const end = piece.indexOf("\n");

@@ -17,13 +17,15 @@ const FLUSH_MS = 100;
 const RETRY_MS = 1500;
 
 export class Log {
-  element = build(h("div.log", {
-    "role": "log",
-    "aria-label": "Output",
-    "aria-live": "off",
-    "tabindex": 0,
-    "onscroll": () => this.#onScroll(),
-  }));
+  element = build(
+    h("div.log", {
+      role: "log",
+      "aria-label": "Output",
+      "aria-live": "off",
+      tabindex: 0,
+      onscroll: () => this.#onScroll(),
+    }),
+  );
   /** Whether earlier output is left out. */
   isCut = false;
   isFollowing = true;
@@ -69,7 +71,12 @@ export class Log {
     for (const row of this.element.children) this.#applyFilter(row);
   }
 
-  follow() {
+  goToEnd() {
+    getSelection().removeAllRanges();
+    this.#follow();
+  }
+
+  #follow() {
     this.isFollowing = true;
     this.#flush();
   }
@@ -78,7 +85,11 @@ export class Log {
     const [where, query] = this.#request;
     while (!signal.aborted) {
       try {
-        for await (const { type, id, data } of events(where, { query, signal, lastId: this.#lastId })) {
+        for await (const { type, id, data } of events(where, {
+          query,
+          signal,
+          lastId: this.#lastId,
+        })) {
           this.#lastId = id ?? this.#lastId;
           if (type === "output") this.#receive(data);
           if (type === "skipped") this.isCut = true;
@@ -139,7 +150,10 @@ export class Log {
     let row = this.#rowOf.get(line);
     if (!row?.isConnected) {
       // The style sheet shows these, which keeps them out of copied text.
-      const margin = { "data-at": clock(line.at), "data-process": this.process ? null : line.process };
+      const margin = {
+        "data-at": clock(line.at),
+        "data-process": this.process ? null : line.process,
+      };
       row = build(h("div", { class: line.stream, ...margin }, h("span")));
       this.#rowOf.set(line, row);
       this.element.append(row);
@@ -157,7 +171,7 @@ export class Log {
     const isAtEnd = scrollHeight - scrollTop - clientHeight < 24;
     const wentUp = scrollTop < this.#scrolledTo;
     this.#scrolledTo = scrollTop;
-    if (isAtEnd && !this.isFollowing) this.follow();
+    if (isAtEnd && !this.isFollowing) this.#follow();
     else if (!isAtEnd && wentUp && this.isFollowing) {
       this.isFollowing = false;
       redraw();

@@ -23,12 +23,20 @@ export function runTable({ runs, next }, query, { withChain = true } = {}) {
   if (!runs.length && !query.before) {
     return query.status
       ? empty("runs", `No ${query.status === "success" ? "successful" : query.status} runs`)
-      : empty("runs", "Nothing has run yet", "Runs show here as they start, and so do firings that were skipped.");
+      : empty(
+          "runs",
+          "Nothing has run yet",
+          "Runs show here as they start, and so do firings that were skipped.",
+        );
   }
   const columns = [
     { label: "Status", class: "snug", cell: (run) => badge(run.status) },
     { label: "Run", class: "snug code", cell: (run) => rowTitle(run.id, runHref(run.id)) },
-    withChain && { label: "Chain", class: "clip", cell: (run) => h("a", { href: chainHref(run.chain) }, run.chain) },
+    withChain && {
+      label: "Chain",
+      class: "clip",
+      cell: (run) => h("a", { href: chainHref(run.chain) }, run.chain),
+    },
     { label: "Reason", class: "clip grow", cell: reason },
     { label: "Trigger", class: "clip wide", cell: (run) => h("span.note", run.trigger) },
     { label: "Started", class: "snug wide", cell: (run) => at(run.started_at ?? run.created_at) },
@@ -37,13 +45,20 @@ export function runTable({ runs, next }, query, { withChain = true } = {}) {
   ];
   return [
     table(columns.filter(Boolean), runs, (run) => run.id),
-    (next || query.before) && h("footer",
-      button("Newest", { href: hrefWith({ before: null }), disabled: !query.before }),
-      button("Older", { href: hrefWith({ before: next }), disabled: !next }),
-    ),
+    (next || query.before) &&
+      h(
+        "footer",
+        button("Newest", { href: hrefWith({ before: null }), disabled: !query.before }),
+        button("Older", { href: hrefWith({ before: next }), disabled: !next }),
+      ),
   ];
 }
 
 function reason(run) {
-  return h("span", { title: run.reason }, run.count > 1 && h("span.tag", `×${number(run.count)}`), run.reason);
+  return h(
+    "span",
+    { title: run.reason },
+    run.count > 1 && h("span.tag", `×${number(run.count)}`),
+    run.reason,
+  );
 }

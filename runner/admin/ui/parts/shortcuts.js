@@ -6,10 +6,22 @@ import { go } from "../core/router.js";
 import { session } from "../core/session.js";
 import { openDialog } from "./dialog.js";
 
-const SECTION_KEYS = { c: "chains", r: "runs", f: "forecast", m: "monitors", b: "circuits", n: "nodes" };
+const SECTION_KEYS = {
+  c: "chains",
+  r: "runs",
+  f: "forecast",
+  m: "monitors",
+  b: "circuits",
+  n: "nodes",
+};
 export const SECTIONS = Object.values(SECTION_KEYS);
 
-const ACTIONS = { "/": focusSearch, "j": () => stepRows(1), "k": () => stepRows(-1), "?": showShortcuts };
+const ACTIONS = {
+  "/": focusSearch,
+  j: () => stepRows(1),
+  k: () => stepRows(-1),
+  "?": showShortcuts,
+};
 let previousKey = null;
 
 export function handleShortcut(event) {
@@ -32,7 +44,15 @@ export function showShortcuts() {
     [["←", "→"], "Move in a graph or a month"],
     [["?"], "Show this list"],
   ];
-  const line = ([keys, meaning]) => h("div", h("dt", meaning), h("dd", keys.map((key) => h("kbd", key))));
+  const line = ([keys, meaning]) =>
+    h(
+      "div",
+      h("dt", meaning),
+      h(
+        "dd",
+        keys.map((key) => h("kbd", key)),
+      ),
+    );
   openDialog({ title: "Keyboard shortcuts", body: () => h("dl.shortcuts", listed.map(line)) });
 }
 

@@ -19,7 +19,8 @@ export async function openStartDialog(id) {
 
   const body = (redraw) => [
     h("p", "It starts whatever its calendars or a pause say."),
-    h("fieldset.pairs",
+    h(
+      "fieldset.pairs",
       h("legend", "Values for this run"),
       rows.map(valueRow),
       button("Add a value", {
@@ -31,9 +32,20 @@ export async function openStartDialog(id) {
       }),
     ),
     (chain.iterable || chain.document.input) &&
-      field("Input items", { tag: "textarea", name: "items", class: "code", rows: 3, hint: "A JSON list, or one object." }),
+      field("Input items", {
+        tag: "textarea",
+        name: "items",
+        class: "code",
+        rows: 3,
+        hint: "A JSON list, or one object.",
+      }),
     processes.length > 1 && [
-      field("Processes", { tag: "select", name: "process", options: [["", "All"], ...processes], onchange: redraw }),
+      field("Processes", {
+        tag: "select",
+        name: "process",
+        options: [["", "All"], ...processes],
+        onchange: redraw,
+      }),
       document.getElementById("field-process")?.value
         ? checkbox("And those that depend on it", { name: "dependents" })
         : null,
@@ -57,12 +69,24 @@ export async function openStartDialog(id) {
 function valueRow(row, index) {
   const isNew = row.usual === undefined;
   const input = (key, props) =>
-    h("input.code", { spellcheck: "false", oninput: (event) => (row[key] = event.target.value), ...props });
-  return h("div.pair",
+    h("input.code", {
+      spellcheck: "false",
+      oninput: (event) => (row[key] = event.target.value),
+      ...props,
+    });
+  return h(
+    "div.pair",
     isNew
-      ? input("name", { "aria-label": `Name ${index + 1}`, "placeholder": "name", "oncreate": (element) => element.focus() })
+      ? input("name", {
+          "aria-label": `Name ${index + 1}`,
+          placeholder: "name",
+          oncreate: (element) => element.focus(),
+        })
       : h("code", { title: row.name }, row.name),
-    input("value", { "aria-label": isNew ? `Value ${index + 1}` : row.name, "placeholder": row.usual ?? "value" }),
+    input("value", {
+      "aria-label": isNew ? `Value ${index + 1}` : row.name,
+      placeholder: row.usual ?? "value",
+    }),
   );
 }
 

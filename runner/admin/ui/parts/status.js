@@ -30,7 +30,7 @@ export function badge(status, label = sentence(status)) {
 /** The shape alone. */
 export function mark(status) {
   const label = sentence(status);
-  const props = { "class": toneOf(status), "role": "img", "aria-label": label, "title": label };
+  const props = { class: toneOf(status), role: "img", "aria-label": label, title: label };
   return h("span.mark", props, icon(lookOf(status).shape));
 }
 

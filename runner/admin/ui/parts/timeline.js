@@ -6,8 +6,8 @@ import { mark, toneOf } from "./status.js";
 
 const MOST_TICKS = 6;
 const TICK_SECONDS = [
-  0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30,
-  60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400,
+  0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900,
+  1800, 3600, 7200, 21_600, 43_200, 86_400,
 ];
 
 const secondsOf = (instant) => (instant ? new Date(instant) : Date.now()) / 1000;
@@ -17,7 +17,9 @@ export function timeline(run, processes, hrefOf, selected) {
   const origin = startOf(run);
   const span = Math.max(0.001, secondsOf(run.ended_at) - origin);
   const share = (seconds) => `${Math.min(100, Math.max(0, (100 * seconds) / span))}%`;
-  const step = TICK_SECONDS.find((size) => span / size <= MOST_TICKS) ?? 86_400 * Math.ceil(span / 86_400 / MOST_TICKS);
+  const step =
+    TICK_SECONDS.find((size) => span / size <= MOST_TICKS) ??
+    86_400 * Math.ceil(span / 86_400 / MOST_TICKS);
   const ticks = Array.from({ length: Math.ceil((span * 0.95) / step) }, (_, index) => index * step);
 
   const bar = (attempt) => {
@@ -31,17 +33,34 @@ export function timeline(run, processes, hrefOf, selected) {
   const row = ({ id, name, status, attempts }) => {
     const started = attempts.filter((attempt) => attempt.started_at);
     const took = started.reduce((sum, attempt) => sum + elapsed(attempt), 0);
-    return h("li", { key: id },
-      h("a.row-link", { "href": hrefOf(id), "aria-current": id === selected },
-        h("span.process", { title: name }, mark(status), h("span", id), attempts.length > 1 && h("span.tag", `×${attempts.length}`)),
+    return h(
+      "li",
+      { key: id },
+      h(
+        "a.row-link",
+        { href: hrefOf(id), "aria-current": id === selected },
+        h(
+          "span.process",
+          { title: name },
+          mark(status),
+          h("span", id),
+          attempts.length > 1 && h("span.tag", `×${attempts.length}`),
+        ),
         h("span.track", started.map(bar)),
         h("span.note", started.length ? duration(took) : sentence(status)),
       ),
     );
   };
 
-  const tick = (seconds) => h("span", { style: { left: share(seconds) } }, seconds ? duration(seconds) : clock(origin * 1000));
-  return h("div.timeline", { style: { "--tick": share(step) } },
+  const tick = (seconds) =>
+    h(
+      "span",
+      { style: { left: share(seconds) } },
+      seconds ? duration(seconds) : clock(origin * 1000),
+    );
+  return h(
+    "div.timeline",
+    { style: { "--tick": share(step) } },
     h("div.axis", { "aria-hidden": true }, h("span"), h("span.ticks", ticks.map(tick))),
     h("ol", processes.map(row)),
   );
