@@ -31,6 +31,7 @@ from runner_executor_shell.scanner import Command, Script, UnreadableError, scan
 
 _MOST_NESTED_SCRIPTS = 500
 _MOST_NESTED_TEXT = 2**18
+_INDIRECT = "a variable used as a command", "write the command's name out"
 _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
 _FIND_CONNECTIVES = {"-o", "-a", "-or", "-and", "-not", "-H", "-L", "-P"}
 
@@ -142,7 +143,7 @@ class _Walk:
         if word in self._functions:
             findings.bind(arguments)
         if name is None:
-            findings.evaluate(word, "a variable used as a command", "write the command's name out")
+            findings.evaluate(word, *_INDIRECT)
             self._indirect.append((word, arguments, findings.is_nested))
             return
         findings.demand(word, NAMES_COMMAND)
@@ -194,7 +195,7 @@ class _Walk:
                 findings.demand_of_source(name, NAMES_COMMAND)
                 for text in list(findings.flows.get(name, ())):
                     held = word.replace(mark(name), text.replace(mark(name), ""))
-                    self._run_script(f"{held.replace(SPLIT, '')} {rest}", "a variable as a command")
+                    self._run_script(f"{held.replace(SPLIT, '')} {rest}", *_INDIRECT)
             is_unknown = not findings.flows.keys() & sources(word)
             if is_unknown and arguments and SPLIT in word and leading(word) == word:
                 role = "the command, should the variable before it be empty"
