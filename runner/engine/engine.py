@@ -15,7 +15,7 @@ from runner.engine.events import Event, Events
 from runner.engine.ledger import Cache, Ledger
 from runner.engine.outbox import Outbox
 from runner.engine.performer import Performer
-from runner.plan.model import Chain, Project
+from runner.plan.model import Project
 from runner.store import nodes
 from runner.store.connecting import StoreError
 from runner.store.nodes import NodeRow, Role
@@ -51,8 +51,6 @@ class Engine:
         self.outbox = Outbox(self)
         self.performer = Performer(self)
         self.dispatcher, self.peers = backend_for(self)
-        self.calendar_of: Callable[[Chain, str], Callable[[float], bool] | None] = lambda *_: None
-        """For a chain and the key of a trigger, what `Scope.calendar` returns."""
         self.is_abandoning = False
         """Set by a forced shutdown: stop waiting for a store that is down."""
         self.is_working = False

@@ -30,6 +30,10 @@ class Postgres:
         self._run("initdb", "--no-sync", "-A", "trust", "-U", "postgres", "-E", "UTF8")
         self.start()
 
+    @property
+    def pid(self):
+        return int((self.folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def url(self, database="postgres", user="postgres"):
         return f"postgresql://{user}@127.0.0.1:{self.port}/{database}"
 

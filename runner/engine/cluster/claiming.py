@@ -107,7 +107,7 @@ class Claims:
         found = _read_locked(ledger, tickets)
         for delivery in deliveries:
             attempt = found.get(delivery.ticket.key)
-            job = attempt and self._claim_one(ledger, delivery, attempt)
+            job = self._claim_one(ledger, delivery, attempt) if attempt else None
             ledger.tx.after_commit.append(partial(self._start, delivery, job))
 
     def _claim_one(self, ledger: Ledger, delivery: _Delivery, attempt: AttemptRow) -> Job | None:

@@ -1,9 +1,9 @@
-"""What nodes tell each other. It goes with a commit, and may be missed: the tables are the truth."""
+"""What nodes tell each other. It goes with a commit, and may be missed."""
 
 import asyncio
 import json
-from collections.abc import Callable, Iterator
-from typing import TypedDict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypedDict
 
 from sqlalchemy import bindparam, func, select
 
@@ -28,8 +28,8 @@ class News(TypedDict, total=False):
     """There is more to see in the store than this says."""
     jobs: list[tuple[str, bool]]
     """The entrypoints that have new jobs, each with whether the job is delayed."""
-    events: list[Event]
-    """Lists once they have been through JSON."""
+    events: list[Sequence[Any]]
+    """The fields of each `Event`."""
 
 
 def send(tx: Transaction, news: News) -> None:

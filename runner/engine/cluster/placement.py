@@ -62,10 +62,10 @@ def entrypoint_of(attempt: AttemptRow) -> str:
 def place(ledger: Ledger, attempt: AttemptRow) -> None:
     """Pin a queued attempt to the one node that may run it, or free it for its whole group."""
     run, node_id = ledger.run(attempt.run), ""
-    if run.row.pinned and attempt.worker_group == DEFAULT_GROUP:
+    is_new = attempt.started_at is None  # any other was put back by a node that is leaving
+    if is_new and run.row.pinned and attempt.worker_group == DEFAULT_GROUP:
         node_id = run.row.pinned
-    # One that has started before was put back by a node that is leaving.
-    elif run.chain.same_node and attempt.pool != "idle" and attempt.started_at is None:
+    elif is_new and run.chain.same_node and attempt.pool != "idle":
         ledger.tx.flush()
         found = ledger.tx.one(_LATEST_NODE, run=attempt.run, worker_group=attempt.worker_group)
         node_id = found[0] if found else ""
