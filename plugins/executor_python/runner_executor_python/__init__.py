@@ -46,9 +46,6 @@ class PythonExecutor(Executor):
     def check(cls, parameters: Parameters) -> None:
         if "@" not in parameters["function"]:
             _function(parameters)
-        for key in ("parameters", "env"):
-            if isinstance(parameters.get(key), str):
-                raise ParameterError("a call gives text: write the names out, in an object", key)
 
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters

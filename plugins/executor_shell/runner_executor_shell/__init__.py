@@ -51,11 +51,6 @@ class ShellExecutor(Executor):
             raise ParameterError('give "command" or "argv", not both', "argv")
         if "command" not in parameters and "argv" not in parameters:
             raise ValueError('"command" is missing: give it, or "argv" to run with no shell')
-        for key in ("args", "argv", "env"):
-            if isinstance(parameters.get(key), str):
-                raise ParameterError(
-                    "a call gives text: write the items out, with calls in them", key
-                )
         if "host" in parameters:
             require("asyncssh", "ssh")
 
