@@ -20,6 +20,7 @@ from runner.engine.composing import compose, scope_of
 from runner.engine.ledger import Ledger
 from runner.engine.notices import Payload
 from runner.expressions.scope import Scope
+from runner.expressions.values import ExpressionError
 from runner.sdk.notifier import Notice, Notifier, RetryLaterError, UndeliverableError
 from runner.store import notifications
 from runner.store.connecting import StoreError
@@ -104,14 +105,14 @@ class Outbox:
                 try:
                     # Copied first: one that ends meanwhile may still be among the rows read.
                     take = partial(self._take, lane, set(lane.sending))
-                    letters, look_again_at = await self._engine.transact(take)
+                    letters, wait = await self._engine.transact(take)
                 except StoreError:
-                    letters, look_again_at = [], time.time() + 1
+                    letters, wait = [], 1
                 if letters:
                     await self._send_round(lane, letters)
-                elif look_again_at or lane.sending or lane.poked.is_set():
+                elif wait or lane.sending or lane.poked.is_set():
                     with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(look_again_at and look_again_at - time.time()):
+                        async with asyncio.timeout(wait):
                             await lane.poked.wait()
                 else:
                     return
@@ -124,13 +125,13 @@ class Outbox:
     def _take(
         self, lane: _Lane, under_way: Set[int], ledger: Ledger
     ) -> tuple[list[_Letter], float | None]:
-        """A round, or else when the next one is due."""
+        """A round, or else the seconds until the next."""
         most = _BATCH + len(under_way)
         found = notifications.first_in_line(ledger.tx, self._engine.node.id, lane.name, most)
         rows = [r for r in found if r.seq not in under_way and r.tries < self._tries_allowed]
         lane.has_leftovers = bool(found)
         if not rows or rows[0].due_at > ledger.now:
-            return [], rows[0].due_at if rows else None
+            return [], rows[0].due_at - ledger.now if rows else None
         payloads = [(row, json.loads(row.payload)) for row in sorted(rows, key=lambda row: row.seq)]
         return [
             _Letter(row, payload, scope_of(ledger, row.run, payload), row.due_at <= ledger.now)
@@ -158,12 +159,12 @@ class Outbox:
             try:
                 await self._send(lane, *compose(self._engine.project, payload, letter.scope))
                 lane.is_failing = False
-            except UndeliverableError as error:
+            except (UndeliverableError, ExpressionError) as error:
                 log.error("%s: %s", what, error)
             except Exception as error:
                 cause = str(error) or type(error).__name__
                 delay = self._back_off(lane, letter, error)
-                if time.time() - payload["at"] < GIVE_UP_AFTER:
+                if self._engine.store.now() - payload["at"] < GIVE_UP_AFTER:
                     log.warning("%s: %s; trying again in %s", what, cause, brief(delay))
                     change = notifications.postpone
                 else:
@@ -193,7 +194,7 @@ class Outbox:
 
     def _back_off(self, lane: _Lane, letter: _Letter, error: Exception) -> float:
         """Set when to try again, and return the seconds until then. An early try does not count."""
-        row, now = letter.row, time.time()
+        row, now = letter.row, self._engine.store.now()
         lane.is_failing = True
         if letter.is_due:
             row.due_at = now + min(2.0 ** min(row.tries, 20), _LONGEST_RETRY_DELAY)

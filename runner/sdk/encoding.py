@@ -6,7 +6,15 @@ from collections.abc import Callable, Mapping
 from urllib.parse import quote, unquote
 
 from runner.expressions.data import parse_json
-from runner.expressions.values import Json, Outside, authored, pieces, show, to_json
+from runner.expressions.values import (
+    ExpressionError,
+    Json,
+    Outside,
+    authored,
+    pieces,
+    show,
+    to_json,
+)
 
 JSON_TYPE = "application/json"
 FORM_TYPE = "application/x-www-form-urlencoded"
@@ -40,7 +48,7 @@ def url(written: str) -> str:
             text += piece
             continue
         if not _PAST_HOST.match(text):
-            raise ValueError(
+            raise ExpressionError(
                 "a value from outside cannot choose a URL's scheme or host: put it after a /,"
                 " or in @RAW(...) if you trust it"
             )
@@ -52,7 +60,7 @@ def url(written: str) -> str:
         # No spelling of these is safe: servers and proxies decode a path before they resolve it.
         segment = unquote(segments[index])
         if segment == "." or ".." in re.split(r"[/\\;]", segment):
-            raise ValueError(f"a value from outside cannot put {segment!r} in a URL's path")
+            raise ExpressionError(f"a value from outside cannot put {segment!r} in a URL's path")
     return text.strip()
 
 
@@ -127,7 +135,7 @@ def json_text(written: str) -> str:
                 after_backslash = found == "\\"
             parts.append(piece)
         elif after_backslash:
-            raise ValueError("a value from outside cannot follow a backslash in JSON")
+            raise ExpressionError("a value from outside cannot follow a backslash in JSON")
         else:
             parts.append(to_json(piece.verbatim)[1:-1] if in_string else _json_value(piece))
     return "".join(parts)

@@ -53,7 +53,9 @@ class Notifier(Plugin, ABC):
 
     @abstractmethod
     async def send(self, notice: Notice) -> None:
-        """Deliver it. After any exception but `UndeliverableError` it is sent again later."""
+        """Deliver it. After an exception it is sent again later, unless that is an
+        `UndeliverableError` or the refusal of an outside value by `authored` or `encoding`.
+        """
 
     async def close(self) -> None:
         return

@@ -5,7 +5,6 @@ import contextlib
 import os
 import re
 import time
-from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +15,7 @@ from runner import __version__
 from runner.expressions.data import parse_json
 from runner.expressions.values import Json, as_number, to_json
 from runner.sdk import encoding
-from runner.sdk.notifier import Notice, Notifier, RetryLaterError, UndeliverableError
+from runner.sdk.notifier import Notifier, RetryLaterError, UndeliverableError
 from runner.sdk.plugin import ParameterError
 
 if TYPE_CHECKING:
@@ -209,21 +208,14 @@ class WebNotifier(Notifier):
     def __init__(self) -> None:
         self._client = Client()
 
-    async def send(self, notice: Notice) -> None:
-        try:
-            await self.deliver(notice)
-        except ValueError as error:
-            raise UndeliverableError(error) from None
-
-    @abstractmethod
-    async def deliver(self, notice: Notice) -> None:
-        """As `send`, except that a `ValueError` too is final."""
-
     async def call(self, method: str, url: str, **options: Any) -> Answer:
         """`url` is as evaluated: its outside values are encoded here."""
-        async with self._client.request(method, encoding.url(url), **options) as response:
-            raw = await read_start(response, _LONGEST_ANSWER)
-            return Answer(response.status, response.headers, raw.decode(errors="replace"))
+        try:
+            async with self._client.request(method, encoding.url(url), **options) as response:
+                raw = await read_start(response, _LONGEST_ANSWER)
+        except ValueError as error:  # no request can be made of this
+            raise UndeliverableError(error) from None
+        return Answer(response.status, response.headers, raw.decode(errors="replace"))
 
     async def post_json(self, url: str, payload: Json, **headers: str) -> Answer:
         headers["content-type"] = f"{encoding.JSON_TYPE}; charset=utf-8"

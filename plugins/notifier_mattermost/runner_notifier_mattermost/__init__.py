@@ -30,7 +30,7 @@ class MattermostNotifier(WebNotifier):
     def check(cls, parameters: Parameters) -> None:
         check_url(parameters, "webhook_url", "url")
 
-    async def deliver(self, notice: Notice) -> None:
+    async def send(self, notice: Notice) -> None:
         parameters = notice.parameters
         if not (url := parameters.get("webhook_url")):
             server = authored(parameters.get("url"), "the server").rstrip("/")

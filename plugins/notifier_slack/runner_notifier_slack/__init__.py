@@ -60,7 +60,7 @@ class SlackNotifier(WebNotifier):
         if "file" in parameters and "webhook_url" in parameters:
             raise ParameterError("a webhook cannot upload a file: use a token", "file")
 
-    async def deliver(self, notice: Notice) -> None:
+    async def send(self, notice: Notice) -> None:
         parameters, message = notice.parameters, compose(notice)
         if "webhook_url" in parameters:
             (await self.post_json(parameters["webhook_url"], message)).check()

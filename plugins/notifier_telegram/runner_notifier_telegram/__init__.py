@@ -34,7 +34,7 @@ class TelegramNotifier(WebNotifier):
     def check(cls, parameters: Parameters) -> None:
         check_url(parameters, "api_url")
 
-    async def deliver(self, notice: Notice) -> None:
+    async def send(self, notice: Notice) -> None:
         parameters = notice.parameters
         keys = ["chat_id", "message_thread_id", "disable_notification"]
         if "message" in parameters and notice.message.strip():  # ours is plain text

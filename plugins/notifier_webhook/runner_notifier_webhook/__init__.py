@@ -21,7 +21,7 @@ class WebhookNotifier(WebNotifier):
     def check(cls, parameters: Parameters) -> None:
         check_url(parameters, "url")
 
-    async def deliver(self, notice: Notice) -> None:
+    async def send(self, notice: Notice) -> None:
         parameters = notice.parameters
         method = authored(parameters.get("method", "post"), "the method").upper()
         headers = {"idempotency-key": notice.facts["id"]}
