@@ -12,7 +12,7 @@ class Memory(Protocol):
     blocks: bool
 
     def change(self, name: str, change: Callable[[State], State]) -> tuple[State, State]:
-        """Apply a pure function atomically, and return the state before and after. Empty is none."""
+        """Apply a pure function atomically, and return the state before and after."""
 
     def close(self) -> None: ...
 

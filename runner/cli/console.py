@@ -19,7 +19,7 @@ _FIELDS = ("chain", "run_id", "process", "status", "seconds")
 
 
 class Console(logging.Handler):
-    """Records may carry `_FIELDS`, `bare` (no level word), `once` (no repeats) and `unmasked`."""
+    """Records may carry `chain`, `bare` (no level word), `once` (no repeats) and `unmasked`."""
 
     def __init__(self, secrets: Secrets, *, as_json: bool, verbose: bool) -> None:
         super().__init__()
@@ -31,7 +31,9 @@ class Console(logging.Handler):
         self._stamp = 0, ""
 
     def install(self) -> None:
-        logging.basicConfig(handlers=[self], level=logging.WARNING, force=True)
+        logging.basicConfig(
+            handlers=[self], level=logging.WARNING, format="%(message)s", force=True
+        )
         log.setLevel(logging.DEBUG if self._verbose else logging.INFO)
         logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
 
@@ -42,7 +44,7 @@ class Console(logging.Handler):
             return self.handleError(record)
         if getattr(record, "once", False) and self._was_just_said(message):
             return None
-        fields = {name: getattr(record, name) for name in _FIELDS if hasattr(record, name)}
+        fields = {"chain": record.chain} if hasattr(record, "chain") else {}
         level = record.levelname.lower()
         shows_level = record.levelno >= logging.WARNING and not getattr(record, "bare", False)
         if not getattr(record, "unmasked", False):

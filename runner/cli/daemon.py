@@ -6,6 +6,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 from runner.admin.overdue import watch_for_overdue
+from runner.admin.pruning import keep_pruning
 from runner.cli import banner
 from runner.cli.opening import Opened
 from runner.cli.reloading import Reloader
@@ -79,7 +80,7 @@ class Daemon:
             self._is_serving = True
             await self._serve()
             await stack.enter_async_context(self._reloader.watching())
-            for chore in (watch_for_overdue,):
+            for chore in (watch_for_overdue, keep_pruning):
                 stack.callback(asyncio.create_task(chore(engine), name=chore.__name__).cancel)
             await banner.announce(
                 engine, self._listeners, self._api, with_triggers=not self._forced

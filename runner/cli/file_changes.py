@@ -1,85 +1,107 @@
-"""Hearing that a file has changed: written, replaced by rename, or swapped behind a symlink."""
+"""Waiting for files to change: written, replaced by rename, or swapped behind a symlink."""
 
+import asyncio
 import contextlib
-import logging
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from watchdog import events
 from watchdog.observers import Observer
+from watchdog.observers.api import BaseObserver
 
-log = logging.getLogger("runner")
-
-_REPLACED: list[type[events.FileSystemEvent]] = [
+_KINDS: list[type[events.FileSystemEvent]] = [
     *(events.FileMovedEvent, events.FileCreatedEvent, events.FileDeletedEvent),
-    *(events.DirMovedEvent, events.DirCreatedEvent, events.EventsLostEvent),
+    *(events.FileModifiedEvent, events.DirMovedEvent, events.DirCreatedEvent),
+    *(events.DirDeletedEvent, events.EventsLostEvent),
 ]
-_WRITTEN: list[type[events.FileSystemEvent]] = [events.FileModifiedEvent]
-_MOST_WATCHED_SINGLY = 8
-"""Processes often write beside the plan. Watching a file and not its folder skips all that."""
+_QUIET_SECONDS = 0.15
+"""Editors and `git pull` save in several steps."""
+_FILE_CLOCK_LAG = 0.02
 _MOST_LINKS = 40
 
 
-def _names_on_the_way(path: Path) -> set[Path]:
-    """The file that a path leads to, and each symlink that it passes."""
-    names: set[Path] = set()
-    here, rest = Path("/"), list(path.absolute().parts[1:])
-    while rest and len(names) < _MOST_LINKS:
-        step = Path(os.path.normpath(here / rest.pop(0)))
-        if step.is_symlink():
-            names.add(step)
-            here, rest = Path("/"), [*(here / step.readlink()).parts[1:], *rest]
-        elif rest and not step.is_dir():
-            return names | {step}  # its folder is missing: wait for that
-        else:
-            here = step
-    return names | {here}
+async def wait_for_change(paths: Sequence[Path], *, since: float) -> None:
+    """Return once a file differs from how it was at `since`, and has come to rest.
+
+    Events only say when to look. Processes often write beside the plan, so after each event the
+    watch is dropped for a moment: a busy folder then costs a few looks a second, not one a write.
+    """
+    known = seen = await asyncio.to_thread(_stamps, paths)
+    is_changed = any(
+        stamp and since - _FILE_CLOCK_LAG <= stamp[-1] <= time.time() for stamp in known
+    )
+    while not is_changed:
+        await _next_event(paths, known)
+        began = time.monotonic()
+        seen = await asyncio.to_thread(_stamps, paths)
+        is_changed = seen != known
+        if not is_changed:
+            await asyncio.sleep(max(2 * _QUIET_SECONDS, 10 * (time.monotonic() - began)))
+    for _ in range(20):  # one that never rests is read all the same
+        await asyncio.sleep(_QUIET_SECONDS)
+        before, seen = seen, await asyncio.to_thread(_stamps, paths)
+        if seen == before:
+            return
 
 
-class FileChanges(events.FileSystemEventHandler):
-    def __init__(self, on_change: Callable[[], object]) -> None:
-        """`on_change` is called on another thread."""
-        self._on_change = on_change
-        self._observer = Observer()
-        self._observer.start()
-        self._names: frozenset[str] = frozenset()
-        self._folders: frozenset[str] = frozenset()
+def _stamps(paths: Sequence[Path]) -> list[tuple[float, ...]]:
+    def stamp(path: Path) -> tuple[float, ...]:
+        try:
+            found = path.stat()
+        except OSError:
+            return ()
+        return found.st_ino, found.st_size, found.st_ctime
 
-    def watch(self, paths: Iterable[Path], *, since: float) -> None:
-        """Watch just these. For a folder, that is its entries. A change after `since` counts."""
-        paths = list(paths)
-        names = [name for path in paths for name in sorted(_names_on_the_way(path))]
-        files = list(
-            dict.fromkeys(name for name in names if name.is_file() and not name.is_symlink())
-        )
-        folders = {name for name in names if name.is_dir() and not name.is_symlink()}
-        wanted = {name.parent: _REPLACED for name in names}
-        wanted |= dict.fromkeys(files[:_MOST_WATCHED_SINGLY], _WRITTEN)
-        for folder in (*folders, *(file.parent for file in files[_MOST_WATCHED_SINGLY:])):
-            wanted[folder] = _REPLACED + _WRITTEN
+    return [stamp(path) for path in paths]
 
-        self._names, self._folders = frozenset(map(str, names)), frozenset(map(str, folders))
-        self._observer.unschedule_all()
-        for path, kinds in wanted.items():
-            try:
-                self._observer.schedule(self, str(path), event_filter=kinds)
-            except OSError as error:
-                log.warning(
-                    "cannot watch %s (%s): reload with SIGHUP", path, error, extra={"once": True}
-                )
-        for path in paths:
-            with contextlib.suppress(OSError):
-                if since <= path.stat().st_ctime <= time.time():
-                    self._on_change()
+
+class _AnyEvent(events.FileSystemEventHandler):
+    def __init__(self, call: Callable[[], object]) -> None:
+        self._call = call
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        paths = os.fsdecode(event.src_path), os.fsdecode(event.dest_path)
-        if isinstance(event, events.EventsLostEvent) or any(
-            path in self._names or os.path.dirname(path) in self._folders for path in paths
-        ):
-            self._on_change()
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._call()
 
-    def close(self) -> None:
-        self._observer.stop()
+
+async def _next_event(paths: Sequence[Path], known: list[tuple[float, ...]]) -> None:
+    happened, observer = asyncio.Event(), Observer()
+    handler = _AnyEvent(partial(asyncio.get_running_loop().call_soon_threadsafe, happened.set))
+    observer.start()
+    try:
+        if (
+            await asyncio.to_thread(_watch, observer, handler, paths)
+            and await asyncio.to_thread(_stamps, paths) == known
+        ):
+            await happened.wait()
+    finally:
+        await asyncio.to_thread(observer.stop)
+
+
+def _watch(observer: BaseObserver, handler: _AnyEvent, paths: Sequence[Path]) -> bool:
+    """False if a folder cannot be watched, and has to be looked at again and again."""
+    try:
+        for folder in {folder for path in paths for folder in _folders_on_the_way(path)}:
+            observer.schedule(handler, str(folder), event_filter=_KINDS)
+    except OSError:
+        return False
+    return True
+
+
+def _folders_on_the_way(path: Path) -> set[Path]:
+    """That of the file, or the nearest that exists, and that of each symlink that leads to it."""
+    folders: set[Path] = set()
+    here, rest, links = Path("/"), list(path.absolute().parts[1:]), 0
+    while rest and links < _MOST_LINKS:
+        step = Path(os.path.normpath(here / rest.pop(0)))
+        if step.is_symlink():
+            folders.add(here)
+            here, rest, links = Path("/"), [*(here / step.readlink()).parts[1:], *rest], links + 1
+        elif step.is_dir():
+            here = step
+        else:
+            break
+    return folders | {here}

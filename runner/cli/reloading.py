@@ -7,12 +7,11 @@ import logging
 import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 from runner.admin.editing import Editor
 from runner.cli.discovery import discover
-from runner.cli.file_changes import FileChanges
+from runner.cli.file_changes import wait_for_change
 from runner.cli.opening import Opened, load_with_store
 from runner.engine.engine import Engine
 from runner.engine.events import Event
@@ -24,8 +23,6 @@ from runner.store.connecting import StoreError
 
 log = logging.getLogger("runner")
 
-_QUIET_SECONDS = 0.15
-"""Editors and `git pull` save in several steps."""
 _LONGEST_PLUGIN_BACKOFF = 300.0
 
 
@@ -52,36 +49,31 @@ class Reloader:
         self._prepare = prepare
         self._applied = applied
         self._stored_version = opened.stored_version
-        self._files: list[Path] = list(opened.project.files)
-        self._loaded_at = opened.project.loaded_at
+        self._missing: list[Path] = []
+        """What the last failed load looked for: mending any of it calls for another."""
+        self._files_read_at = opened.project.loaded_at
         self._required = opened.existing_files
-        self._files_changed = False
-        self._wanted = asyncio.Event()
+        self._hung_up = asyncio.Event()
+        self._store_changed = asyncio.Event()
+        self._files_differ = asyncio.Event()
         self._applying = asyncio.Lock()
-
-    def request(self) -> None:
-        self._files_changed = True
-        self._wanted.set()
 
     @contextlib.asynccontextmanager
     async def watching(self) -> AsyncIterator[None]:
-        loop = asyncio.get_running_loop()
-        changes = FileChanges(partial(loop.call_soon_threadsafe, self.request))
-        loop.add_signal_handler(signal.SIGHUP, self.request)
-        await asyncio.to_thread(changes.watch, self._files, since=self._loaded_at)
-        task = asyncio.create_task(self._keep_reloading(changes), name="reload")
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._hung_up.set)
+        watches = self._watch_files, self._watch_store, self._retry_plugins
+        tasks = [asyncio.create_task(self._keep(watch), name=watch.__name__) for watch in watches]
         try:
             with self._engine.events.listening(self._hear):
-                self._wanted.set()  # a chain may have been stored since the load
                 yield
         finally:
-            task.cancel()
-            changes.close()
-            await asyncio.wait([task])
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
 
     async def reload(self, *, quietly: bool = False) -> None:
         async with self._applying:
-            self._loaded_at = time.time()
+            self._files_read_at = time.time()
             try:
                 opened = await asyncio.to_thread(self._load)
                 self._stored_version = opened.stored_version
@@ -101,46 +93,54 @@ class Reloader:
 
     def _hear(self, event: Event) -> None:
         if event.kind == "changed":
-            self._wanted.set()
+            self._store_changed.set()
 
-    async def _keep_reloading(self, changes: FileChanges) -> None:
-        backoff = 1.0
+    async def _keep(self, watch: Callable[[], Awaitable[None]]) -> None:
         while True:
             try:
-                async with asyncio.timeout(
-                    backoff if self._engine.project.registry.failures else None
-                ):
-                    await self._wanted.wait()
-            except TimeoutError:
-                backoff = min(2 * backoff, _LONGEST_PLUGIN_BACKOFF)
-            is_retry = not self._wanted.is_set()
-            self._wanted.clear()
-            try:
-                if is_retry or await self._has_changed():
-                    await self.reload(quietly=is_retry)
-                    await asyncio.to_thread(changes.watch, self._files, since=self._loaded_at)
+                return await watch()
             except Exception as error:
-                log.error(
-                    "not reloaded: %s",
-                    error,
-                    exc_info=not isinstance(error, StoreError),
-                    extra={"once": True},
-                )
+                is_ours = not isinstance(error, StoreError)
+                log.error("not reloaded: %s", error, exc_info=is_ours, extra={"once": True})
                 await asyncio.sleep(1)
-                self.request()
+                self._hung_up.set()
 
-    async def _has_changed(self) -> bool:
-        if not self._files_changed:
+    async def _watch_files(self) -> None:
+        while True:
+            self._files_differ.clear()
+            files = list(dict.fromkeys((*self._engine.project.files, *self._missing)))
+            waits = wait_for_change(files, since=self._files_read_at), self._hung_up.wait()
+            changed, *_ = tasks = [
+                asyncio.create_task(one) for one in (*waits, self._files_differ.wait())
+            ]
+            try:
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                if changed.done():
+                    changed.result()
+                is_wanted = changed.done() or self._hung_up.is_set()
+            finally:
+                for task in tasks:
+                    task.cancel()
+            if is_wanted:
+                self._hung_up.clear()
+                await self.reload()
+
+    async def _watch_store(self) -> None:
+        while True:
+            self._store_changed.clear()
             async with self._applying:
                 version = await self._engine.store.read(stored_chains.version)
                 seen, self._stored_version = self._stored_version, version
-            return version != seen
-        for _ in range(20):  # a file that never rests is read all the same
-            self._files_changed = False
-            await asyncio.sleep(_QUIET_SECONDS)
-            if not self._files_changed:
-                break
-        return True
+            if version != seen:
+                await self.reload()
+            await self._store_changed.wait()
+
+    async def _retry_plugins(self) -> None:
+        backoff = 1.0
+        while self._engine.project.registry.failures:
+            await asyncio.sleep(backoff)
+            backoff = min(2 * backoff, _LONGEST_PLUGIN_BACKOFF)
+            await self.reload(quietly=True)
 
     def _loader(self) -> Loader:
         project = self._engine.project
@@ -155,9 +155,8 @@ class Reloader:
         try:
             opened = load_with_store(loader, self._engine.store)
         except PlanError:
-            self._files = list(dict.fromkeys((*self._files, *loader.files)))
+            self._missing = loader.files
             raise
-        self._files = list(opened.project.files)
         return opened
 
     def _load_with(self, stored: Sequence[StoredChain]) -> Project:
@@ -165,7 +164,10 @@ class Reloader:
 
     async def _apply_edit(self, project: Project, version: int) -> None:
         async with self._applying:
-            if version > self._stored_version and project.loaded_at >= self._loaded_at:
+            if (
+                version > self._stored_version
+                and project.loaded_at >= self._engine.project.loaded_at
+            ):
                 with contextlib.suppress(PlanError):
                     await self._apply(project)
                     self._stored_version = version
@@ -181,6 +183,8 @@ class Reloader:
         for warning in project.warnings:
             if (warning.path, warning.message) not in known:
                 log.warning("%s", warning, extra={"bare": True})
-        engine.project, self.problems = project, []
+        engine.project, self.problems, self._missing = project, [], []
+        if project.files != before.files:
+            self._files_differ.set()
         await self._applied()
         engine.review()

@@ -31,6 +31,12 @@ class LocalDispatcher:
         self._alarm_at = math.inf
         self._alarm: asyncio.TimerHandle | None = None
 
+    async def start(self) -> None:
+        """Transactions do the delivering."""
+
+    async def stop(self) -> None:
+        return
+
     def submit(self, ledger: Ledger, attempt: AttemptRow) -> None:
         pool = attempt.pool
         if not self._engine.serves(attempt.pinned):
@@ -56,6 +62,9 @@ class LocalDispatcher:
 
     def review(self, ledger: Ledger) -> None:
         self._next_due = dict.fromkeys(_POOLS, -math.inf)
+
+    def retire(self, ledger: Ledger, node_id: str) -> None:
+        return
 
     def close(self, ledger: Ledger) -> None:
         if not self._engine.serves(self._pin):

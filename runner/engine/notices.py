@@ -4,6 +4,7 @@ What is stored is the notification as written, with the values that will not las
 when it is sent, so the store never holds a token that the config or the environment supplies.
 """
 
+import hashlib
 import json
 import os
 from collections.abc import Iterable
@@ -22,6 +23,7 @@ from runner.store.notifications import NotificationRow
 
 _LONGEST_NAMED_VALUE = 2**20
 _LONGEST_OTHER_VALUE = 2**14
+_DESTINATION_KEYS = ("channel", "chat_id", "url", "urls", "webhook_url")
 _VALUE_READERS = ("GV", "GVQ", "GVESCAPE", "GVUNESCAPE")
 
 _TITLES = {
@@ -104,10 +106,8 @@ def post(
             facts=kept,
             shared=_shared_now(ledger, run, names) if run else {},
         )
-        channel = one.get(
-            "channel", ledger.project.config.entry("notifier", one["id"]).parameters.get("channel")
-        )
-        lane = json.dumps([one["id"], channel])
+        entry = ledger.project.config.entry("notifier", one["id"])
+        lane = _lane_of({**entry.parameters, **one})
         row = NotificationRow(
             sender, lane, ledger.now, run.row.seq if run else None, json.dumps(payload)
         )
@@ -116,6 +116,12 @@ def post(
             ledger.tx.after_commit.append(partial(engine.outbox.poke, lane))
         else:
             ledger.wakes_peers = True
+
+
+def _lane_of(parameters: dict[str, Json]) -> str:
+    """One for each notifier and destination. Hashed, as a URL may be a secret."""
+    destination = json.dumps([parameters.get(key) for key in _DESTINATION_KEYS])
+    return f"{parameters['id']} {hashlib.sha256(destination.encode()).hexdigest()[:16]}"
 
 
 def named_values(ledger: Ledger, written: Json) -> set[str]:

@@ -12,6 +12,7 @@ from runner.expressions.template import Compiled
 from runner.expressions.values import Json, Outside, Value, from_stored, is_outside
 from runner.plan.model import Process, Project
 from runner.plan.scopes import GlobalScope, custom_value
+from runner.plan.timetables import calendar_of
 
 if TYPE_CHECKING:
     from runner.engine.engine import Engine
@@ -38,7 +39,6 @@ class RunScope(Scope):
         self.facts = facts or Facts()
         self.newly_shared: dict[str, Value] = {}
         """Ahead of what the run has recorded."""
-        self._engine = engine
         self._shared = shared
         self._custom: dict[str, Value] = {}
 
@@ -56,7 +56,7 @@ class RunScope(Scope):
         return GlobalScope(self.project, self.zone, *layers, source=self)
 
     def calendar(self) -> Callable[[float], bool] | None:
-        return self._engine.calendar_of(self.run.chain, self.run.row.trigger)
+        return calendar_of(self.project, self.run.chain, self.run.row.trigger)
 
     def value(self, name: str) -> Value:
         for look_up in (self._exact, self._ignoring_case):

@@ -65,7 +65,9 @@ class Checker:
             return True
         errors_before = self.problems.error_count
         for error in _explain(document, schema):
-            if not (calls_fit_anywhere and self._holds_call(error.instance)):
+            if not (
+                calls_fit_anywhere and _wants_scalar(error) and self._holds_call(error.instance)
+            ):
                 self.problems.error(locate(tuple(error.absolute_path)), _message(error))
         return self.problems.error_count == errors_before
 
@@ -115,6 +117,13 @@ class Checker:
                     self.problems.warning(locate((*keys, key)), message)
                 elif type(child) in (dict, list) and isinstance(child_schema, dict):
                     self._warn_of_unknown_keys(child, child_schema, (*keys, key), locate)
+
+
+def _wants_scalar(error: "ValidationError") -> bool:
+    """A call gives text, which can be read as a number or a boolean but never as a structure."""
+    wanted: Any = error.validator_value
+    kinds = {wanted} if isinstance(wanted, str) else wanted
+    return error.validator != "type" or not set(kinds) <= {"array", "object", "null"}
 
 
 def _texts_with_calls(node: Json, keys: Keys) -> Iterator[tuple[Keys, str]]:

@@ -115,7 +115,7 @@ class Loader:
             read[one.kind](one.document, Place(source))
 
         dependencies.check_chains(reader.chains, reader.places, reader.left_out, problems)
-        calendars = load_calendars(base.config, reader.calendar_uses, problems)
+        calendars = load_calendars(base.config, reader.calendar_uses, problems, self.files)
         if self._options.namespaces and not reader.places:
             wanted = ", ".join(self._options.namespaces)
             problems.add(Problem("", None, "", f"no chain is in the namespace {wanted}"))

@@ -18,6 +18,7 @@ from runner.plan.problems import Problem
 from runner.plan.registry import Kind, Registry
 from runner.plan.sources import Place
 from runner.sdk.trigger import OnBlocked, Overlap, Trigger
+from runner.timing.gate import Calendars
 
 Notifications: TypeAlias = Mapping[str, list[dict[str, Json]]]
 """By event, as written: they are stored that way and evaluated when they are sent."""
@@ -258,7 +259,7 @@ class Project:
     """Chains that are kept in the store, not in files."""
     monitors: Mapping[str, Json] = field(default_factory=dict)
     """The entries, with their defaults, that the chains of these ids were made from."""
-    calendars: Mapping[str, Json] = field(default_factory=dict)
+    calendars: Calendars = field(default_factory=Calendars)
     files: tuple[Path, ...] = ()
     """The config, plan and chain files that it was read from."""
     loaded_at: float = 0

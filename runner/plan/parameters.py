@@ -12,7 +12,7 @@ from runner.sdk.plugin import ParameterError
 from runner.sdk.schema import PER_USE, SECRET, Schema
 
 _SECRET_NAME = re.compile(
-    r"(?i)(password|passwd|passphrase|secret|token|authorization|(api|access|secret)[-_]?key)$"
+    r"(?i)(password|passwd|passphrase|secret|token|authorization|cookie|(api|access|secret)[-_]?key)$"
 )
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*+:([^/\s]+)@|[?&](?:ssl)?password=([^&\s]+)")
 
@@ -67,7 +67,7 @@ def note_secrets(node: Json, schema: Schema, secrets: Secrets, *, secret: bool =
             note_secrets(child, schema.get("items", {}), secrets, secret=secret)
     elif isinstance(node, str) and not isinstance(node, Text):
         if secret and not re.search(r"@\w+\(", node):
-            secrets.add(node)
+            secrets.add(re.sub(r"^(Bearer|Basic|Token) ", "", node))
         for match in _URL_PASSWORD.finditer(node) if "://" in node else ():
             secrets.add(match[1] or match[2])
             secrets.add(unquote(match[1] or match[2]))

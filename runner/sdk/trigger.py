@@ -101,6 +101,8 @@ class Trigger(Plugin):
     obeys_calendars: ClassVar[bool] = True
     every_node: bool = True
     """In a cluster, whether `run` is called on every daemon or on one at a time."""
+    is_local: bool = False
+    """In a cluster, whether its runs need the machine of the daemon that fired."""
 
     context: TriggerContext
     """Set before `run` or `on_request` is called."""
@@ -116,6 +118,9 @@ class Trigger(Plugin):
 
     async def run(self) -> None:
         """Call `context.fire` whenever due, until cancelled. It is restarted if it raises."""
+
+    async def started(self) -> None:
+        """Return once `run` misses nothing. runner waits a few seconds for this at start-up."""
 
     def routes(self) -> Sequence[Route]:
         """What `on_request` answers. By default, the route in the `server` parameter."""

@@ -14,7 +14,7 @@ import psutil
 from sqlalchemy import text
 
 from runner.store.store import Store
-from support.waiting import free_port, wait_for
+from support.waiting import PATIENCE, free_port, wait_for
 
 RUNNER = str(Path(sys.executable).with_name("runner"))
 
@@ -51,7 +51,7 @@ class Daemon:
             assert not is_over, f"it ended without printing {wanted!r}:\n{self.log}"
             return False
 
-        wait_for(found, describe=lambda: self.log)
+        wait_for(found, describe=lambda: self.log[-3000:])
 
     def signal(self, number=signal.SIGTERM):
         self.process.send_signal(number)
@@ -176,11 +176,11 @@ class Sandbox:
     def statuses(self, chain=None):
         return [run["status"] for run in self.runs(chain)]
 
-    def wait(self, condition, timeout=60):
+    def wait(self, condition, timeout=PATIENCE):
         logs = lambda: "\n".join(daemon.log[-4000:] for daemon in self.daemons)  # noqa: E731
         return wait_for(condition, timeout, logs)
 
-    def wait_for_runs(self, count, chain=None, timeout=60):
+    def wait_for_runs(self, count, chain=None, timeout=PATIENCE):
         """Wait until at least that many runs have ended, and return those that have."""
         where = "ended_at IS NOT NULL" + (" AND chain = :chain" if chain else "")
         counting = f"SELECT count(*) AS n FROM runs WHERE {where}"

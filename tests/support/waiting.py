@@ -5,10 +5,12 @@ import time
 
 import psutil
 
+PATIENCE = float(os.environ.get("TEST_PATIENCE", "60"))
+
 _handed_out = set()
 
 
-def wait_for(condition, timeout=60, describe=lambda: ""):
+def wait_for(condition, timeout=PATIENCE, describe=lambda: ""):
     """Return the condition's first true result. The limit only keeps a failing test finite."""
     deadline, pause = time.monotonic() + timeout, 0.005
     while not (result := condition()):

@@ -22,7 +22,7 @@ class PushgatewayNotifier(WebNotifier):
     type = "pushgateway"
     aliases = ("prometheus",)
     addressing = ("url",)
-    # The defaults are Sc4ry's, misspelling included, so that its dashboards and alerts go on working.
+    # The defaults are Sc4ry's, misspelling included, so that its dashboards go on working.
     schema = schema.record(
         {
             "url": schema.text(f"Default: {_DEFAULT_URL}."),

@@ -1,0 +1,107 @@
+"""What becomes of a firing while its chain is busy, full or paused."""
+
+from support import chain
+
+HELD = "echo @GV(n) >> out.txt; until [ -e go ]; do sleep 0.01; done"
+
+
+def test_requests_during_a_run_are_queued_in_order_with_their_own_values(on_any_store):
+    """W6, W4"""
+    project = on_any_store
+    project.write_served(chain("a", f"echo [@GV(only_first)] >> seen.txt; {HELD}"))
+    project.start()
+    answers = [
+        project.post("/a", body) for body in ({"n": 1, "only_first": "x"}, {"n": 2}, {"n": 3})
+    ]
+    assert [(a.status, a.body["status"]) for a in answers] == [
+        (200, "running"),
+        (200, "queued"),
+        (200, "queued"),
+    ]
+    project.write_file("go", "")
+    project.wait_for_runs(3)
+    assert project.lines() == ["1", "2", "3"]
+    assert project.lines("seen.txt") == ["[x]", "[]", "[]"]
+
+
+def test_skip_and_replace_say_what_they_dropped(on_any_store):
+    project = on_any_store
+    project.write_served(
+        chain("skips", HELD, ignore_on_concurrence=True), chain("replaces", HELD, overlap="replace")
+    )
+    project.start()
+    project.post("/skips", {"n": "kept"})
+    turned_away = project.post("/skips", {"n": "dropped"})
+    assert (turned_away.status, turned_away.body["status"]) == (409, "skipped")
+    assert project.runs("skips")[1]["reason"] == turned_away.body["reason"]
+
+    project.post("/replaces", {"n": "old"})
+    project.wait(lambda: "old" in project.lines())
+    project.post("/replaces", {"n": "new"})
+    project.wait(lambda: "new" in project.lines())
+    project.write_file("go", "")
+    project.wait_for_runs(4)
+    assert project.statuses("replaces") == ["killed", "success"]
+    assert "dropped" not in project.lines()
+
+
+def test_a_full_backlog_refuses_without_using_up_the_key(on_any_store):
+    project = on_any_store
+    project.write_served(
+        chain("a", HELD, max_queued_runs=1), chain("none", HELD, max_queued_runs=0)
+    )
+    project.start()
+    statuses = [project.post("/a", {"n": n}, {"Idempotency-Key": f"k{n}"}).status for n in range(5)]
+    assert statuses == [200, 200, 429, 429, 429]
+    assert [project.post("/none", {"n": "x"}).status for _ in range(2)] == [200, 429]
+    refusal = project.runs("a")[-1]
+    assert (refusal["status"], refusal["count"]) == ("skipped", 3)
+    project.write_file("go", "")
+    project.wait_for_runs(3, "a")
+    assert project.post("/a", {"n": 4}, {"Idempotency-Key": "k4"}).status == 200
+
+
+def test_a_key_gives_the_first_run_also_after_a_restart(on_any_store):
+    project = on_any_store
+    project.write_served(chain("a", "echo ran >> out.txt"), chain("b", "true"))
+    daemon, key = project.start(), {"Idempotency-Key": "é" * 500}
+    first = project.post("/a", headers=key).body["run_id"]
+    project.wait_for_runs(1)
+    daemon.stop()
+    project.start()
+    assert project.post("/a", headers=key).body == {"run_id": first, "status": "success"}
+    assert project.post("/b", headers=key).body["run_id"] != first
+    assert project.lines() == ["ran"]
+
+
+def test_a_pause_turns_firings_away_holds_the_backlog_and_outlives_a_restart(on_any_store):
+    project = on_any_store
+    project.write_served(chain("a", HELD))
+    daemon = project.start()
+    project.post("/a", {"n": 1})
+    project.post("/a", {"n": 2})
+    project.run("pause", "a")
+    project.write_file("go", "")
+    project.wait_for_runs(1)
+    daemon.stop()
+    project.start()
+    assert project.post("/a", {"n": 3}).body == {
+        "status": "skipped",
+        "reason": "the chain is paused",
+    }
+    project.run("start", "a", "--set", "n=by hand", "--wait")
+    assert project.lines() == ["1", "by hand"]
+    project.run("unpause", "a")
+    project.wait_for_runs(4)
+    assert project.lines() == ["1", "by hand", "2"]
+
+
+def test_a_named_queue_is_shared_by_its_chains(on_any_store):
+    project = on_any_store
+    project.write_served(chain("low", HELD, queue="q"), chain("high", HELD, queue="q", priority=1))
+    project.start()
+    for name, n in (("low", "first"), ("low", "low"), ("high", "high 1"), ("high", "high 2")):
+        project.post(f"/{name}", {"n": n})
+    project.write_file("go", "")
+    project.wait_for_runs(4)
+    assert project.lines() == ["first", "high 1", "high 2", "low"]
