@@ -95,8 +95,9 @@ class Loader:
     def project(self, stored: Iterable[StoredChain] = (), zone: tzinfo | None = None) -> Project:
         """`zone` stands in for the machine's."""
         if self._base is None:
-            if self._options.plan:
-                self._read(self._options.plan)
+            beside = _beside(DEFAULT_PLAN, self._options.config or DEFAULT_CONFIG)
+            if self._options.plan or os.path.exists(beside):
+                self._read(self._options.plan or beside)
             self._problems.raise_errors()
         assert self._base
         base, problems = self._base, self._problems

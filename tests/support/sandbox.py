@@ -30,7 +30,7 @@ class Daemon:
         self.log_file = sandbox.scratch / f"daemon-{len(sandbox.daemons)}.log"
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen(
-                [RUNNER, *arguments],
+                [sandbox.command, *arguments],
                 cwd=sandbox.path,
                 env=sandbox.environment(env),
                 stdin=subprocess.DEVNULL,
@@ -73,6 +73,7 @@ class Sandbox:
         self.path = folder / "project"
         self.path.mkdir()
         self.scratch = folder
+        self.command = RUNNER
         self.port = free_port()
         self.env = {"RUNNER_STORE": store_url} if store_url else {}
         self.daemons = []
@@ -116,7 +117,7 @@ class Sandbox:
     def run(self, *arguments, code=0, env=None, stdin=""):
         """Run a command to its end. `code=None` accepts any exit code."""
         done = subprocess.run(
-            [RUNNER, *arguments],
+            [self.command, *arguments],
             cwd=self.path,
             env=self.environment(env),
             input=stdin,

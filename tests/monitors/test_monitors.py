@@ -1,0 +1,96 @@
+import json
+from datetime import datetime
+
+from support import chain
+
+
+def write_monitors(project, *monitors, **config):
+    project.write_file("config.json", json.dumps(config))
+    project.write_file("plan.json", json.dumps({"monitors": list(monitors)}, indent=1))
+
+
+def test_one_alert_and_one_recovery_also_across_a_restart(on_any_store, site):
+    project = on_any_store
+    monitor = {
+        "id": "site",
+        "endpoint": site.url,
+        "contains": "ok",
+        "headers": {"x-own": "1"},
+        "alert": {"endpoint": f"{site.url}/alert"},
+    }
+    noisy = {"notifications": {"on_end": [{"id": "console", "message": "noise"}]}}
+    write_monitors(
+        project,
+        monitor,
+        defaults={
+            "monitor": {"schedule": "* * * * * *", "headers": {"x-all": "2"}},
+            "chain": noisy,
+        },
+        executors=[
+            {"id": "http", "type": "http", "auth": {"username": "u", "password": "not-for-it"}}
+        ],
+    )
+    daemon = project.start()
+    project.wait(lambda: "success" in project.statuses())
+    assert "success" not in daemon.log
+    assert "noise" not in daemon.log
+    assert project.json("runs", "--status", "success") == []
+    assert [site.gets[0][name] for name in ("x-own", "x-all", "authorization")] == ["1", "2", None]
+
+    site.status = 503
+    project.wait(lambda: project.statuses().count("failed") >= 2)
+    daemon.stop()
+    (listed,) = project.json("monitors")
+    assert (listed["state"], listed["code"], listed["summary"]) == ("down", 503, "ok")
+    assert 0 < listed["uptime"] < 1
+    failures = project.statuses().count("failed")
+    project.start()
+    project.wait(lambda: project.statuses().count("failed") > failures)
+    site.status = 200
+    project.wait(lambda: len(site.posts) == 2 and project.statuses()[-2:] == ["success"] * 2)
+    told = [json.loads(body) for _, body in site.posts]
+    assert [one["event"] for one in told] == ["on_alert", "on_recover"]
+    assert "503" in told[0]["error"]
+    assert {check["ok"] for check in project.json("monitors", "site", "--limit", "100")} == {
+        True,
+        False,
+    }
+
+
+def test_spread_scatters_checks_over_their_interval(sandbox):
+    monitors = [
+        {"id": f"m{n}", "endpoint": "http://localhost/", "schedule": "*/5 * * * *"}
+        for n in range(200)
+    ]
+    write_monitors(sandbox, *monitors, defaults={"monitor": {"spread": True}})
+    firings = sandbox.json("forecast", "--from", "2030-01-01T00:00Z", "--to", "2030-01-01T00:05Z")
+    assert len({one["chain"] for one in firings}) == len(firings) == 200
+    assert {datetime.fromisoformat(one["at"]).minute for one in firings} == set(range(5))
+
+
+def test_a_mistake_is_reported_at_the_monitors_own_key(sandbox):
+    write_monitors(
+        sandbox, {"id": "m", "endpoint": "example.org", "schedule": "x", "alert": {"id": "slak"}}
+    )
+    problems = json.loads(sandbox.run("validate", "--json", code=2).stdout)
+    assert [(one["line"], one["path"]) for one in problems] == [
+        (5, "monitors[m].endpoint"),
+        (6, "monitors[m].schedule"),
+        (8, "monitors[m].alert.id"),
+    ]
+
+
+def test_a_monitor_is_added_with_one_line(sandbox, site):
+    sandbox.write(chain("other", "true"))
+    sandbox.run("add", "site", "--url", site.url, "--alert", "console")
+    site.status = 500
+    assert "Chain site is failing" in sandbox.force("site", code=1).stdout
+    assert json.loads(sandbox.run("export").stdout)["monitors"][0]["endpoint"] == site.url
+
+
+def test_the_example(example, site):
+    site.status = 500
+    daemon = example("monitors")
+    daemon.wait_for_log("site is failing")
+    site.status = 200
+    daemon.wait_for_log("site has recovered")
