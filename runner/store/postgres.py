@@ -4,7 +4,7 @@ import contextlib
 import os
 import socket
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 from weakref import WeakSet
 
@@ -28,7 +28,7 @@ SESSION_SETTINGS = (
     "SET default_transaction_isolation = 'read committed';"
     "SET jit = off"
 )
-INDEXES_ONLY = "SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan"
+INDEXES_ONLY = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off"
 """For prepared statements, whose plan is kept: one made for a nearly empty table must not scan."""
 CLOCK = "extract(epoch FROM clock_timestamp())::float8"
 
@@ -78,12 +78,21 @@ class Postgres:
         waited for only `patience` seconds: PostgreSQL takes a whole one to notice a deadlock.
         """
         names = ", ".join(sql.quote(chain, cursor) for chain in chains)
-        lock = f"SELECT FROM chains WHERE id IN ({names}) ORDER BY id FOR UPDATE;" if names else ""
+        lock = (
+            names
+            and f'SELECT FROM chains WHERE id IN ({names}) ORDER BY id COLLATE "C" FOR UPDATE;'
+        )
         timeout = f"set_config('lock_timeout', '{patience * 1000:.0f}', true)"
         cursor.execute(f"BEGIN; {lock} SELECT {CLOCK}, {timeout}", prepare=False)
         now: float = cursor.set_result(-1).fetchone()[0]
         self.set_clock(now)
         return now
+
+    def commit(self, cursor: Any, flush: Callable[[], None]) -> None:
+        """Send the deferred writes and the commit together. If one fails, the rest is skipped."""
+        with cursor.connection.pipeline():
+            flush()
+            cursor.execute("COMMIT", prepare=False)
 
     def hang_up(self) -> None:
         """Fail whatever waits for a database that no longer answers."""

@@ -65,14 +65,18 @@ class Writer:
 
     def _serve(self) -> None:
         while first := self._jobs.get():
-            batch = [first]
-            while len(batch) < _LARGEST_BATCH and not self._jobs.empty():
-                if (job := self._jobs.get()) is None:
-                    self._jobs.put(None)
-                    break
-                batch.append(job)
+            batch = [first, *self._waiting(_LARGEST_BATCH - 1)]
             self._commit(batch, time.monotonic() + _CONFLICT_SECONDS)
         self._disconnect()
+
+    def _waiting(self, most: int) -> list[Job]:
+        jobs: list[Job] = []
+        while len(jobs) < most and not self._jobs.empty():
+            if (job := self._jobs.get()) is None:
+                self._jobs.put(None)
+                break
+            jobs.append(job)
+        return jobs
 
     def _commit(self, batch: list[Job], deadline: float, tries: int = 1) -> None:
         try:
@@ -88,6 +92,8 @@ class Writer:
                 time.sleep(random.uniform(0, 0.005 * tries))
                 self._commit(batch, deadline, tries + 1)
             elif is_outage and not may_retry:
+                if self._connection is None:  # each further batch would wait as long to connect
+                    batch = batch + self._waiting(self._jobs.qsize())
                 self._disconnect()
                 self._fail(batch, StoreError(f"the store cannot be written: {first_line(error)}"))
             elif len(batch) > 1:  # so that one caller's fault fails no other
@@ -107,14 +113,17 @@ class Writer:
             results = [job.work(transaction) for job in batch]
             for finish in transaction.before_commit:
                 finish()
-            transaction.flush()
-            is_committing = True
-            self._cursor.execute("COMMIT")
+            if self._postgres:
+                is_committing = True
+                self._postgres.commit(self._cursor, transaction.flush)
+            else:
+                transaction.flush()
+                self._cursor.execute("COMMIT")
         except BaseException:
             self._roll_back()
             for undo in reversed(transaction.after_rollback):
                 undo()
-            if is_committing and self._postgres:
+            if is_committing and self._cursor.connection.broken:
                 self._loop.call_soon_threadsafe(self._on_doubt)
             raise
         return transaction, results

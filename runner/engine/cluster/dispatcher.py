@@ -42,7 +42,8 @@ class ClusterDispatcher:
         self._groups: list[str] = json.loads(engine.node.groups)
         self._claims = Claims(engine, self, presence)
         # A job is only a delivery: if a crash undoes its pick or its end, it comes again.
-        self._session = Session(postgres, f"{INDEXES_ONLY}; SET synchronous_commit = off")
+        setup = "SET synchronous_commit = off; SET plan_cache_mode = force_generic_plan"
+        self._session = Session(postgres, f"{INDEXES_ONLY}; {setup}")
         self._intakes: dict[str, Intake] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._outgoing: list[tuple[str, bytes, float]] = []

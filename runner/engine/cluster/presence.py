@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 log = logging.getLogger("runner.engine")
 
 _RETRY_SECONDS = 0.5
+_UNANSWERED_SECONDS = 4.0
+"""A beat that fails so slowly was not refused: the database, or the way to it, is silent."""
 _BEAT = f"UPDATE nodes SET seen_at = {CLOCK} WHERE id = $1 RETURNING seen_at"
 _LOCK = "SELECT pg_try_advisory_lock(hashtextextended($1, 0)) AS held"
 _UNLOCK = "SELECT pg_advisory_unlock(hashtextextended($1, 0))"
@@ -59,12 +61,14 @@ class Presence:
     async def keep_beating(self) -> None:
         while True:
             self._beat_wanted.clear()
+            began = time.monotonic()
             try:
                 await self._beat()
             except StoreError as error:
                 log.error("%s", error, extra={"once": True})
                 self._in_touch_since = None
-                self._postgres.hang_up()
+                if time.monotonic() - began > _UNANSWERED_SECONDS:
+                    self._postgres.hang_up()
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
                 with contextlib.suppress(TimeoutError):
@@ -88,9 +92,10 @@ class Presence:
 
     async def _beat(self) -> None:
         engine, began = self._engine, time.monotonic()
+        was_listed = engine.is_listed
         if rows := await self._session.fetch(_BEAT, engine.node.id):
             self._postgres.set_clock(rows[0]["seen_at"])
-        elif engine.is_listed:
+        elif was_listed and engine.is_listed:
             log.warning("this node was silent for too long and was given up: joining again")
             await engine.transact(engine.report_state)
             engine.review()
