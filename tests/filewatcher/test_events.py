@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 
 from support import chain
 
+LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="it needs inotify and leases")
 BOTH_WAYS = pytest.mark.parametrize("how", [{}, {"poll": "50ms"}], ids=["events", "polling"])
 
 
@@ -54,6 +56,17 @@ def test_a_new_delivery_under_an_old_name_fires_again_and_a_touch_does_not(sandb
     expect(3, 1)
 
 
+@LINUX_ONLY
+def test_a_large_file_fires_when_only_its_end_differs_but_not_when_touched(sandbox, drop):
+    drop.plan(MAIN={"file_name": "in"})
+    file = drop.write("in/large", "x" * 2**21 + "one")
+    sandbox.start()
+    file.touch()
+    drop.expect(MAIN=[])
+    drop.write("in/large", "x" * 2**21 + "two")
+    drop.expect(MAIN=["in/large"])
+
+
 def test_an_editors_save_is_one_change(sandbox, drop):
     drop.plan(ALL={"file_name": "in", "condition": ["add", "change", "unlink"], "settle": "1s"})
     file = drop.write("in/notes.txt", "one")
@@ -65,6 +78,7 @@ def test_an_editors_save_is_one_change(sandbox, drop):
     drop.expect(ALL=["in/notes.txt"])
 
 
+@LINUX_ONLY
 def test_what_is_moved_into_place_needs_no_settle_time(sandbox, drop):
     drop.plan(SLOW={"file_name": "in", "settle": "1h"}, QUICK={"file_name": "in"})
     (drop.path / "in").mkdir()
@@ -108,6 +122,7 @@ def test_patterns_and_ignores(sandbox, drop):
     )
 
 
+@LINUX_ONLY
 @BOTH_WAYS
 def test_each_marker_releases_one_delivery(sandbox, drop, how):
     drop.plan(MARKED={"file_name": "in", "marker": ".done", **how})
@@ -115,7 +130,10 @@ def test_each_marker_releases_one_delivery(sandbox, drop, how):
     sandbox.start()
     drop.write("in/b.csv.done")
     drop.expect(MARKED=[])
-    drop.write("in/a.csv.done"), drop.write("in/b.csv")
+    with (drop.path / "in/a.csv.done").open("w") as marker:
+        drop.write("in/b.csv")
+        drop.wait("MARKED", 1)
+        marker.write("a checksum, written late")
     drop.expect(MARKED=["in/a.csv", "in/b.csv"])
 
     (drop.path / "in/a.csv").unlink()

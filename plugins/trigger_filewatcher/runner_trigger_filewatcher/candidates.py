@@ -16,6 +16,10 @@ class Candidate:
     """When it will have settled if its stamp holds. None before the first look."""
     is_placed: bool = False
     was_replaced: bool = False
+    was_written: bool = False
+    """False only if events tell all that was done to it, and none was a write."""
+    marker: tuple[Stamp, float] | None = None
+    """Its marker's stamp, and when that will have settled."""
     occasion: int = 0
     """Keeps apart two events that left the file's stamp as it was."""
     patience: float = 0.005

@@ -21,6 +21,7 @@ from runner_trigger_filewatcher.versions import (
 )
 
 _LONGEST_PATIENCE = 1.0
+_MARKER_SETTLE = 0.1
 _HASHED_AT_FIRST_START = 256 * 2**20
 _UNKNOWN = Version(Stamp(is_folder=False, inode=0, size=-1, modified=0, changed=0))
 
@@ -83,7 +84,7 @@ class Looker:
         if stamp is None and not self._is_gone(candidate):
             return Finding()
         if old and (stamp is None or stamp.is_folder != old.stamp.is_folder):
-            condition = self._wanted(conditions_met(old, None, was_replaced=False))
+            condition = self._wanted(conditions_met(old, None))
             return Finding({path: None}, condition, old.stamp, has_successor=stamp is not None)
         assert stamp is not None
         return self._examine(candidate, old, stamp)
@@ -98,8 +99,8 @@ class Looker:
     def _examine(self, candidate: Candidate, old: Version | None, stamp: Stamp) -> NotYet | Finding:
         path = candidate.path
         marker = self._unused_marker(candidate, stamp)
-        if marker is None:
-            return NotYet(None)
+        if isinstance(marker, NotYet):
+            return marker
         # Asked first, as our own opening is an event too.
         seems_in_use = self.news and self.news.suggests_writer(path, stamp.size)
         with opened(path) as descriptor:
@@ -108,26 +109,38 @@ class Looker:
             if not (seems_in_use if writer is None else writer):
                 reading = read_version(descriptor, stamp, old)
         if reading is None or not is_unaltered(stamp, stamp_of(path)):
-            candidate.patience = min(2 * candidate.patience, _LONGEST_PATIENCE)
-            return NotYet(time.monotonic() + candidate.patience)
+            return _patiently(candidate)
         met = conditions_met(
-            old, reading, was_replaced=candidate.was_replaced, is_marked=bool(marker)
+            old,
+            reading,
+            was_replaced=candidate.was_replaced,
+            was_written=candidate.was_written,
+            is_marked=bool(marker),
         )
         return Finding({path: reading.version, **(marker if met else {})}, self._wanted(met), stamp)
 
     def _has_writer(self, descriptor: int | None, stamp: Stamp) -> bool | None:
         return False if stamp.is_folder or self.area.mount.is_remote else has_writer(descriptor)
 
-    def _unused_marker(self, candidate: Candidate, stamp: Stamp) -> dict[str, Version] | None:
-        """What to remember of the marker, or None if it is awaited. Each serves one delivery."""
+    def _unused_marker(self, candidate: Candidate, stamp: Stamp) -> dict[str, Version] | NotYet:
+        """What to remember of the marker. Each serves one delivery."""
         if not self.settings.marker or stamp.is_folder:
             return {}
         marker = candidate.path + self.settings.marker
         found, used = stamp_of(marker), self.seen.get(marker)
         if found is None or (used and used.stamp == found):
-            return None
+            return NotYet(None)
         if used and used.stamp.modified == found.modified and not candidate.was_replaced:
-            return None
+            return NotYet(None)
+        # Noted before it is finished, the marker would seem new again to the next delivery.
+        now = time.monotonic()
+        if candidate.marker is None or candidate.marker[0] != found:
+            candidate.marker = found, now + min(self.settings.settle, _MARKER_SETTLE)
+        if now < candidate.marker[1]:
+            return NotYet(candidate.marker[1])
+        with opened(marker) as descriptor:
+            if self._has_writer(descriptor, found):
+                return _patiently(candidate)
         return {marker: Version(found)}
 
     def _wanted(self, met: tuple[str, ...]) -> str | None:
@@ -155,6 +168,11 @@ class Looker:
                     versions[marker] = Version(marked)
                 versions[path] = _version_of(descriptor if allowance > 0 else None, stamp)
         return versions
+
+
+def _patiently(candidate: Candidate) -> NotYet:
+    candidate.patience = min(2 * candidate.patience, _LONGEST_PATIENCE)
+    return NotYet(time.monotonic() + candidate.patience)
 
 
 def _version_of(descriptor: int | None, stamp: Stamp) -> Version:

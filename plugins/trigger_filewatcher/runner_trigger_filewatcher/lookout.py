@@ -79,10 +79,11 @@ class Lookout:
     def _note(self, path: str, hint: Hint) -> None:
         known = self._candidates.find(path)
         if known and known.turn and hint == Hint.WRITTEN:  # no need to follow every write
-            known.is_placed = False
+            known.is_placed, known.was_written = False, True
             return
         now = time.monotonic()
         candidate = self._candidates.look_at(path, now)
+        candidate.was_written |= hint != Hint.TOUCHED
         candidate.was_replaced |= Hint.REPLACED in hint
         if Hint.PLACED in hint:
             candidate.is_placed, candidate.quiet_at = True, None
@@ -116,7 +117,7 @@ class Lookout:
         await self._memory.save(dict.fromkeys(uncovered))
         now = time.monotonic()
         for path in different:
-            self._candidates.look_at(path, now)
+            self._candidates.look_at(path, now).was_written = True
 
     async def _listen(self, area: Area, *, wants_events: bool) -> dict[str, str]:
         """Before the scan, so that nothing falls between the two."""

@@ -54,7 +54,12 @@ def is_unaltered(old: Stamp | None, new: Stamp | None) -> bool:
 
 
 def conditions_met(
-    old: Version | None, new: Reading | None, *, was_replaced: bool, is_marked: bool = False
+    old: Version | None,
+    new: Reading | None,
+    *,
+    was_replaced: bool = False,
+    was_written: bool = True,
+    is_marked: bool = False,
 ) -> tuple[str, ...]:
     """`was_replaced`: it was seen to go, or another was moved onto it. Kinds never differ here."""
     if new is None:
@@ -73,7 +78,8 @@ def conditions_met(
 
     is_new_file = was_replaced or now.stamp.inode != old.stamp.inode
     is_new_file |= len({old.generation, now.generation} - {None}) > 1
-    has_same_bytes = same_size and new.keeps_old_bytes and now.stamp.size <= HASHED_BYTES
+    is_fully_known = now.stamp.size <= HASHED_BYTES or not (was_written or is_new_file)
+    has_same_bytes = same_size and new.keeps_old_bytes and is_fully_known
     has_grown = new.keeps_old_bytes and now.stamp.size > old.stamp.size > 0
     is_delivery = is_new_file or is_marked or not (has_same_bytes or has_grown)
     # An empty file is a flag, and its time is all that it has to say.
