@@ -62,6 +62,11 @@ class Store:
             return str(self.file)
         return self.url.set(drivername="postgresql", query={}).render_as_string()
 
+    @property
+    def is_failing(self) -> bool:
+        """Whether the latest write ended in a `StoreError`."""
+        return self._writer is not None and self._writer.is_failing
+
     def write(self, work: Callable[[Transaction], T], lock: str = "") -> "asyncio.Future[T]":
         """Do `work` on the store's thread. The future is done once it is committed.
 

@@ -44,6 +44,7 @@ class Writer:
         loop: asyncio.AbstractEventLoop,
         on_doubt: Callable[[], None],
     ) -> None:
+        self.is_failing = False
         self._engine = engine
         self._loop = loop
         self._postgres = postgres
@@ -109,6 +110,7 @@ class Writer:
 
     def _transact(self, batch: list[Job], tries: int) -> tuple[Transaction, list[Any]]:
         transaction, is_committing = self._begin(batch, tries), False
+        changes_before = self._changes() if self.is_failing else None
         try:
             results = [job.work(transaction) for job in batch]
             for finish in transaction.before_commit:
@@ -126,7 +128,13 @@ class Writer:
             if is_committing and self._cursor.connection.broken:
                 self._loop.call_soon_threadsafe(self._on_doubt)
             raise
+        # SQLite commits an empty transaction even on a full disk.
+        if self.is_failing and (self._postgres or self._changes() != changes_before):
+            self.is_failing = False
         return transaction, results
+
+    def _changes(self) -> int:
+        return 0 if self._postgres else int(self._cursor.connection.total_changes)
 
     def _begin(self, batch: list[Job], tries: int) -> Transaction:
         is_reused = self._connection is not None
@@ -154,6 +162,8 @@ class Writer:
             self._cursor.execute("ROLLBACK")
 
     def _fail(self, batch: list[Job], error: BaseException) -> None:
+        self.is_failing |= isinstance(error, StoreError)
+
         def fail() -> None:
             for job in batch:
                 if not job.future.done():

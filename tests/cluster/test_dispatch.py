@@ -131,6 +131,22 @@ def test_queues_and_limits_hold_across_nodes(cluster):
     assert not cluster.query("SELECT id FROM chains WHERE running != 0 OR queued != 0")
 
 
+def test_circuits_and_alerts_count_the_failures_of_all_nodes(cluster):
+    alerting = {
+        "alerts": {"after_failures": 2},
+        "notifications": {"on_alert": [{"id": "console", "message": "twice in a row"}]},
+    }
+    fails = f"{SAY}; false"
+    cluster.prepare(
+        chain("MAIN", shell("P", fails, circuit="service"), **alerting),
+        config={"circuits": [{"id": "service", "max_failure_count": 1}]},
+    )
+    said = [cluster.force(env={"NODE": name}, code=1).stdout for name in "abc"]
+    assert ["twice in a row" in one for one in said] == [False, True, False]
+    assert cluster.lines() == ["P a", "P b"]
+    assert "circuit service is open" in cluster.runs()[-1]["reason"]
+
+
 def test_any_node_waits_kills_and_shows_live_output(cluster):
     waiting = {"id": "server", "server": {"id": "web", "path": "WAIT", "wait": True}}
     cluster.prepare(
