@@ -17,7 +17,7 @@ QUIET_BROWSER = [
     "--disable-quic",
     "--no-first-run",
 ]
-PATIENCE_MS = 10_000
+PATIENCE_MS = 45_000
 
 
 class Site:

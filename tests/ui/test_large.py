@@ -36,7 +36,8 @@ def test_chains_and_runs_come_a_page_at_a_time(site, visit):
     runs = [site.run("job-007") for _ in range(52)]
     page.goto(f"{site.url}/#/runs?chain=job-007")
     page.get_by_role("link", name="Older").click()
-    expect(names).to_have_text([runs[1], runs[0]])
+    expect(names).to_contain_text([runs[1], runs[0]])
+    expect(names).to_have_count(2)
 
     page.goto(f"{site.url}/#/forecast?search=job-007")
     page.get_by_role("link", name="job-007").click()

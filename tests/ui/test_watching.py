@@ -59,9 +59,11 @@ def test_a_month_shows_blocked_days_in_the_chains_own_zone(site, visit):
 
 def test_the_month_of_all_chains_sums_up_frequent_ones(site, visit):
     page = visit(site, "forecast?day=2030-05-02")
-    expect(day(page, "2030-05-02").locator(".chip")).to_have_text(["00:30payroll", "48+×poll"])
+    expect(day(page, "2030-05-01").locator(".chip.off")).to_have_text("payroll")
+    expect(day(page, "2030-05-02").locator(".chip")).to_have_text(["poll", "payroll"])
+    expect(page.locator(".firings li")).to_have_text(["00:30payroll", "00:00pollfirst of 48+"])
     page.get_by_role("searchbox").fill("poll")
-    expect(page.locator(".chip")).to_have_text(["48+×poll"])
+    expect(page.locator(".chip")).to_have_text(["poll"])
 
 
 def test_a_monitor_is_added_goes_down_and_is_edited(site, visit):
@@ -119,3 +121,22 @@ def test_the_daemon_is_listed_among_the_nodes(site, visit):
     row = page.get_by_role("row", name=f"pid {site.daemon.process.pid}")
     expect(row.locator(".badge")).to_have_text("Serving")
     expect(page.get_by_role("row", name="1 live worker")).to_be_visible()
+
+
+def test_a_group_with_no_live_worker_is_shown_on_every_page(own_site, postgres, visit):
+    own_site.sandbox.env["RUNNER_STORE"] = postgres.new_database()
+    own_site.sandbox.run("migrate")
+    site = own_site.start(chain("render", "echo rendered", worker_group="gpu"))
+    run = site.run("render")
+    page = visit(site)
+    expect(page.locator(".banners")).to_contain_text("1 process in gpu")
+    page.get_by_role("link", name="See the groups").click()
+    groups = page.get_by_role("region", name="Worker groups")
+    expect(groups.get_by_role("row", name="gpu")).to_contain_text("No live worker")
+
+    worker = site.sandbox.start("worker", "--group", "gpu")
+    expect(groups.get_by_role("row", name="gpu")).to_contain_text("1 live worker")
+    expect(page.get_by_role("row", name=f"pid {worker.process.pid}")).to_contain_text("worker")
+    expect(page.locator(".banners")).to_be_empty()
+    page.goto(f"{site.url}/#/runs/{run}")
+    expect(page.get_by_role("log")).to_have_text("rendered")

@@ -5,6 +5,8 @@ import { queryString } from "./router.js";
 import { session, signOut } from "./session.js";
 
 const READ_TIMEOUT_MS = 30_000;
+/** The daemon sends a heartbeat every 15 s. A link that is cut, as by a VPN, gives no other sign. */
+const LONGEST_SILENCE_MS = 40_000;
 
 export class ApiError extends Error {
   /** `status` is 0 when no answer came. */
@@ -41,7 +43,7 @@ export async function* events(where, { query, signal, lastId, onOpen }) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   onOpen?.();
   let unfinished = "";
-  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
+  for (let piece = await next(reader); !piece.done; piece = await next(reader)) {
     const blocks = (unfinished + piece.value).split("\n\n");
     unfinished = blocks.pop();
     for (const block of blocks) {
@@ -49,6 +51,11 @@ export async function* events(where, { query, signal, lastId, onOpen }) {
       if (event) yield { type: event, id, data: data ? JSON.parse(data) : {} };
     }
   }
+}
+
+function next(reader) {
+  const giveUp = setTimeout(() => reader.cancel(), LONGEST_SILENCE_MS);
+  return reader.read().finally(() => clearTimeout(giveUp));
 }
 
 function fieldOf(line) {
@@ -77,6 +84,8 @@ export async function request(where, { query, headers, token = session.token, ..
 }
 
 async function read(response) {
-  const text = await response.text();
+  const text = await response.text().catch(() => {
+    throw new ApiError(0, "The daemon's answer broke off.");
+  });
   return text ? parseJson(text) : null;
 }

@@ -9,7 +9,8 @@ import { backfillButton, editButtons, pauseButton, startButton } from "../parts/
 import { ago, at, callout, card, facts, heading, twoLines } from "../parts/blocks.js";
 import { button, choices } from "../parts/controls.js";
 import { graph } from "../parts/graph.js";
-import { month, monthLoader } from "../parts/month.js";
+import { monthLoader } from "../parts/month-data.js";
+import { month } from "../parts/month.js";
 import { loadRuns, runTable, statusFilter } from "../parts/run-table.js";
 import { badge, historyBars } from "../parts/status.js";
 
@@ -17,12 +18,12 @@ const HISTORY = 20;
 const TABS = [{ value: "", label: "Overview" }, { value: "forecast" }, { value: "definition" }];
 
 export function chainPage({ id }) {
-  const loadMonth = monthLoader();
+  const loadMonth = monthLoader(id);
 
   async function load(query) {
     const chain = await get(path`chains/${id}`);
     if (query.tab === "forecast")
-      return { chain, forecast: await loadMonth(query, id, chain.timezone) };
+      return { chain, forecast: await loadMonth(query, chain.timezone) };
     if (query.tab === "definition") return { chain };
     const latest =
       chain.recent.find((run) => run.status === "running") ??

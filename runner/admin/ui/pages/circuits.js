@@ -47,6 +47,7 @@ function circuitCard(circuit) {
     h("span.figure", number(circuit[`${kind}_count`])),
     h("span.note", ` of ${settings[`max_${kind}_count`]} allowed`),
   ];
+  const isTrialDue = circuit.retry_at && new Date(circuit.retry_at) <= Date.now();
   const user = (chain) => h("div", h("a", { href: chainHref(chain) }, chain));
   return h(
     "div",
@@ -57,10 +58,8 @@ function circuitCard(circuit) {
         Failures: counter("failure"),
         Timeouts: counter("timeout"),
         Overtime: counter("overtime"),
-        Changed: circuit.changed_at && ago(circuit.changed_at),
-        "Next trial":
-          circuit.retry_at &&
-          (new Date(circuit.retry_at) > Date.now() ? ago(circuit.retry_at) : "The next process"),
+        Changed: ago(circuit.changed_at),
+        "Next trial": isTrialDue ? "The next process" : ago(circuit.retry_at),
         Guards: circuit.used_by.length ? h("div.few", circuit.used_by.map(user)) : "Nothing",
       }),
       circuit.last_error && h("footer", h("span.note.reason", `Last error: ${circuit.last_error}`)),

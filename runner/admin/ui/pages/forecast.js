@@ -6,7 +6,8 @@ import { plural } from "../core/format.js";
 import { chainHref } from "../core/router.js";
 import { ago, card, empty, heading, rowTitle, table } from "../parts/blocks.js";
 import { searchBox } from "../parts/controls.js";
-import { month, monthLoader } from "../parts/month.js";
+import { monthLoader } from "../parts/month-data.js";
+import { month } from "../parts/month.js";
 
 /** With more chains and monitors than this, a month of all is neither quick nor readable. */
 const MOST_AT_ONCE = 100;
@@ -20,11 +21,7 @@ export function forecastPage() {
       get("chains", { search: query.search, monitors: false, limit: MOST_AT_ONCE }),
     ]);
     const fits = instance.chains + instance.monitors <= MOST_AT_ONCE;
-    return {
-      chains,
-      total,
-      forecast: fits && (await loadMonth(query, undefined, instance.timezone)),
-    };
+    return { chains, total, forecast: fits && (await loadMonth(query, instance.timezone)) };
   }
 
   return { title: "Forecast", load, view };

@@ -3,7 +3,6 @@
 import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { dateTime, latency, NOTHING, percent, plural } from "../core/format.js";
-import { asText } from "../core/json.js";
 import { path, runHref } from "../core/router.js";
 import { editButtons, pauseButton } from "../parts/actions.js";
 import {
@@ -86,10 +85,8 @@ function view({ monitor, checks }, query) {
           h("span.figure", latency(monitor.latency_ms)),
           monitor.checked_at && ago(monitor.checked_at),
         ),
-        Schedule: twoLines(
-          h("code", asText(monitor.schedule)),
-          monitor.next_run && ["next ", ago(monitor.next_run)],
-        ),
+        Schedule: h("code", monitor.schedule),
+        "Next check": ago(monitor.next_run),
         Request: h("code", `${monitor.method.toUpperCase()} ${monitor.endpoint}`),
       }),
     ),

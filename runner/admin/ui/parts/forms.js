@@ -34,7 +34,8 @@ export const FORMS = {
       triggers.length <= 1 &&
       triggers.every((trigger) => typeof trigger?.schedule_interval === "string") &&
       processes?.length === 1 &&
-      typeof processes[0]?.exec?.command === "string",
+      processes[0]?.exec?.id === "shell" &&
+      typeof processes[0].exec.command === "string",
     fields: [
       ...NAMING,
       {

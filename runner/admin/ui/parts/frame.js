@@ -40,7 +40,7 @@ export function frame({ key, content, error }) {
             "The connection to the daemon is lost",
             h(
               "p",
-              `This page shows how things stood at ${clock(session.lostAt)}. It reconnects by itself.`,
+              `Offline since ${clock(session.lostAt)}, so this page is stale. It reconnects by itself.`,
             ),
           ),
         error &&

@@ -24,9 +24,10 @@ export class Lines {
   }
 }
 
-export const visibleText = (line) => line.raw.replace(ESCAPE_SEQUENCE, "").replace(/\r+$/, "");
+export const visibleText = (line) => line.raw.replace(ESCAPE_SEQUENCE, "").replace(/\r$/, "");
 
 // A progress bar redraws itself after a carriage return.
 function afterLastReturn(raw) {
-  return raw.slice(raw.lastIndexOf("\r", raw.trimEnd().length - 1) + 1);
+  const single = raw.replace(/\r+/g, "\r");
+  return single.slice(single.lastIndexOf("\r", single.length - 2) + 1);
 }

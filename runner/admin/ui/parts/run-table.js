@@ -3,8 +3,8 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { duration, elapsed, number } from "../core/format.js";
-import { chainHref, hrefWith, runHref } from "../core/router.js";
-import { ago, at, empty, rowTitle, table } from "./blocks.js";
+import { hrefWith, runHref } from "../core/router.js";
+import { ago, at, empty, table, twoLines } from "./blocks.js";
 import { button, choices } from "./controls.js";
 import { badge } from "./status.js";
 
@@ -31,20 +31,18 @@ export function runTable({ runs, next }, query, { withChain = true } = {}) {
   }
   const columns = [
     { label: "Status", class: "snug", cell: (run) => badge(run.status) },
-    { label: "Run", class: "snug code", cell: (run) => rowTitle(run.id, runHref(run.id)) },
-    withChain && {
-      label: "Chain",
-      class: "clip",
-      cell: (run) => h("a", { href: chainHref(run.chain) }, run.chain),
-    },
-    { label: "Reason", class: "clip grow", cell: reason },
+    { label: "Run", class: "clip grow", cell: (run) => nameAndReason(run, withChain) },
     { label: "Trigger", class: "clip wide", cell: (run) => h("span.note", run.trigger) },
     { label: "Started", class: "snug wide", cell: (run) => at(run.started_at ?? run.created_at) },
-    { label: "When", class: "snug note", cell: (run) => ago(run.started_at ?? run.created_at) },
-    { label: "Took", class: "snug number", cell: (run) => duration(elapsed(run)) },
+    {
+      label: "When",
+      class: "snug note when",
+      cell: (run) => ago(run.started_at ?? run.created_at),
+    },
+    { label: "Took", class: "snug number wide", cell: (run) => duration(elapsed(run)) },
   ];
   return [
-    table(columns.filter(Boolean), runs, (run) => run.id),
+    table(columns, runs, (run) => run.id),
     (next || query.before) &&
       h(
         "footer",
@@ -54,11 +52,8 @@ export function runTable({ runs, next }, query, { withChain = true } = {}) {
   ];
 }
 
-function reason(run) {
-  return h(
-    "span",
-    { title: run.reason },
-    run.count > 1 && h("span.tag", `×${number(run.count)}`),
-    run.reason,
-  );
+function nameAndReason({ id, chain, count, reason }, withChain) {
+  const name = withChain ? [chain, " ", h("code.note.wide", id)] : h("code", id);
+  const repeats = count > 1 && h("span.tag", `×${number(count)}`);
+  return twoLines([h("a.row-link", { href: runHref(id) }, name), repeats], reason);
 }
