@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, case, select
 
 from runner.admin.errors import InvalidError
 from runner.admin.finding import find_chain
@@ -13,22 +13,39 @@ from runner.admin.history import describe_process, describe_run, moment, select_
 from runner.engine.engine import Engine
 from runner.expressions.values import Json
 from runner.plan.model import Chain, Project
-from runner.store import lanes, tables
+from runner.store import tables
 from runner.store.lanes import ChainRow
 from runner.store.runs import RunRow, is_unfinished, select_runs
-from runner.store.statements import fetch
+from runner.store.statements import columns_of, fetch
 from runner.timing.instants import iso
 
 STATES = ("paused", "running", "queued", "failed", "idle")
 """The first that applies. `failed` means that its last run failed."""
 
-_RUNS = tables.runs.c
+_RUNS, _CHAINS = tables.runs.c, tables.chains.c
 _MOST_LOOKED_UP_BY_NUMBER = 500
+# `state_of` in SQL, so that a page of a large plan does not read every chain's row.
+_STATE = case(
+    (_CHAINS.paused_at.is_not(None), "paused"),
+    (_CHAINS.running > 0, "running"),
+    (_CHAINS.queued > 0, "queued"),
+    (_CHAINS.last_status == "failed", "failed"),
+)
+_NOT_IDLE = select(_CHAINS.id, _STATE).where(_STATE.is_not(None))
 
 
 def state_of(row: ChainRow) -> str:
     applies = row.paused_at is not None, row.running, row.queued, row.last_status == "failed", True
     return next(state for state, holds in zip(STATES, applies, strict=True) if holds)
+
+
+def read_rows(connection: Connection, chain_ids: Sequence[str]) -> list[ChainRow]:
+    """In that order. A chain that has no row yet gets an empty one."""
+    query = select(*columns_of(tables.chains, ChainRow))
+    if len(chain_ids) <= _MOST_LOOKED_UP_BY_NUMBER:
+        query = query.where(_CHAINS.id.in_(chain_ids))
+    rows = {row.id: row for row in fetch(connection, ChainRow, query)}
+    return [rows.get(name) or ChainRow(name) for name in chain_ids]
 
 
 def matches(chain: Chain, search: str) -> bool:
@@ -51,16 +68,16 @@ async def list_chains(
         raise InvalidError(f"unknown state {state!r}: use one of {', '.join(STATES)}")
 
     def query(connection: Connection) -> dict[str, Json]:
-        rows = lanes.read_chains(connection)
+        states = dict(connection.execute(_NOT_IDLE).all())
         found = [
-            (chain, rows.get(chain.id) or ChainRow(chain.id))
+            chain.id
             for chain in project.chains.values()
             if (with_monitors or chain.id not in project.monitors)
             and (not search or matches(chain, search))
         ]
-        counts = Counter(state_of(row) for _, row in found)
-        found = [(chain, row) for chain, row in found if state in (None, state_of(row))]
-        page = found[offset:][:limit]
+        counts = Counter(states.get(name, "idle") for name in found)
+        found = [name for name in found if states.get(name, "idle") == state] if state else found
+        page = read_rows(connection, found[offset:][:limit])
         return {
             "total": len(found),
             "counts": {name: counts[name] for name in STATES},
@@ -76,9 +93,7 @@ async def show_chain(engine: Engine, chain_id: str, *, history: int = 20) -> dic
     chain = find_chain(project, chain_id)
 
     def query(connection: Connection) -> dict[str, Json]:
-        query = select(tables.chains).where(tables.chains.c.id == chain_id)
-        row = next(iter(fetch(connection, ChainRow, query)), ChainRow(chain_id))
-        return _describe(connection, project, [(chain, row)], history)[0]
+        return _describe(connection, project, read_rows(connection, [chain_id]), history)[0]
 
     place = project.places[chain_id]
     written = place.source.data
@@ -101,8 +116,7 @@ async def show_chain(engine: Engine, chain_id: str, *, history: int = 20) -> dic
 
 def latest_runs(connection: Connection, chain_ids: Sequence[str]) -> dict[str, RunRow]:
     """Each chain's newest running run, or else the one that ended last."""
-    chains = tables.chains.c
-    ended = select_runs(_RUNS.seq.in_(select(chains.last_run).where(chains.id.in_(chain_ids))))
+    ended = select_runs(_RUNS.seq.in_(select(_CHAINS.last_run).where(_CHAINS.id.in_(chain_ids))))
     running = select_runs(*is_unfinished("running"), _RUNS.chain.in_(chain_ids))
     rows = fetch(connection, RunRow, ended) + fetch(connection, RunRow, running)
     # An iterable chain's items are runs of the same chain, and hold its processes.
@@ -110,14 +124,14 @@ def latest_runs(connection: Connection, chain_ids: Sequence[str]) -> dict[str, R
 
 
 def _describe(
-    connection: Connection, project: Project, page: list[tuple[Chain, ChainRow]], history: int
+    connection: Connection, project: Project, page: list[ChainRow], history: int
 ) -> list[dict[str, Json]]:
-    now, last_runs = time.time(), _runs_by_number(connection, (row.last_run for _, row in page))
+    now, last_runs = time.time(), _runs_by_number(connection, (row.last_run for row in page))
     recent = select_summaries(_RUNS.chain == bindparam("chain"), _RUNS.status != "queued")
     recent = recent.order_by(_RUNS.seq.desc()).limit(history)
     described = []
-    for chain, row in page:
-        last = last_runs.get(row.last_run)
+    for row in page:
+        chain, last = project.chains[row.id], last_runs.get(row.last_run)
         upcoming = None if row.paused_at else next_firing(project, chain.id, now)
         one = {
             "id": chain.id,
@@ -158,7 +172,7 @@ def _runs_by_number(
 ) -> dict[int | None, RunRow]:
     wanted: Json = [number for number in numbers if number is not None]
     if len(wanted) > _MOST_LOOKED_UP_BY_NUMBER:
-        wanted = select(tables.chains.c.last_run)
+        wanted = select(_CHAINS.last_run)
     return {
         row.seq: row for row in fetch(connection, RunRow, select_summaries(_RUNS.seq.in_(wanted)))
     }

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, bindparam, exists, func, or_, select
+from sqlalchemy import bindparam, exists, func, or_, select
 
 from runner.plan.model import Project
-from runner.store import tables
+from runner.store import tables, values
 from runner.store.store import Store
 from runner.store.transaction import Transaction
 from runner.timing.durations import parse_duration
 
 ALWAYS_KEPT = 20
+PRUNED = "pruned"
+"""The kind of a chain's memory `{until}`: the latest `scheduled_at` among its deleted runs."""
 
 _RUNS, _LOGS, _CHAINS = tables.runs.c, tables.logs.c, tables.chains.c
 _PAGE = 1000
@@ -24,7 +26,9 @@ _MOST_LOG_BYTES = 2**21
 
 class Expired(NamedTuple):
     seq: int
+    chain: str
     family: str
+    scheduled_at: float
     ended_at: float
 
 
@@ -53,7 +57,7 @@ def _first(column: Any, *conditions: Any) -> Any:
     return select(column).where(*conditions).order_by(_RUNS.seq).limit(1).scalar_subquery()
 
 
-def _select_chains() -> Select[Any]:
+def _select_chains() -> Any:
     """Those that have runs, by hopping along the index: DISTINCT would read all of it."""
     names = select(func.min(_RUNS.chain).label("name")).cte("names", recursive=True)
     following = select(func.min(_RUNS.chain)).where(_RUNS.chain > names.c.name).scalar_subquery()
@@ -71,7 +75,7 @@ _BOUNDS = select(
     select(_CHAINS.last_run).where(_CHAINS.id == bindparam("chain")).scalar_subquery(),
 )
 _EXPIRED = (
-    select(_RUNS.seq, _RUNS.family, _RUNS.ended_at)
+    select(*(_RUNS[name] for name in Expired._fields))
     .where(_OF_CHAIN, _RUNS.seq > bindparam("after"), _RUNS.seq < bindparam("before"))
     .where(_RUNS.ended_at < bindparam("cutoff"), _RUNS.seq != bindparam("last_run"))
     .where(or_(_RUNS.status == "skipped", _RUNS.seq < bindparam("last_kept_that_ran")))
@@ -92,7 +96,7 @@ def find_expired(
 ) -> Iterator[Expired]:
     """It blocks, and holds no connection between two runs."""
 
-    def rows(query: Select[Any], **parameters: Any) -> Any:
+    def rows(query: Any, **parameters: Any) -> Any:
         return store.read_now(lambda connection: connection.execute(query, parameters).all())
 
     for chain, last_kept, oldest_at in rows(_EVERY_CHAIN):
@@ -128,7 +132,7 @@ def _retention(store: Store, project: Project, chain_id: str) -> float:
     return project.config.retention if own is None else own
 
 
-def _select_families() -> Select[Any]:
+def _select_families() -> Any:
     """For each run: when it ended, if it has children, and if it or a descendant is in use."""
     tree = select(_RUNS.seq.label("root"), _RUNS.seq, _RUNS.ended_at).where(_RUNS.seq.in_(_THESE))
     below = tree.cte("tree", recursive=True)
@@ -184,4 +188,8 @@ def delete_some(tx: Transaction, runs: list[Expired], most: int) -> tuple[Remove
     removed.attempts = execute(_DELETE_ATTEMPTS, doomed).rowcount
     removed.runs = execute(_DELETE_RUNS, doomed).rowcount
     removed.parents = sum(doomed.values())
+    by_time = sorted((some[seq] for seq in doomed), key=lambda run: run.scheduled_at)
+    for chain, until in sorted({run.chain: run.scheduled_at for run in by_time}.items()):
+        known = values.recall(tx, PRUNED, chain).get("until", until)
+        values.remember(tx, PRUNED, chain, {"until": max(known, until)})
     return removed, runs[most:]

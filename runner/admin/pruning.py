@@ -40,7 +40,7 @@ async def prune(
     `older_than`, in seconds, stands in for every retention. `freed_bytes` is by how much SQLite's
     files shrank; PostgreSQL reuses the room without giving it back.
     """
-    store, total, now = engine.store, Removed(), time.time()
+    store, total, now = engine.store, Removed(), engine.store.now()
     pace, size_before = _Pace(store), disk_space.size_of(store)
     while True:
         parents_before = total.parents
@@ -53,7 +53,7 @@ async def prune(
                 progress(total.counts())
         if total.parents == parents_before:  # or else their children are due now
             break
-    if store.file and await store.read(disk_space.free_pages):
+    if store.file is not None and await store.read(disk_space.free_pages) > 0:
         while await pace.write(disk_space.release_pages):
             pass
         await store.read(disk_space.empty_journal)

@@ -1,11 +1,16 @@
 import json
 import os
+import shutil
+import subprocess
 import time
+from pathlib import Path
+
+import pytest
 
 from runner.store import tables
 from runner.store.runs import RunRow
 from runner.store.store import Store
-from support import chain
+from support import RUNNER, chain
 
 DAY = 86400
 
@@ -93,6 +98,8 @@ def test_what_pruning_keeps(on_any_store):
     for table in ("steps", "attempts", "logs"):
         assert left(sandbox, table, "run") == kept
     assert left(sandbox, "definitions", "version") == {"v1"}
+    until = sandbox.query("SELECT state FROM memories WHERE name = 'SKIPPING'")[0]["state"]
+    assert json.loads(until)["until"] == pytest.approx(time.time() - 40 * DAY, abs=600)
     assert sandbox.json("prune")["runs"] == 0
     sandbox.json("prune", "--older-than", "8d")
     assert left(sandbox) & set(young) == set(young[-20:])
@@ -122,3 +129,41 @@ def test_the_daemon_prunes_by_itself_and_follows_a_reload(api):
     api.sandbox.wait(lambda: len(left(api.sandbox)) == 30)
     api.write(chain("JOB", "true", retention="1s"))
     api.sandbox.wait(lambda: len(left(api.sandbox)) == 20)
+
+
+@pytest.mark.parametrize("filled_by", ["the store", "another program"])
+def test_pruning_frees_a_full_disk(api, filled_by):
+    sandbox, unshare = api.sandbox, ["unshare", "--user", "--map-root-user", "--mount"]
+    mount = "mkdir -p .runner && mount -t tmpfs -o size=48m tmpfs .runner"
+    if not shutil.which("unshare") or subprocess.call(
+        [*unshare, "sh", "-c", mount], cwd=sandbox.path
+    ):
+        pytest.skip("a small disk of its own needs user namespaces")
+    api.write(chain("JOB", "head -c @GV(size) /dev/urandom"))
+    log = sandbox.scratch / "log"
+    with log.open("w") as output:
+        command = [*unshare, "sh", "-c", f'{mount} && exec "$0"', RUNNER]
+        daemon = subprocess.Popen(
+            command, cwd=sandbox.path, env=sandbox.environment(), stdout=output, stderr=output
+        )
+    disk = Path(f"/proc/{daemon.pid}/root{sandbox.path}/.runner")
+
+    def start(size):
+        return api.request("POST", "chains/JOB/start", {"custom_values": {"size": size}})
+
+    try:
+        sandbox.wait((disk / "runner.db-reserve").exists)
+        for size in [2**21] * 10 + [0] * 20:
+            api.ended(start(size).body["id"])
+        if filled_by == "another program":
+            subprocess.run(["dd", "if=/dev/zero", f"of={disk}/junk", "bs=64k"], capture_output=True)
+        sandbox.wait(lambda: start(2**18).status == 503)
+        assert shutil.disk_usage(disk).free < 2**20
+
+        assert api.post("prune", {"older_than": "0s"})["log_bytes"] >= 20 * 2**20
+        assert api.ended(start(0).body["id"])["status"] == "success"
+        assert api.get("/health")
+    finally:
+        daemon.kill()
+        daemon.wait()
+    assert "Traceback" not in log.read_text()

@@ -1,12 +1,14 @@
 import gzip
 import json
 import re
+from contextlib import closing
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from runner.admin.api.families import FAMILIES
-from support import chain, process, shell
-from support.api_client import READ_TOKEN
+from support import Sandbox, chain, process, shell
+from support.api_client import READ_TOKEN, ApiClient
+from support.postgres import Postgres
 from support.web_server import WebServer
 
 FLAKY = chain(
@@ -250,3 +252,19 @@ def test_monitors_and_circuits(api):
     api.call("PUT", "monitors/up", up | {"name": "Home page"})
     api.call("DELETE", "monitors/down")
     assert [m["name"] for m in api.get("monitors")["monitors"]] == ["Home page"]
+
+
+def test_health_follows_the_store(postgres_binaries, tmp_path):
+    with (
+        closing(Postgres(postgres_binaries)) as server,
+        closing(Sandbox(tmp_path, server.url())) as sandbox,
+    ):
+        sandbox.run("migrate")
+        api = ApiClient(sandbox).serve(ECHO)
+        assert api.get("/health", token=None) == {"status": "ok"}
+        server.stop()
+        assert api.get("/health", token=None, status=503) == {"error": "the store is down or full"}
+        api.get("runs", status=503)
+        assert api.get("/v1/instance")["dbConnected"] is False
+        server.start()
+        sandbox.wait(lambda: api.request("GET", "/health", token=None).status == 200)

@@ -1,6 +1,8 @@
 """The ASGI application: from a request, past the guards, to its route."""
 
+import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -10,6 +12,7 @@ from runner.admin.api.access import Gate, api_settings
 from runner.admin.api.answers import error_response, json_response
 from runner.admin.api.calls import Call, Services
 from runner.admin.api.families import FAMILIES
+from runner.admin.api.probe import Probe
 from runner.admin.api.routing import Route, find_routes, no_such_route
 from runner.admin.api.streams import Streams
 from runner.admin.editing import Editor
@@ -39,7 +42,10 @@ class Application:
     ) -> None:
         self._engine = engine
         self._gate = Gate(engine)
-        self._services = Services(editor, reload_problems, self._gate, Streams(), FAMILIES)
+        self._long_turn = asyncio.Lock()
+        self._services = Services(
+            editor, reload_problems, self._gate, Streams(), Probe(engine.store), FAMILIES
+        )
 
     async def start(self) -> None:
         await self._gate.open()
@@ -84,12 +90,15 @@ class Application:
             query = inputs.read_query(route, fields)
             body = await inputs.read_body(route, receive, headers, parse_size(limit))
             address = (scope.get("client") or ("",))[0]
-            result = await route.handler(
-                Call(engine, self._services, settings, path, query, body, headers, address, token)
+            call = Call(
+                engine, self._services, settings, path, query, body, headers, address, token
             )
+            async with self._long_turn if route.is_long else nullcontext():
+                result = await route.handler(call)
             if isinstance(result, Response):
                 return result
-            return json_response(result, engine.project.secrets, route.status)
+            secrets = engine.project.secrets  # a long answer takes a while to search for them
+            return await asyncio.to_thread(json_response, result, secrets, route.status)
         except Exception as error:
             return error_response(error, family, engine.project.secrets)
 

@@ -1,10 +1,10 @@
 """What a route's handler is given."""
 
-import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from runner.admin.api.access import Access, Gate
+from runner.admin.api.probe import Probe
 from runner.admin.api.routing import Family
 from runner.admin.api.streams import Streams
 from runner.admin.editing import Editor
@@ -18,9 +18,8 @@ class Services:
     reload_problems: Callable[[], list[str]]
     gate: Gate
     streams: Streams
+    probe: Probe
     families: tuple[Family, ...]
-    long_work: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """Held around long computations. Several at once would crowd the engine off the CPU."""
 
 
 @dataclass(frozen=True)

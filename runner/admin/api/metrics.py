@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from runner.admin import chains, circuits, instance, monitors
 from runner.admin.api.calls import Call
 from runner.admin.api.routing import Family
 from runner.expressions.values import Json
-from runner.store import lanes, tables
+from runner.store import tables
 from runner.store.lanes import ChainRow
 
 if TYPE_CHECKING:
@@ -26,13 +26,15 @@ _CIRCUIT_STATES = {"open": 0, "half_open": 1, "closed": 2}
 _MONITOR_STATES = {"down": 0, "up": 1}
 
 
-@METRICS.route("GET /metrics", "Metrics in Prometheus's text format", media_type="text/plain")
+@METRICS.route(
+    "GET /metrics", "Metrics in Prometheus's text format", is_long=True, media_type="text/plain"
+)
 async def show_metrics(call: Call) -> Json:
     engine, project = call.engine, call.engine.project
-    rows = await engine.store.read(lanes.read_chains)
+    ids = [name for name in project.chains if name not in project.monitors]
     undelivered = select(func.count()).select_from(tables.notifications)
     scrape = _Scrape(
-        chains={name: rows.get(name) for name in project.chains if name not in project.monitors},
+        chains=await engine.store.read(lambda connection: chains.read_rows(connection, ids)),
         monitors=(await monitors.list_monitors(engine))["monitors"],
         circuits=await circuits.list_circuits(engine),
         nodes=await instance.list_nodes(engine),
@@ -47,7 +49,7 @@ async def show_metrics(call: Call) -> Json:
 def _metric(
     name: str,
     meaning: str,
-    samples: Iterable[tuple[Mapping[str, str], float | None]],
+    samples: Iterable[tuple[dict[str, str], float | None]],
     kind: str = "gauge",
 ) -> "Metric":
     """A sample whose value is None is left out."""
@@ -57,7 +59,7 @@ def _metric(
     sample_name = f"{metric.name}_total" if kind == "counter" else metric.name
     for labels, value in samples:
         if value is not None:
-            metric.add_sample(sample_name, dict(labels), value)
+            metric.add_sample(sample_name, labels, value)
     return metric
 
 
@@ -65,7 +67,7 @@ def _metric(
 class _Scrape:
     """A collector, in prometheus-client's terms."""
 
-    chains: Mapping[str, ChainRow | None]
+    chains: list[ChainRow]
     monitors: list[Json]
     circuits: list[Json]
     nodes: list[Json]
@@ -101,7 +103,7 @@ class _Scrape:
             )
 
     def _of_chains(self) -> Iterator["Metric"]:
-        rows = [({"chain": name}, row or ChainRow(name)) for name, row in self.chains.items()]
+        rows = [({"chain": row.id}, row) for row in self.chains]
         states = Counter(chains.state_of(row) for _, row in rows)
         yield _metric(
             "chains", "Chains by state.", (({"state": s}, states[s]) for s in chains.STATES)

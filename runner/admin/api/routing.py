@@ -30,6 +30,8 @@ class Route:
     summary: str
     is_open: bool = False
     """Otherwise GET needs any token, and the other methods need one with full access."""
+    is_long: bool = False
+    """Long ones take turns: several at once would take the CPU and the threads from the engine."""
     query: Mapping[str, Schema] = field(default_factory=dict)
     body: Schema | None = None
     status: int = 200

@@ -2,6 +2,7 @@
 
 from runner.admin import chains, monitors
 from runner.admin.history import STATUSES
+from runner.expressions.values import Json
 from runner.sdk import schema as s
 from runner.sdk.schema import Schema
 
@@ -9,18 +10,28 @@ TEXT, COUNT, NUMBER, BOOLEAN = s.text(), s.integer(), s.number(), s.boolean()
 TIME = s.text(format="date-time")
 
 
-def shape(title: str = "", /, *, optional: tuple[str, ...] = (), **fields: Schema) -> Schema:
+class _Optional(dict[str, Json]):
+    pass
+
+
+def optional(schema: Schema) -> Schema:
+    """A field that may be absent."""
+    return _Optional(schema)
+
+
+def shape(title: str = "", /, **fields: Schema) -> Schema:
     """One with a title becomes a named component of the OpenAPI document."""
-    required = [name for name in fields if name not in optional]
+    required = [name for name, field in fields.items() if not isinstance(field, _Optional)]
     return s.record(fields, required=required, **({"title": title} if title else {}))
 
 
 def maybe(schema: Schema) -> Schema:
+    """A field that may be null."""
     return {"anyOf": [schema, {"type": "null"}]}
 
 
 PROBLEM = shape("Problem", file=TEXT, line=maybe(COUNT), path=TEXT, message=TEXT)
-ERROR = shape("Error", optional=("problems",), error=TEXT, problems=s.array(PROBLEM))
+ERROR = shape("Error", error=TEXT, problems=optional(s.array(PROBLEM)))
 MESSAGE = shape("Message", message=TEXT)
 WARNINGS = shape(warnings=s.array(PROBLEM))
 REMOVED = shape(id=TEXT)
@@ -116,7 +127,6 @@ _KIND = s.choice(("chain", "monitor"))
 _LINKS = s.array(shape(chain=TEXT, process=maybe(TEXT)))
 CHAIN = shape(
     "Chain",
-    optional=("recent",),
     id=TEXT,
     name=TEXT,
     description=TEXT,
@@ -135,7 +145,7 @@ CHAIN = shape(
     after=s.array(TEXT),
     next_run=maybe(TIME),
     last_run=maybe(RUN),
-    recent=s.array(RUN),
+    recent=optional(s.array(RUN)),
 )
 CHAINS = shape(total=COUNT, counts=s.mapping(COUNT, "By state."), chains=s.array(CHAIN))
 CHAIN_IN_FULL = shape(
@@ -194,14 +204,13 @@ CIRCUITS = shape(circuits=s.array(CIRCUIT))
 
 FIRING = shape(
     "Firing",
-    optional=("moved_to", "moved_from"),
     chain=TEXT,
     at=TIME,
     runs=BOOLEAN,
     reason=maybe(TEXT),
     trigger=TEXT,
-    moved_to=TIME,
-    moved_from=TIME,
+    moved_to=optional(TIME),
+    moved_from=optional(TIME),
 )
 FORECAST = shape(
     firings=s.array(FIRING),

@@ -8,6 +8,7 @@ from runner.admin import control
 from runner.admin.api import shapes
 from runner.admin.api.calls import Call
 from runner.admin.api.routing import Family
+from runner.admin.chains import read_rows
 from runner.admin.errors import InvalidError
 from runner.admin.finding import find_chain
 from runner.admin.history import moment
@@ -23,13 +24,13 @@ MERCURY = Family(
 _DONE = shapes.shape(type=shapes.TEXT, message=shapes.TEXT, time=shapes.TIME)
 
 
-@MERCURY.route("GET /", "Every chain, by name")
+@MERCURY.route("GET /", "Every chain, by name", is_long=True)
 async def mercury_jobs(call: Call) -> Json:
     project, loaded_at = call.engine.project, call.engine.node.started_at
 
     def describe(chain: Chain, row: ChainRow, last_start: float | None) -> dict[str, Json]:
         schedules = (one.parameters.get("schedule_interval") for one in project.triggers[chain.id])
-        first = next(iter(chain.document["processes"]), {})
+        first: Json = next(iter(chain.document["processes"]), {})
         job = {
             "name": chain.name,
             "description": chain.description or chain.name,
@@ -75,8 +76,8 @@ async def mercury_start(call: Call) -> Json:
 @MERCURY.route("POST /{name}", "Run it now, unless it is paused", answer=_DONE)
 async def mercury_execute(call: Call) -> Json:
     chain_id = _chain_id(call)
-    rows = await call.engine.store.read(lambda connection: lanes.read_chains(connection, chain_id))
-    if any(row.paused_at for row in rows.values()):
+    (row,) = await call.engine.store.read(lambda connection: read_rows(connection, [chain_id]))
+    if row.paused_at:
         raise InvalidError(f"Job {call.path['name']} is stopped")
     await control.start(call.engine, chain_id)
     return _done(call, "execute", "executed")

@@ -53,7 +53,7 @@ async def runnerty_health(call: Call) -> Json:
     is_open=True,
     body=s.record({"user": s.text(), "password": s.text()}),
     answer=shapes.shape(
-        optional=("token",), success=shapes.BOOLEAN, message=shapes.TEXT, token=shapes.TEXT
+        success=shapes.BOOLEAN, message=shapes.TEXT, token=shapes.optional(shapes.TEXT)
     ),
 )
 async def runnerty_log_in(call: Call) -> Json:
@@ -63,12 +63,14 @@ async def runnerty_log_in(call: Call) -> Json:
     return {"success": False, "message": "Authentication failed."}
 
 
-@RUNNERTY.route("GET /chains", "Every chain")
+@RUNNERTY.route("GET /chains", "Every chain", is_long=True)
 async def runnerty_chains(call: Call) -> Json:
     return [_shown(call, chain) for chain in await describe_chains(call.engine)]
 
 
-@RUNNERTY.route("GET /chains/status/{status}", "The chains that are stop, running, end or error")
+@RUNNERTY.route(
+    "GET /chains/status/{status}", "The chains that are stop, running, end or error", is_long=True
+)
 async def runnerty_chains_by_status(call: Call) -> Json:
     chains = await describe_chains(call.engine)
     return [_shown(call, chain) for chain in chains if chain["status"] == call.path["status"]]

@@ -51,27 +51,27 @@ _BACKFILL = s.record(
         "limit": s.integer("Of each chain. Default: 10, or all with `to`.", minimum=1),
         "monitors": flag("Whether monitors are among all the chains.", default=True),
     },
+    is_long=True,
     answer=shapes.FORECAST,
 )
 async def show_forecast(call: Call) -> Json:
     project, named = call.engine.project, call.query["chain"]
     chains = [find_chain(project, named)] if named else _all_chains(project, call.query["monitors"])
-    async with call.services.long_work:
-        return await asyncio.to_thread(_forecast, project, chains, call.query)
+    return await asyncio.to_thread(_forecast, project, chains, call.query)
 
 
 @SCHEDULES.route(
     "GET /chains/{id}/blocked-days",
     "The days that its calendars block, of the next 31 unless a range is given",
     query=_RANGE,
+    is_long=True,
     answer=shapes.BLOCKED_DAYS,
 )
 async def list_blocked_days(call: Call) -> Json:
     project = call.engine.project
     chain = find_chain(project, call.path["id"])
     start, end = _read_range(call.query, _zone_of(project, chain), _DEFAULT_DAYS * DAY)
-    async with call.services.long_work:
-        return {"days": await asyncio.to_thread(blocked_days, project, chain.id, start, end)}
+    return {"days": await asyncio.to_thread(blocked_days, project, chain.id, start, end)}
 
 
 @SCHEDULES.route(
@@ -101,7 +101,9 @@ def _forecast(project: Project, chains: list[Chain], query: Mapping[str, Json]) 
     for chain in chains:
         if not (room := MOST_FIRINGS + 1 - len(firings)):
             break
-        firings += forecast(project, chain.id, *range_in(_zone_of(project, chain)), min(limit, room))
+        firings += forecast(
+            project, chain.id, *range_in(_zone_of(project, chain)), min(limit, room)
+        )
     kept = sorted(firings[:MOST_FIRINGS], key=lambda firing: datetime.fromisoformat(firing["at"]))
     return {"firings": kept, "truncated": len(firings) > MOST_FIRINGS}
 

@@ -1,0 +1,31 @@
+"""Whether the store works. Anyone may ask, so all who ask at once share one look."""
+
+import asyncio
+
+from sqlalchemy import select
+
+from runner.store.connecting import StoreError
+from runner.store.store import Store
+from runner.store.tables import settings
+
+_PATIENCE_SECONDS = 5
+_ANY_SETTING = select(settings.c.name).limit(1)
+
+
+class Probe:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._looking: asyncio.Task[bool] | None = None
+
+    async def is_store_up(self) -> bool:
+        if self._looking is None or self._looking.done():
+            self._looking = asyncio.create_task(self._look())
+        done, _ = await asyncio.wait([self._looking], timeout=_PATIENCE_SECONDS)
+        return any(look.result() for look in done)
+
+    async def _look(self) -> bool:
+        try:
+            await self._store.read(lambda connection: connection.scalar(_ANY_SETTING))
+        except StoreError:
+            return False
+        return True
