@@ -11,7 +11,7 @@ from runner.engine.engine import Engine
 from runner.expressions.values import Json
 from runner.plan.model import Project
 from runner.plan.problems import unknown
-from runner.store import lanes, tables
+from runner.store import tables
 from runner.store.lanes import ChainRow
 
 STATES = ("down", "up", "unknown", "paused")
@@ -20,10 +20,10 @@ _RUNS, _ATTEMPTS = tables.runs.c, tables.attempts.c
 _MOST_LOOKED_UP_BY_NUMBER = 500
 
 
-def _state(row: ChainRow) -> str:
-    if row.paused_at is not None:
+def _state(paused_at: float | None, last_status: str | None) -> str:
+    if paused_at is not None:
         return "paused"
-    return {"success": "up", "failed": "down"}.get(row.last_status or "", "unknown")
+    return {"success": "up", "failed": "down"}.get(last_status or "", "unknown")
 
 
 async def list_monitors(
@@ -40,22 +40,24 @@ async def list_monitors(
         raise InvalidError(f"unknown state {state!r}: use one of {', '.join(STATES)}")
 
     def query(connection: Connection) -> dict[str, Json]:
-        rows = lanes.read_chains(connection) if project.monitors else {}
-        found = [
-            rows.get(name) or ChainRow(name)
+        columns = tables.chains.c
+        rows = connection.execute(select(columns.id, columns.paused_at, columns.last_status))
+        states = {name: _state(paused_at, last_status) for name, paused_at, last_status in rows}
+        found = {
+            name: states.get(name, "unknown")
             for name, monitor in project.monitors.items()
             if not search
             or chains.matches(project.chains[name], search)
             or search.casefold() in project.secrets.mask(monitor["endpoint"]).casefold()
-        ]
-        counts = Counter(map(_state, found))
-        found = sorted(
-            (r for r in found if state in (None, _state(r))), key=lambda r: _state(r) != "down"
-        )
+        }
+        counts = Counter(found.values())
+        names = [name for name in found if state in (None, found[name])]
+        names.sort(key=lambda name: found[name] != "down")
+        page = chains.read_rows(connection, names[offset:][:limit])
         return {
-            "total": len(found),
+            "total": len(names),
             "counts": {name: counts[name] for name in STATES},
-            "monitors": _describe(connection, project, found[offset:][:limit]),
+            "monitors": _describe(connection, project, page),
         }
 
     return await engine.store.read(query)
@@ -65,8 +67,7 @@ async def show_monitor(engine: Engine, monitor_id: str) -> dict[str, Json]:
     project = _having(engine, monitor_id)
 
     def query(connection: Connection) -> dict[str, Json]:
-        row = lanes.read_chains(connection, monitor_id).get(monitor_id) or ChainRow(monitor_id)
-        return _describe(connection, project, [row])[0]
+        return _describe(connection, project, chains.read_rows(connection, [monitor_id]))[0]
 
     as_chain = await chains.show_chain(engine, monitor_id, history=0)
     return await engine.store.read(query) | {key: as_chain[key] for key in ("document", "next_run")}
@@ -141,7 +142,7 @@ def _describe(
                 "method": monitor["method"].upper(),
                 "schedule": monitor["schedule"],
                 "stored": row.id in project.stored_ids,
-                "state": _state(row),
+                "state": _state(row.paused_at, row.last_status),
                 "uptime": row.successes / total if total else None,
                 "checks": total,
                 "checked_at": last.get("at"),

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from runner.admin.disk_space import release_reserve
 from runner.cli.discovery import discover
 from runner.expressions.secrets import Secrets
 from runner.plan.loader import Loader, LoadOptions, StoredChain
@@ -37,12 +38,18 @@ def open_project(
     if not store_exists(url):
         project = loader.project()
         return Opened(project, Store(url), 0)
-    store = Store(url)
+    store = open_store(url)
     try:
         return load_with_store(loader, store)
     except BaseException:
         store.close()
         raise
+
+
+def open_store(url: str) -> Store:
+    if (file := sqlite_file(parse_store_url(url))) and file.exists():
+        release_reserve(file)  # on a full disk, SQLite cannot so much as open
+    return Store(url)
 
 
 def store_exists(url: str) -> bool:

@@ -171,7 +171,7 @@ def prune(older_than: str | None, options: LoadOptions, as_json: bool) -> None:
     def progress(done: Json) -> None:
         if sys.stderr.isatty():
             click.echo(
-                f"\r{done['runs'] if isinstance(done, dict) else done} runs deleted",
+                f"\r{done['runs']} runs deleted",
                 nl=False,
                 err=True,
             )
@@ -180,7 +180,6 @@ def prune(older_than: str | None, options: LoadOptions, as_json: bool) -> None:
     result = operate(options, partial(pruning.prune, older_than=age, progress=progress))
     if as_json:
         return print_json(result)
-    click.echo("\r", nl=False, err=True)
-    return click.echo(
-        ", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in result.items())
-    )
+    freed = f"{result['freed_bytes'] / 2**20:.1f} MB"
+    start = "\r" if sys.stderr.isatty() else ""
+    return click.echo(f"{start}deleted {result['runs']} run(s), and gave {freed} back to the disk")

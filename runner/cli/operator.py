@@ -8,7 +8,7 @@ from typing import TypeVar
 import click
 
 from runner.cli.discovery import discover
-from runner.cli.opening import load_with_store, store_exists, without_collection
+from runner.cli.opening import load_with_store, open_store, store_exists, without_collection
 from runner.engine.engine import Engine
 from runner.expressions.secrets import Secrets
 from runner.plan.loader import Loader, LoadOptions
@@ -56,7 +56,7 @@ def operate(
             or any(f.exists() for f in loader.files)
         ):
             raise click.UsageError("there is no config.json and no store here: pass --config")
-        store = Store(url)
+        store = open_store(url)
         try:
             project = load_with_store(loader, store).project
         except PlanError as error:

@@ -128,7 +128,8 @@ class Ledger:
 
     def keep_definition(self, chain: Chain) -> str:
         if chain.version not in self._cache.kept_versions:
-            runs.keep_definition(self.tx, chain.version, chain.stored)
+            document = self.project.concealer.chain(chain.document)
+            runs.keep_definition(self.tx, chain.version, json.dumps(document))
             self._cache.kept_versions.add(chain.version)
         return chain.version
 

@@ -100,7 +100,7 @@ def post(
             event=event,
             title=title,
             at=ledger.now,
-            written=one,
+            written=ledger.project.concealer.parameters(one),
             chain=chain_id,
             process=process.id if process else None,
             facts=kept,

@@ -22,7 +22,10 @@ class Write(NamedTuple):
 def evaluate_output(output: OutputFile, scope: Scope) -> Write:
     text = "\n".join(filter(None, map(show, evaluate(output.lines, scope))))
     return Write(
-        evaluate(output.file_name, scope), os.fsencode(text), output.append, output.max_bytes
+        evaluate(output.file_name, scope),
+        text.encode(errors="surrogateescape"),
+        output.append,
+        output.max_bytes,
     )
 
 

@@ -58,6 +58,7 @@ class ChainReader:
             if first := self.places.get(chain_id):
                 where = f"{first.source.name}:{first.source.line_of(first.keys) or ''}".rstrip(":")
                 self._problems.error(place / "id", f"the chain at {where} has this id: rename one")
+                return None
             self.places[chain_id] = place.as_written()
         self._check_config_defaults()
         if not self._checker.check(document, CHAIN, place.below):

@@ -24,7 +24,7 @@ def config_schema(registry: Registry) -> Json:
             for plugin in registry.all(kind)
         }
 
-    body = _with_plugins(_allow_calls(CONFIG), "type", {kind: by_type(kind) for kind in KINDS})
+    body = _with_plugins(_allow_calls(CONFIG), {kind: by_type(kind) for kind in KINDS})
     wrapped = {"config": {"$ref": "#"}}
     return {"$schema": _DIALECT, **body, "properties": body["properties"] | wrapped}
 
@@ -37,11 +37,11 @@ def plan_schema(project: Project) -> Json:
         "monitors": {"type": "array", "items": MONITOR},
     }
     plan = {**PLAN, "properties": PLAN["properties"] | chains}
-    return {"$schema": _DIALECT, **_with_plugins(plan, "id", _ids(project))}
+    return {"$schema": _DIALECT, **_with_plugins(plan, _ids(project))}
 
 
 def chain_schema(project: Project) -> Json:
-    return {"$schema": _DIALECT, **_with_plugins(CHAIN, "id", _ids(project))}
+    return {"$schema": _DIALECT, **_with_plugins(CHAIN, _ids(project))}
 
 
 def _ids(project: Project) -> dict[Kind, dict[type, list[str]]]:
@@ -49,8 +49,8 @@ def _ids(project: Project) -> dict[Kind, dict[type, list[str]]]:
     for kind in KINDS:
         entries = project.config.entries[kind]
         found[kind] = {
-            plugin: [name for name in (plugin.type,) if name not in entries]
-            + [entry.id for entry in entries.values() if _is_of(project, kind, entry, plugin)]
+            plugin: [entry.id for entry in entries.values() if _is_of(project, kind, entry, plugin)]
+            + [name for name in (plugin.type,) if name not in entries]
             for plugin in project.registry.all(kind)
         }
     return found
@@ -62,13 +62,14 @@ def _is_of(project: Project, kind: Kind, entry: Json, plugin: Json) -> bool:
     return project.registry.find(kind, entry.type) is plugin
 
 
-def _with_plugins(schema: Json, selector: str, names: dict[Kind, dict[type, list[str]]]) -> Json:
-    """Add to each executor, notifier and trigger the parameters that its `selector` key selects."""
+def _with_plugins(schema: Json, names: dict[Kind, dict[type, list[str]]]) -> Json:
+    """Add to each executor, notifier and trigger the parameters of the plugin that it names."""
     if not isinstance(schema, dict):
         return schema
     kind = schema.get("title")
     if not isinstance(kind, str) or kind not in names:
-        return {key: _with_plugins(child, selector, names) for key, child in schema.items()}
+        return {key: _with_plugins(child, names) for key, child in schema.items()}
+    selector = "type" if "type" in schema["properties"] else "id"
     cases = [
         {
             "if": {"properties": {selector: {"enum": spellings}}, "required": [selector]},
@@ -78,11 +79,7 @@ def _with_plugins(schema: Json, selector: str, names: dict[Kind, dict[type, list
         for plugin, spellings in names[kind].items()
         if spellings
     ]
-    examples = [
-        spellings[0 if selector == "type" else -1]
-        for spellings in names[kind].values()
-        if spellings
-    ]
+    examples = [spellings[0] for spellings in names[kind].values() if spellings]
     offered = {selector: {**schema["properties"][selector], "examples": examples}}
     return {**schema, "properties": schema["properties"] | offered, "allOf": cases}
 

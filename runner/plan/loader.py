@@ -21,7 +21,7 @@ from runner.plan.config import read_config
 from runner.plan.model import Project
 from runner.plan.plan_schema import CHAIN_PATH, PLAN
 from runner.plan.problems import Problem, Problems
-from runner.plan.reading import is_url, read_source
+from runner.plan.reading import is_unicode, is_url, read_source
 from runner.plan.references import References
 from runner.plan.registry import Registry
 from runner.plan.sources import Place, Source
@@ -113,7 +113,8 @@ class Loader:
         for one in stored:
             source = Source(one.name, one.document)
             self._note_secrets(str(one.document))
-            read[one.kind](one.document, Place(source))
+            if is_unicode(source, problems):
+                read[one.kind](one.document, Place(source))
 
         dependencies.check_chains(reader.chains, reader.places, reader.left_out, problems)
         calendars = load_calendars(base.config, reader.calendar_uses, problems, self.files)

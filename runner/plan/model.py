@@ -14,6 +14,7 @@ from runner.expressions.secrets import Secrets
 from runner.expressions.template import Compiled
 from runner.expressions.values import Json
 from runner.plan.circuits import Circuit
+from runner.plan.concealing import Concealer
 from runner.plan.problems import Problem
 from runner.plan.registry import Kind, Registry
 from runner.plan.sources import Place
@@ -136,12 +137,8 @@ class Chain:
     same_node: bool
 
     @cached_property
-    def stored(self) -> str:
-        return json.dumps(self.document, separators=(",", ":"))
-
-    @cached_property
     def version(self) -> str:
-        return hashlib.blake2b(self.stored.encode(), digest_size=12).hexdigest()
+        return hashlib.blake2b(json.dumps(self.document).encode(), digest_size=12).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -265,6 +262,14 @@ class Project:
     loaded_at: float = 0
     """When reading them began."""
     warnings: tuple[Problem, ...] = ()
+
+    @cached_property
+    def concealer(self) -> Concealer:
+        return Concealer(self.config.document, self.secrets)
+
+    @cached_property
+    def global_values(self) -> Mapping[str, Json]:
+        return {**self.config.global_values, **self.concealer.values}
 
     @cached_property
     def followers(self) -> Mapping[Cause, list[Chain]]:

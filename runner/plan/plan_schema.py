@@ -129,6 +129,7 @@ PROCESS_DEFAULTS = {
             "The time limit of each attempt.",
             required=["delay"],
             format="runner-duration",
+            maximum=1e13,
             minimum=0,
         ),
     ),

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from runner.expressions.data import STRING, parse_json
-from runner.expressions.values import Json
+from runner.expressions.values import Json, to_json
 from runner.plan.problems import Problem, Problems
 from runner.plan.sources import Keys, Place, Source
 
@@ -106,7 +106,18 @@ def parse_source(name: str, text: str, problems: Problems) -> Source | None:
     for keys, node in _objects(source.data, ()) if repeated else ():
         for key in repeated.get(id(node), (None, []))[1]:
             problems.error(Place(source, keys) / key, f"the key {key!r} is given twice: keep one")
-    return source
+    return source if "\\u" not in text or is_unicode(source, problems) else None
+
+
+def is_unicode(source: Source, problems: Problems) -> bool:
+    """JSON can spell half of a surrogate pair, which no command, query or store can take."""
+    try:
+        to_json(source.data).encode()
+    except UnicodeEncodeError as error:
+        half = ascii(error.object[error.start])
+        problems.add(Problem(source.name, None, "", f"{half} is half of a character: remove it"))
+        return False
+    return True
 
 
 def _blank_comment(match: re.Match[str]) -> str:

@@ -20,7 +20,7 @@ class GlobalScope(Scope):
         source: Scope | None = None,
     ) -> None:
         super().__init__(project.secrets, zone)
-        self.layers = (*shared, project.config.global_values)
+        self.layers = (*shared, project.global_values)
         self._source = source
         if source:
             self.now, self.scheduled_at = source.now, source.scheduled_at

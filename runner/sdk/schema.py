@@ -74,7 +74,11 @@ def choice(options: Iterable[str], description: str = "") -> Schema:
 
 def duration(description: str = "") -> Schema:
     """Read it with `parse_duration`."""
-    return _typed(["string", "number"], description, {"format": "runner-duration", "minimum": 0})
+    return _typed(
+        ["string", "number"],
+        description,
+        {"format": "runner-duration", "minimum": 0, "maximum": 1e13},
+    )
 
 
 def size(description: str = "") -> Schema:

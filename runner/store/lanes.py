@@ -35,11 +35,9 @@ class QueueRow:
     running: int = 0
 
 
-def read_chains(connection: Connection, only: str | None = None) -> dict[str, ChainRow]:
+def read_chains(connection: Connection) -> dict[str, ChainRow]:
     """A chain has a row from its first firing or pause on."""
     query = select(*columns_of(chains, ChainRow))
-    if only is not None:
-        query = query.where(chains.c.id == only)
     return {row.id: row for row in fetch(connection, ChainRow, query)}
 
 

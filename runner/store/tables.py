@@ -78,6 +78,7 @@ runs = Table(
         "runs_by_parent", "parent", "brood", "status", "chain", "seq", where="parent IS NOT NULL"
     ),
     _partial("runs_in_trouble", "status", "seq", where="reason IS NOT NULL"),
+    _partial("runs_in_trouble_by_chain", "chain", "status", "seq", where="reason IS NOT NULL"),
     _partial("runs_not_quiet", "seq", where="quiet = 0"),
 )
 runs.append_constraint(

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support import chain, process, shell
+from support.web_server import WebServer
 
 
 def writes(*lines, file_name="out.txt", **keys):
@@ -149,6 +150,29 @@ def test_secrets_reach_the_process_and_nothing_else(sandbox):
         assert secret not in printed
         assert secret.encode() not in stored
     assert (sandbox.path / ".runner").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_secret_in_the_configs_defaults_is_used_but_never_stored(sandbox):
+    with WebServer() as server:
+        told = {
+            "id": "webhook",
+            "url": server.url + "/s3cret-path",
+            "headers": {"x-token": "s3cret"},
+        }
+        defaults = {"chain": {"notifications": {"on_end": [told]}}}
+        sandbox.write(chain("MAIN", "true"), config={"defaults": defaults})
+        sandbox.run("start", "MAIN")
+        sandbox.write(
+            chain("MAIN", "false"), config={"defaults": defaults}
+        )  # so the stored one runs
+        sandbox.start()
+        sandbox.wait(lambda: server.requests)
+    assert (server.requests[0].path, server.requests[0].headers["x-token"]) == (
+        "/s3cret-path",
+        "s3cret",
+    )
+    files = (file for file in (sandbox.path / ".runner").glob("runner.db*") if file.is_file())
+    assert not any(b"s3cret" in file.read_bytes() for file in files)
 
 
 def test_a_value_over_the_limit_fails_only_the_process_that_uses_it(sandbox):

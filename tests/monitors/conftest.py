@@ -1,45 +1,32 @@
-import http.server
 import shutil
-import threading
 from pathlib import Path
 
 import pytest
 
+from support.web_server import WebServer
 
-class Site(http.server.ThreadingHTTPServer):
-    """Answers GET with `status`, and keeps what is posted to it."""
+
+class Site(WebServer):
+    """Answers GET with `status`, and takes whatever is posted to it."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.status, self.gets, self.posts = 200, [], []
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__()
+        self.status = 200
+        self.default = lambda request: (self.status if request.method == "GET" else 200, "ok")
 
+    @property
+    def gets(self):
+        return [request.headers for request in self.requests if request.method == "GET"]
 
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.gets.append(self.headers)
-        self.answer(self.server.status)
-
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"])).decode()
-        self.server.posts.append((self.path, body))
-        self.answer(200)
-
-    def answer(self, status):
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(b"ok")
-
-    def log_message(self, *_):
-        pass
+    @property
+    def posts(self):
+        return [(one.path, one.body.decode()) for one in self.requests if one.method == "POST"]
 
 
 @pytest.fixture
 def site():
     with Site() as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ SAYS = "echo @GV(CHAIN_ID) >> out.txt"
 
 def test_a_bom_crlf_and_comments_change_nothing(sandbox):
     command = json.dumps("echo 'http://x/* é */' >> out.txt")
-    text = f"""// first\r\n{{"chains": [ /* a "quote,\r\n and more */ {{"id": "MAIN", "processes":\r\n
+    text = f"""// first\r\n{{"chains": [ /* a "quote,\r\n more */ {{"id": "MAIN", "processes":\r\n
       [{{"id": "P", "exec": {{"id": "shell", "command": {command}}}}}]}}]}} // last"""
     sandbox.write_file("plan.json", b"\xef\xbb\xbf" + text.encode())
     sandbox.force()

@@ -125,7 +125,8 @@ def test_two_plugins_of_one_type_are_an_error_and_a_misspelt_hook_is_reported(sa
     install(
         sandbox,
         "rival",
-        "class Rival(Trigger): type = 'file_watcher'\n@hookimpl\ndef runner_triggers(): return [Rival]",
+        "class Rival(Trigger): type = 'file_watcher'\n"
+        "@hookimpl\ndef runner_triggers(): return [Rival]",
     )
     install(sandbox, "typo", "@hookimpl\ndef runner_trigger(): return []")
     sandbox.write()

@@ -48,7 +48,7 @@ def git_url(folder):
 
 
 def install(package, folder):
-    """Only runner is installed. The libraries are borrowed, without the checkout's own .pth file."""
+    """Only runner is installed. The libraries are borrowed, without the checkout's .pth file."""
     venv.create(folder)
     site = sysconfig.get_path("purelib", vars={"base": folder})
     libraries = folder / "libraries"

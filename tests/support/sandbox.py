@@ -126,7 +126,7 @@ class Sandbox:
             errors="replace",
             timeout=150,
         )
-        assert "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
+        assert "Traceback" not in done.stdout + done.stderr, (done.stdout + done.stderr)[-1500:]
         assert code in (None, done.returncode), f"{done.returncode}\n{done.stdout}{done.stderr}"
         return done
 

@@ -1,0 +1,90 @@
+"""The manual covers the product, and its examples load."""
+
+import asyncio
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from runner.cli.discovery import discover
+from runner.cli.root import COMMANDS
+from runner.engine import built_ins
+from runner.expressions.secrets import Secrets
+from runner.plan.config_schema import CONFIG
+from runner.plan.loader import Loader, LoadOptions
+from runner.plan.monitors import MONITOR
+from runner.plan.plan_schema import CHAIN
+from runner.plan.registry import KINDS
+from runner.sdk import hooks
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def keys_of(schema):
+    for key, child in schema.get("properties", {}).items():
+        yield key
+        yield from keys_of(child)
+    if isinstance(schema.get("items"), dict):
+        yield from keys_of(schema["items"])
+
+
+def test_every_key_value_hook_and_command_is_in_the_manual():
+    registry = discover()
+    schemas = [
+        CONFIG,
+        CHAIN,
+        MONITOR,
+        *(one.schema for kind in KINDS for one in registry.all(kind)),
+    ]
+    names = {key for schema in schemas for key in keys_of(schema)}
+    names |= {*built_ins.OF_RUN, *built_ins.OF_PROCESS, *built_ins.OF_FACTS}
+    names |= {name for name in vars(hooks) if name.startswith("runner_")}
+    names |= {f"runner {name}" for name in COMMANDS if name != "mc"}
+    assert sorted(name for name in names if name not in MANUAL) == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else ()
+        slugs = [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
+        assert not anchor or anchor in slugs, (target, anchor)
+
+
+@pytest.mark.parametrize(
+    "name", ["config", "plan", "http-triggers", "monitors", "alerts", "circuits"]
+)
+def test_whole_files_in_the_manual_load(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOOK_KEY", "sesame")
+    for block in blocks(ROOT / f"docs/{name}.md", "json"):
+        is_plan = json.loads(block).keys() & {"chains", "monitors"}
+        Path("plan.json" if is_plan else "config.json").write_text(block)
+        assert Loader(LoadOptions(), discover(), Secrets()).project().warnings == ()
+
+
+def test_the_code_on_the_plugin_page_runs():
+    names = {}
+    exec("\n".join(blocks(ROOT / "docs/plugins.md", "python")), names)
+    asyncio.run(names["test_it_goes_on_counting_after_a_restart"]())
+    assert names["reverse"](None, ["abc"]) == "cba"
+
+
+def test_the_commands_for_stored_chains_run(sandbox):
+    (script,) = blocks(ROOT / "docs/commands.md", "sh")
+    path = f"{Path(sandbox.command).parent}:{os.environ['PATH']}"
+    subprocess.run(
+        ["sh", "-ec", script], cwd=sandbox.path, env=sandbox.environment({"PATH": path}), check=True
+    )
+    assert [one["id"] for one in sandbox.json("chains")] == ["backup"]
