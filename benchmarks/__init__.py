@@ -1,0 +1,1 @@
+"""runner measured beside its peers. Start with `python -m benchmarks --help`."""
