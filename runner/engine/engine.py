@@ -15,7 +15,7 @@ from runner.engine.events import Event, Events
 from runner.engine.ledger import Cache, Ledger
 from runner.engine.outbox import Outbox
 from runner.engine.performer import Performer
-from runner.plan.model import Project
+from runner.plan.model import Cause, Project
 from runner.store import nodes
 from runner.store.connecting import StoreError
 from runner.store.nodes import NodeRow, Role
@@ -77,6 +77,9 @@ class Engine:
             settle(ledger)
             return result
 
+        if self.store.postgres and (dependents := self.project.followers.get(Cause(family))):
+            # The end of a run would lock them later, and out of order.
+            return self.store.write(in_transaction, family, *(chain.id for chain in dependents))
         return self.store.write(in_transaction, family)
 
     async def persist(self, work: Callable[[Ledger], T], family: str = "") -> T:

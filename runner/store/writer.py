@@ -33,7 +33,7 @@ _FIRST_LOCK_PATIENCE = 0.05
 class Job:
     work: Callable[[Transaction], Any]
     future: "asyncio.Future[Any]"
-    lock: str
+    locks: tuple[str, ...]
 
 
 class Writer:
@@ -147,7 +147,7 @@ class Writer:
             self._cursor.execute("BEGIN IMMEDIATE")
             return Transaction(self._connection, self._cursor, time.time())
         try:
-            chains = {job.lock for job in batch if job.lock}
+            chains = {chain for job in batch for chain in job.locks if chain}
             now = self._postgres.begin(self._cursor, chains, _FIRST_LOCK_PATIENCE * tries)
         except self._driver.Error:
             if is_reused and self._cursor.connection.broken:  # while idle, as by a restart

@@ -70,6 +70,20 @@ def test_a_frozen_worker_is_given_up_and_comes_back_with_nothing(cluster):
     assert cluster.statuses() == ["failed", "failed", "success"]
 
 
+def test_a_second_signal_ends_a_workers_commands(cluster):
+    cluster.prepare(chain("MAIN", HOLD))
+    worker = cluster.worker("w")
+    cluster.query("SELECT pg_notify('runner', 'not from a node')")  # it listens on all the same
+    cluster.run("start", "MAIN")
+    (line,) = cluster.wait(cluster.lines)
+    worker.signal()
+    worker.wait_for_log("signal again")
+    assert worker.stop() == 0
+    assert not is_alive(line.split()[1])
+    assert cluster.attempt_statuses("MAIN") == ["lost"]
+    assert not cluster.query("SELECT id FROM nodes")
+
+
 def test_a_node_frozen_in_a_transaction_does_not_block_the_others(cluster):
     cluster.prepare(chain("MAIN", "true"), node_timeout="3s")
     frozen, other = cluster.daemon("frozen"), cluster.daemon("other")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypedDict
 
@@ -13,6 +14,8 @@ from runner.store.connecting import StoreError
 from runner.store.postgres import Postgres
 from runner.store.statements import Statement, constant
 from runner.store.transaction import Transaction
+
+log = logging.getLogger("runner.engine")
 
 _CHANNEL = "runner"
 _NOTIFY = Statement(lambda _: select(func.pg_notify(constant(_CHANNEL), bindparam("payload"))))
@@ -69,9 +72,10 @@ class Receiver:
                 if has_gap:
                     has_gap = False
                     hear({"sender": "", "wake": True})
-                async for payload in self._session.notifications(_CHECK_SECONDS):
-                    hear(json.loads(payload))
-            except StoreError:
+                await self._session.listen(lambda text: hear(json.loads(text)), _CHECK_SECONDS)
+            except Exception as error:
+                if not isinstance(error, StoreError):  # the heartbeat reports an outage
+                    log.error("could not read news from a node: %r", error, extra={"once": True})
                 has_gap = True
                 await asyncio.sleep(_RECONNECT_SECONDS)
 

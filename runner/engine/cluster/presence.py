@@ -64,8 +64,9 @@ class Presence:
             began = time.monotonic()
             try:
                 await self._beat()
-            except StoreError as error:
-                log.error("%s", error, extra={"once": True})
+            except Exception as error:
+                is_fault = not isinstance(error, StoreError)
+                log.error("%s", error, exc_info=is_fault, extra={"once": True})
                 self._in_touch_since = None
                 if time.monotonic() - began > _UNANSWERED_SECONDS:
                     self._postgres.hang_up()

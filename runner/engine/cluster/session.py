@@ -1,7 +1,8 @@
 """A connection for the event loop. It is made when needed, and never waits for long."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
+from contextlib import aclosing
 from typing import Any
 
 import psycopg
@@ -35,12 +36,13 @@ class Session:
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return await asyncio.shield(task)
 
-    async def notifications(self, seconds: float) -> AsyncIterator[str]:
-        """The payloads that arrive for so long. Call `fetch` first, which connects."""
+    async def listen(self, hear: Callable[[str], None], seconds: float) -> None:
+        """Pass on the notifications that arrive for so long. Call `fetch` first, which connects."""
         assert self._connection
         try:
-            async for notification in self._connection.notifies(timeout=seconds):
-                yield notification.payload
+            async with aclosing(self._connection.notifies(timeout=seconds)) as notifications:
+                async for notification in notifications:
+                    hear(notification.payload)
         except psycopg.Error as error:
             raise await self._lose(error) from None
 
