@@ -1,6 +1,7 @@
 """One measurement of one contender: a fresh folder, a port, and the processes started for it."""
 
 import contextlib
+import ctypes
 import json
 import os
 import re
@@ -61,7 +62,11 @@ class Child:
         return int(re.findall(rf"Vm{'HWM' if peak else 'RSS'}:\s*(\d+)", status)[0]) * 1024 / 1e6
 
     def cpu_seconds(self) -> float:
-        return float(sum(self.process.cpu_times()[:2]))
+        """From the process's CPU clock: the 10 ms ticks of /proc are too coarse for idling."""
+        clock = ctypes.c_int()
+        if error := ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)):
+            raise OSError(error, os.strerror(error))
+        return time.clock_gettime(clock.value)
 
     def kill(self) -> None:
         if self.process.poll() is None:

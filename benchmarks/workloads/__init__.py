@@ -1,6 +1,12 @@
 """Every workload, in the groups that the command line offers."""
 
-from benchmarks.workloads import side_by_side
+from benchmarks.workloads import cluster, commands, growth, monitors, side_by_side, volume
 
-GROUPS = {"peers": side_by_side.WORKLOADS}
+GROUPS = {
+    "peers": side_by_side.WORKLOADS,
+    "commands": commands.WORKLOADS,
+    "growth": growth.WORKLOADS,
+    "volume": [*volume.WORKLOADS, *monitors.WORKLOADS],
+    "cluster": cluster.WORKLOADS,
+}
 DEFAULT_GROUPS = ("peers",)

@@ -8,7 +8,7 @@ from benchmarks.contenders import Contender
 from benchmarks.figures import Ahead, Figure, Near, Readings, Under, Workload, percentile
 from benchmarks.job import CONCURRENCY, Job
 from benchmarks.marks import TrialError
-from benchmarks.trial import Trial, new_trial
+from benchmarks.trial import Child, Trial, new_trial
 from benchmarks.workloads.posting import median_latency, runs_a_second, seconds_until, warm_up
 
 _SETTLE = 0.1
@@ -70,13 +70,18 @@ def scheduled(contender: Contender, trial: Trial) -> Readings:
     seconds_until(trial, "/step", ["first"])
     label = f"{chains:,} scheduled chains"
     yield Figure(f"{label} ready, s", Ahead(5)), trial.marks.arrived["first"] - child.started_at
-    window = min(4, 20 * trial.scale)
-    time.sleep(window / 4)
-    before = child.cpu_seconds()
-    time.sleep(window)
-    idle = 100 * (child.cpu_seconds() - before) / window
+    for _ in range(40):  # what it puts off until after the start is not idling
+        if _cpu_percent(child, 0.25) < 20:
+            break
+    idle = _cpu_percent(child, min(4, 20 * trial.scale))
     yield Figure(f"{label}, resident MB", Under(150)), child.megabytes()
     yield Figure(f"{label}, idle CPU %", Under(0.5)), idle
+
+
+def _cpu_percent(child: Child, seconds: float) -> float:
+    before = child.cpu_seconds()
+    time.sleep(seconds)
+    return 100 * (child.cpu_seconds() - before) / seconds
 
 
 def due(contender: Contender, outer: Trial) -> Readings:
