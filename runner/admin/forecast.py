@@ -1,9 +1,9 @@
 """What the schedules will do, or would have done. It needs the plan alone."""
 
+import contextlib
 import heapq
 import math
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice, repeat
 
 from runner.admin.errors import InvalidError
@@ -35,16 +35,15 @@ def forecast(
         if len(found) > MOST_ROWS:
             raise InvalidError(f"more than {MOST_ROWS:,} firings: shorten the range or set a limit")
     found.sort(key=lambda pair: pair[0].at)
-    spelt = lru_cache(maxsize=1024)(iso)
 
     def row(slot: Slot, entry: TriggerEntry) -> dict[str, Json]:
         at, zone = slot.at, entry.zone
-        made = {"chain": entry.chain, "at": spelt(at, zone), "runs": slot.runs}
+        made = {"chain": entry.chain, "at": iso(at, zone), "runs": slot.runs}
         made |= {"reason": slot.reason, "trigger": entry.key}
         if slot.moved_to is not None:
-            made["moved_to"] = spelt(slot.moved_to, zone)
+            made["moved_to"] = iso(slot.moved_to, zone)
         if slot.moved_from is not None:
-            made["moved_from"] = spelt(slot.moved_from, zone)
+            made["moved_from"] = iso(slot.moved_from, zone)
         return made
 
     return [row(*pair) for pair in found]
@@ -67,7 +66,8 @@ def next_firing(project: Project, chain_id: str, after: float) -> float | None:
     for entry in timed_entries(project, chain_id):
         timetable = timetable_of(project, entry)
         end = after + _MOST_DAYS * DAY if timetable.gate else math.inf
-        found.append(timetable.next_run(just_after(after), end, _MOST_BLOCKED_IN_A_ROW))
+        with contextlib.suppress(Exception):  # the clock reports a trigger that crashes
+            found.append(timetable.next_run(just_after(after), end, _MOST_BLOCKED_IN_A_ROW))
     return min((instant for instant in found if instant is not None), default=None)
 
 

@@ -46,6 +46,7 @@ def forecast(
       runner forecast PAYROLL --from 2030-12-01 --to 2031-01-01
     """
     from runner.admin import forecast as forecasting
+    from runner.cli.opening import without_collection
     from runner.cli.operator import read_project
     from runner.cli.ranges import read_time, zone_for
 
@@ -53,19 +54,17 @@ def forecast(
     for warning in project.warnings:
         click.echo(warning, err=True)
     zone = zone_for(project, chain)
-    rows = forecasting.forecast(
-        project,
-        chain,
-        time.time() if start is None else read_time("--from", start, zone),
-        math.inf if end is None else read_time("--to", end, zone),
-        limit or (_DEFAULT_LIMIT if end is None else None),
-    )
-    if as_json:
-        print_json(rows)
-        return
-    _print_schedules(project, rows)
-    table = map(_cells, rows)
-    print_table(("WHEN", "CHAIN", "RUNS", "WHY"), table, if_empty="No schedule fires in that time.")
+    first = time.time() if start is None else read_time("--from", start, zone)
+    last = math.inf if end is None else read_time("--to", end, zone)
+    limit = limit or (_DEFAULT_LIMIT if end is None else None)
+    with without_collection():
+        rows = forecasting.forecast(project, chain, first, last, limit)
+        if as_json:
+            print_json(rows)
+        else:
+            _print_schedules(project, rows)
+            headings, nothing = ("WHEN", "CHAIN", "RUNS", "WHY"), "No schedule fires in that time."
+            print_table(headings, map(_cells, rows), if_empty=nothing)
 
 
 def _print_schedules(project: "Project", rows: list[dict[str, Any]]) -> None:

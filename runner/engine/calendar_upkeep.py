@@ -22,7 +22,7 @@ async def keep_up(project: Project) -> None:
 
 async def _warn_daily(project: Project) -> None:
     while True:
-        await asyncio.sleep(DAY)  # loading has just warned
+        await asyncio.sleep(DAY - time.time() % DAY)  # by the clock, as reloads restart this
         for calendar in project.calendars.values():
             if warning := running_out(calendar, time.time()):
                 log.warning("%s", warning)

@@ -62,18 +62,15 @@ class _Timer:
 class Clock:
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
+        self._now = engine.store.now
         self._timers: dict[Name, _Timer] = {}
         self._heap: list[tuple[float, int, _Timer]] = []
         self._order = itertools.count()
         self._alarm: asyncio.TimerHandle | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._up_since = math.inf
-        self._skew = 0.0
-        """The store's clock less this machine's."""
         self._drift = -math.inf
-
-    def now(self) -> float:
-        return time.time() + self._skew
+        """The wall clock less the monotonic one, when last seen."""
 
     async def apply(
         self, entries: Iterable[TriggerEntry], states: Mapping[Name, Mapping[str, Json]]
@@ -106,10 +103,8 @@ class Clock:
 
     async def _start(self, timers: list[_Timer], gone: Iterable[Name] = ()) -> None:
         timers.sort(key=lambda timer: timer.name)  # the order in which nodes lock chains
-        sent = time.time()
 
         def work(ledger: Ledger) -> list[Cursor]:
-            self._follow(ledger, sent)
             for name in gone:  # or a chain that is switched off for a while would catch up
                 cursors.write(ledger.tx, *name, None)
             self._up_since = min(self._up_since, ledger.now)
@@ -117,7 +112,7 @@ class Clock:
 
         for timer, cursor in zip(timers, await self._engine.persist(work), strict=True):
             timer.cursor = cursor
-        self._drift = self.now() - time.monotonic()
+        self._drift = self._now() - time.monotonic()
         await self._wind(timers)
 
     async def _wind(self, timers: list[_Timer]) -> None:
@@ -151,7 +146,7 @@ class Clock:
         await asyncio.to_thread(ask)
         for timer in crashed:
             timer.upcoming = None
-            self._push(timer, self.now() + _AFTER_A_CRASH)
+            self._push(timer, self._now() + _AFTER_A_CRASH)
         return answers
 
     def _is_current(self, timer: _Timer) -> bool:
@@ -165,15 +160,15 @@ class Clock:
         if self._alarm:
             self._alarm.cancel()
         if self._timers:
-            wait = self._heap[0][0] - self.now() if self._heap else math.inf
+            wait = self._heap[0][0] - self._now() if self._heap else math.inf
             # The loop counts whole milliseconds, and may round down.
             delay = min(wait + 0.001, LONGEST_SLEEP) if wait > 0 else 0
             self._alarm = asyncio.get_running_loop().call_later(delay, self._ring)
 
     def _ring(self) -> None:
-        drift = self.now() - time.monotonic()
+        drift = self._now() - time.monotonic()
         was_set_back, self._drift = drift < self._drift - _SET_BACK, drift
-        now, due = self.now(), []
+        now, due = self._now(), []
         if was_set_back:
             log.warning("the clock has been set back: schedules go on, and no instant runs twice")
             renewed = [_Timer(t.entry, t.timetable, t.cursor) for t in self._timers.values()]
@@ -206,13 +201,13 @@ class Clock:
         for timer, result in zip(ticks, results, strict=True):
             if isinstance(result, StoreError):
                 log.error("schedules wait for the store: %s", result, extra={"once": True})
-                timer.not_before = self.now() + _OFFER_AGAIN_AFTER
+                timer.not_before = self._now() + _OFFER_AGAIN_AFTER
             elif isinstance(result, BaseException):
                 _report_crash(timer, result)
-                timer.not_before = self.now() + _AFTER_A_CRASH
+                timer.not_before = self._now() + _AFTER_A_CRASH
             elif result:
                 timer.cursor = result.cursor
-                timer.not_before = self.now() + _OFFER_AGAIN_AFTER if result.was_refused else 0
+                timer.not_before = self._now() + _OFFER_AGAIN_AFTER if result.was_refused else 0
         await self._wind(list(ticks))
 
     def _judge(self, late: list[_Timer], now: float) -> Callable[[_Timer], Arrears]:
@@ -222,21 +217,14 @@ class Clock:
         return lambda t: shared(t.timetable, Policy.of(t.entry.parameters), t.cursor.at)
 
     def _offer(self, timer: _Timer, found: Arrears, now: float) -> "asyncio.Future[Tick | None]":
-        sent, cursor = time.time(), timer.cursor
+        cursor = timer.cursor
 
         def work(ledger: Ledger) -> Tick | None:
-            self._follow(ledger, sent)
             if not found.through <= ledger.now <= now + _STALE_AFTER:
                 return None
             return tick(ledger, timer.entry, cursor, found)
 
         return self._engine.transact(work, timer.entry.chain)
-
-    def _follow(self, ledger: Ledger, sent: float) -> None:
-        """The store read its clock between `sent` and now, which bounds how far ours is off."""
-        least, most = ledger.now - time.time(), ledger.now - sent
-        if ledger.tx.locks_rows and least <= most:
-            self._skew = min(max(self._skew, least), most)
 
 
 def _starting_cursor(ledger: Ledger, timer: _Timer) -> Cursor:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import math
-import time
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -41,12 +40,13 @@ class Releaser:
                 self._wanted.clear()
                 try:
                     wait = await self._release()
-                except StoreError as error:
-                    log.error("%s", error, extra={"once": True})
+                except Exception as error:
+                    is_fault = not isinstance(error, StoreError)
+                    log.error("%s", error, exc_info=is_fault, extra={"once": True})
                     wait = LONGEST_SLEEP
-                due = time.time() + wait
+                due = self._engine.store.now() + wait
                 await asyncio.sleep(min(wait, _BETWEEN_LOOKS))
-                while not self._wanted.is_set() and (left := due - time.time()) > 0:
+                while not self._wanted.is_set() and (left := due - self._engine.store.now()) > 0:
                     with contextlib.suppress(TimeoutError):
                         timeout = None if left == math.inf else min(left + 0.001, LONGEST_SLEEP)
                         await asyncio.wait_for(self._wanted.wait(), timeout)

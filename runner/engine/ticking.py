@@ -1,6 +1,9 @@
 """The transaction of one tick: a schedule's due slots become runs, and its cursor moves on."""
 
+import math
+from bisect import bisect_right
 from datetime import tzinfo
+from operator import attrgetter
 from typing import NamedTuple
 
 from runner.engine.admission import PAUSED, Firing, skip
@@ -39,16 +42,15 @@ def tick(ledger: Ledger, entry: TriggerEntry, known: Cursor, arrears: Arrears) -
     if stored.at >= arrears.through:
         return Tick(stored._replace(schedule=known.schedule))
 
-    def is_paused(slot: Slot) -> bool:
-        # Only the end of a finished pause is known, so all before it counts as paused.
-        began = state.paused_at is not None and state.paused_at <= slot.at
-        return began or slot.at < (state.unpaused_at or 0)
-
-    due = [slot for slot in arrears.due if slot.at > stored.at]
-    passed = [slot for slot in arrears.passed if slot.at > stored.at]
-    if state.paused_at is not None or (due and is_paused(due[0])):
-        held = [slot for slot in due if state.paused_at is not None or is_paused(slot)]
-        due, passed = due[len(held) :], sorted(passed + held)
+    # Only the end of a finished pause is known, so all before it counts as paused.
+    unpaused = max(stored.at, state.unpaused_at or -math.inf)
+    paused = math.inf if state.paused_at is None else max(unpaused, state.paused_at)
+    due = _within(arrears.due, unpaused, math.inf) if state.paused_at is None else []
+    not_offered = arrears.due[: len(arrears.due) - len(due)]
+    passed = arrears.missed + [slot for slot in not_offered if slot.runs]
+    recorder = _Recorder(ledger, chain, entry, arrears.has_more)
+    recorder.paused(_within(passed, stored.at, unpaused) + _within(passed, paused, math.inf))
+    recorder.missed(_within(passed, unpaused, paused))
 
     through, was_refused = arrears.through, False
     for slot in due:
@@ -56,17 +58,17 @@ def tick(ledger: Ledger, entry: TriggerEntry, known: Cursor, arrears: Arrears) -
         if arrears.is_caught_up:
             firing.overlap = "queue"
         if offer(ledger, entry, firing).status == "refused":
-            through, was_refused = max(stored.at, slot.at - 0.001), True
+            through, was_refused = math.nextafter(slot.at, -math.inf), True
             break
-
-    passed = [slot for slot in passed if slot.at <= through]
-    recorder = _Recorder(ledger, chain, entry, arrears.has_more)
-    recorder.blocked([slot for slot in passed if not slot.runs])
-    recorder.paused([slot for slot in passed if slot.runs and is_paused(slot)])
-    recorder.missed([slot for slot in passed if slot.runs and not is_paused(slot)])
+    recorder.blocked(_within(arrears.blocked, stored.at, through))
     cursor = Cursor(through, known.schedule)
     cursors.write(ledger.tx, chain.id, entry.key, cursor)
     return Tick(cursor, was_refused)
+
+
+def _within(slots: list[Slot], after: float, through: float) -> list[Slot]:
+    at = attrgetter("at")
+    return slots[bisect_right(slots, after, key=at) : bisect_right(slots, through, key=at)]
 
 
 class _Recorder(NamedTuple):
@@ -90,7 +92,9 @@ class _Recorder(NamedTuple):
             return
         zone = self.chain.zone
         cause = "missed" if slots[1:] else f"missed {iso(slots[0].at, zone)}"
-        reason = self._record(slots, f"{cause}, as runner was down, asleep or behind")
+        # A calendar that changes late may move a run to a time that has passed.
+        why = slots[0].reason if len(slots) == 1 else None
+        reason = self._record(slots, f"{cause}, {why or 'as runner was down, asleep or behind'}")
         facts = {
             "ERROR": reason,
             "TRIGGER_ID": self.entry.id,

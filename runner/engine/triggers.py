@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 60.0
+_PATIENCE = 5.0
+"""How long a trigger may take to start or to stop."""
 
 
 class TriggerHost:
@@ -64,11 +66,15 @@ class TriggerHost:
             name: kept.get(name) or self._start(entry, states.get(name, {}))
             for name, entry in wanted.items()
         }
+        starting = [e.trigger for n, e in wanted.items() if n not in kept and e.trigger.is_active]
         await self._clock.apply((one for one in wanted.values() if one.trigger.is_timed), states)
         self._chores = [asyncio.create_task(self._releaser.run(), name="releaser")]
         if project.calendars:
             upkeep = calendar_upkeep.keep_up(project)
             self._chores.append(asyncio.create_task(upkeep, name="calendars"))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE):
+                await asyncio.gather(*(one.started() for one in starting), return_exceptions=True)
 
     def _start(self, entry: TriggerEntry, state: dict[str, object]) -> Context:
         context = Context(self._engine, self._waiters, entry, state, self._releaser.look)
@@ -114,4 +120,4 @@ async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
     for task in tasks:
         task.cancel()
     if tasks:
-        await asyncio.wait(tasks, timeout=5)
+        await asyncio.wait(tasks, timeout=_PATIENCE)

@@ -68,7 +68,7 @@ def load_calendars(
     config: Config,
     uses: Iterable[tuple[CalendarRule, Place]],
     problems: Problems,
-    files: list[Path] | None = None,
+    files: list[Path],
 ) -> Calendars:
     """The calendars that the plan names. Each file that it looks for is added to `files`."""
     places: dict[str, list[Place]] = {}
@@ -77,7 +77,7 @@ def load_calendars(
             places.setdefault(name, []).append(place)
     calendars = Calendars()
     if places:
-        shelf = _Shelf(config, problems, [] if files is None else files)
+        shelf = _Shelf(config, problems, files)
         for name in places:
             if calendar := shelf.load(name, places[name]):
                 calendars[name] = calendar
@@ -105,7 +105,7 @@ def running_out(calendar: Calendar, now: float) -> str | None:
 
 def _settings(config: Config, name: str) -> Mapping[str, Json]:
     written = config.general.get("calendars", {}).get(name, {})
-    return {"path": written} if isinstance(written, str) else written  # type: ignore[no-any-return]
+    return {"path": written} if isinstance(written, str) else written
 
 
 class _Shelf:

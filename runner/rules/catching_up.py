@@ -34,17 +34,18 @@ class Arrears:
     """The cursor, once these are dealt with."""
     due: list[Slot]
     """To offer one by one."""
-    passed: list[Slot] = field(default_factory=list)
-    """To record together."""
+    missed: list[Slot] = field(default_factory=list)
+    """They come before all that are due."""
+    blocked: list[Slot] = field(default_factory=list)
     has_more: bool = False
-    """More have passed than are listed."""
+    """More were missed or blocked than are listed."""
     is_caught_up: bool = False
 
 
 def arrears(
     timetable: Timetable, policy: Policy, cursor: float, now: float, up_since: float, most: int
 ) -> Arrears:
-    """The slots after `cursor`, up to `now`. Listing only `most` passed ones bounds the cost."""
+    """The slots after `cursor`, up to `now`. Of those not due, it lists only `most`."""
     start, end = just_after(cursor), just_after(now)
     live_from = max(start, up_since, now - MERELY_LATE)
     late_from = end if policy.mode == "none" else max(start, now - policy.window)
@@ -59,7 +60,9 @@ def arrears(
     others = (s for s in timetable.slots(start, just_after(through)) if s.at not in taken)
     passed = list(islice(others, most + 1))
     is_caught_up = len(due) > 1 or any(slot.at < live_from for slot in due)
-    return Arrears(through, due, passed[:most], len(passed) > most, is_caught_up)
+    missed = [slot for slot in passed[:most] if slot.runs]
+    blocked = [slot for slot in passed[:most] if not slot.runs]
+    return Arrears(through, due, missed, blocked, len(passed) > most, is_caught_up)
 
 
 def _latest_to_run(timetable: Timetable, start: float, end: float) -> list[Slot]:

@@ -111,6 +111,8 @@ class Calendar:
     def _page(self, number: int, zone: tzinfo) -> list[Span]:
         """What is covered of a page, as sorted spans that do not overlap."""
         start, end, local = number * PAGE, (number + 1) * PAGE, partial(instant_at, zone)
+        if start - DAY > self.ends_by:
+            return []
         found = sorted(span for event in self.events for span in event.spans(start, end, local))
         spans: list[Span] = []
         reached: float = start

@@ -4,11 +4,14 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from datetime import tzinfo
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from runner.timing.calendars import PAGE, Calendar, Span
-from runner.timing.wall import DAY, instant_at
+from runner.timing.wall import DAY, instant_at, reading_at
 
+MOST_DAYS_MOVED = 60
+_MOST_STRETCHES = 50_000
 _LONGEST_SUMMARY = 100
 
 
@@ -27,15 +30,16 @@ class Gate:
         self.zone = zone
         self._enable = enable
         self._disable = disable
+        self._hash = hash(self._identity)
         self._page = lru_cache(maxsize=256)(self._work_out)
         self.instant_if_open = lru_cache(maxsize=2**15)(self._instant_if_open)
-        self.is_open_all_day = lru_cache(maxsize=2**12)(self._is_open_all_day)
+        self.barrier = lru_cache(maxsize=2**12)(self._barrier)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Gate) and self._identity == other._identity
 
     def __hash__(self) -> int:
-        return hash(self._identity)
+        return self._hash
 
     @property
     def _identity(self) -> object:
@@ -57,8 +61,9 @@ class Gate:
             start = edges[index]
 
     def opens_at(self, start: float, end: float) -> float | None:
-        """The first allowed instant in a range."""
-        return next((one.start for one in self.stretches(start, end) if one.obstacle is None), None)
+        """The first allowed instant in a range. It gives up behind a vast number of events."""
+        stretches = islice(self.stretches(start, end), _MOST_STRETCHES)
+        return next((one.start for one in stretches if one.obstacle is None), None)
 
     def day(self, midnight: float) -> Iterator[Stretch]:
         """The stretches of the day that begins at a reading."""
@@ -66,8 +71,14 @@ class Gate:
             instant_at(self.zone, midnight), instant_at(self.zone, midnight + DAY)
         )
 
-    def _is_open_all_day(self, midnight: float) -> bool:
-        return not any(one.obstacle for one in self.day(midnight))
+    def _barrier(self, utc_day: float, direction: int) -> float:
+        """The far end of the nearest wholly allowed day in a direction. No move crosses it."""
+        midnight = reading_at(utc_day * DAY, self.zone) // DAY * DAY
+        for _ in range(MOST_DAYS_MOVED + 1):
+            midnight += direction * DAY
+            if not any(one.obstacle for one in self.day(midnight)):
+                break
+        return instant_at(self.zone, midnight + DAY * (direction > 0))
 
     def _instant_if_open(self, reading: float) -> float | None:
         instant = instant_at(self.zone, reading)

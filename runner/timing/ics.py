@@ -15,8 +15,9 @@ from runner.timing.wall import DAY, reading_of
 
 MOST_BYTES = 16 * 2**20
 
-_MOST_STEPS = 500_000
-"""Readings that a file's rules may consider for one page, and to reach their COUNTs."""
+_MOST_PER_PAGE = 500_000
+_MOST_COUNTED = 2_000_000
+"""Readings that a file's rules may consider: for one page, and to reach their COUNTs."""
 _COUNTED_UNTIL = reading_of(datetime(2200, 1, 1))
 """A COUNT that lasts longer is as good as none."""
 
@@ -33,11 +34,9 @@ def read_events(raw: bytes) -> list[Event]:
     """Raises `CalendarError`."""
     if len(raw) > MOST_BYTES:
         raise CalendarError(f"larger than {MOST_BYTES >> 20} MB: export fewer years")
-    budget = _Budget()
-    entries = [
-        entry for calendar in read_components(raw) for entry in _Reader(calendar, budget).entries()
-    ]
-    return list(_reconciled(entries))
+    per_page, counting = _Budget(_MOST_PER_PAGE), _Budget(_MOST_COUNTED)
+    readers = (_Reader(calendar, per_page, counting) for calendar in read_components(raw))
+    return list(_reconciled([entry for reader in readers for entry in reader.entries()]))
 
 
 def _reconciled(entries: list[_Entry]) -> Iterator[Event]:
@@ -64,8 +63,8 @@ def _for_event(stamp: Stamp, start: Stamp) -> Stamp:
 
 
 class _Budget:
-    def __init__(self) -> None:
-        self._left: float = _MOST_STEPS
+    def __init__(self, readings: float) -> None:
+        self._left = readings
 
     def spend(self, rule: Rule, seconds: float) -> None:
         self._left -= rule.per_day * seconds / DAY
@@ -74,10 +73,11 @@ class _Budget:
 
 
 class _Reader:
-    def __init__(self, calendar: Component, budget: _Budget) -> None:
+    def __init__(self, calendar: Component, per_page: _Budget, counting: _Budget) -> None:
         self._calendar = calendar
         self._zones = Zones(calendar)
-        self._budget = budget
+        self._per_page = per_page
+        self._counting = counting
 
     def entries(self) -> Iterator[_Entry]:
         for one in self._calendar.children:
@@ -142,7 +142,7 @@ class _Reader:
     def _series(self, written: Property, event: Event) -> Series:
         with written.blamed():
             rule = parse_rule(written.value, event.start.reading, all_day=event.start.is_date)
-            self._budget.spend(rule, PAGE + sum(event.length) + 2 * rule.margin)
+            self._per_page.spend(rule, PAGE + sum(event.length) + 2 * rule.margin)
             last = self._last_counted(rule, rule.count) if rule.count else math.inf
             if rule.until is None:
                 return Series(rule, last)
@@ -154,7 +154,7 @@ class _Reader:
     def _last_counted(self, rule: Rule, count: int) -> float:
         last, start, step, left = rule.first, rule.first, DAY, count - 1
         while left and start < _COUNTED_UNTIL:
-            self._budget.spend(rule, step + 2 * rule.margin)
+            self._counting.spend(rule, step + 2 * rule.margin)
             found = list(rule.between(start, start + step))[:left]
             last, left = max(found, default=last), left - len(found)
             start, step = start + step, min(2 * step, 366 * DAY)
@@ -173,8 +173,10 @@ def _between(start: Stamp, end: Stamp) -> Length:
 
 def _duration(written: str) -> Length:
     """Days and weeks are on the clock; hours and less are elapsed time."""
-    written = written.upper()
-    whole, days = (vDuration.from_ical(w).total_seconds() for w in (written, written.split("T")[0]))
+    whole, days = (
+        vDuration.from_ical(part).total_seconds()  # type: ignore[no-untyped-call]
+        for part in (written.upper(), written.upper().partition("T")[0])
+    )
     if whole < 0:
         raise ValueError("the event ends before it starts")
     return Length(days, whole - days)

@@ -5,12 +5,12 @@ unknown zone), and shares the zones of all files in the process by name.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
 
-from icalendar.parser import Contentline
+from icalendar.parser import Contentline, unescape_backslash
 
 _DEEPEST = 16
 _NAME = re.compile(r"[\w.-]+(?=[ \t]*[:;])", re.ASCII)
@@ -22,25 +22,31 @@ class CalendarError(ValueError):
         self.line = line
 
 
-class Property(NamedTuple):
+@dataclass
+class Property:
     name: str
     text: str
     line: int
 
+    @cached_property
+    def _parts(self) -> tuple[Mapping[str, str | list[str]], str]:
+        """Its parameters, and its value as written."""
+        if self.text[len(self.name)] == ":":  # icalendar would walk a long description by letter
+            return {}, self.text[len(self.name) + 1 :]
+        with self.blamed():
+            return Contentline(self.text).raw_parts()[1:]  # type: ignore[no-untyped-call]
+
     @property
     def value(self) -> str:
-        with self.blamed():
-            return Contentline(self.text).parts()[2].strip()
+        return str(unescape_backslash(self._parts[1])).strip()
 
     @property
     def values(self) -> list[str]:
-        with self.blamed():
-            listed = re.split(r"(?<!\\),", Contentline(self.text).raw_parts()[2])
-        return [one.strip().replace("\\,", ",") for one in listed if one.strip()]
+        listed = re.split(r"(?<!\\),", self._parts[1])
+        return [unescape_backslash(one).strip() for one in listed if one.strip()]
 
     def parameter(self, name: str) -> str:
-        with self.blamed():
-            found = Contentline(self.text).raw_parts()[1].get(name, "")
+        found = self._parts[0].get(name, "")
         # Outlook leaves `(UTC+01:00) Amsterdam, Berlin` unquoted, which reads as a list.
         return found if isinstance(found, str) else ",".join(found)
 
@@ -66,10 +72,10 @@ class Component:
         return [one for one in self.properties.get(name, ()) if one.value]
 
     def one(self, name: str) -> Property | None:
-        first, *others = self.all(name) or [None]
-        if first and (other := next((o for o in others if o and o.text != first.text), None)):
+        found = self.all(name)
+        if other := next((one for one in found if one.text != found[0].text), None):
             raise CalendarError(f"{name} is given twice in one {self.name}", other.line)
-        return first
+        return found[0] if found else None
 
     def required(self, name: str) -> Property:
         if found := self.one(name):

@@ -114,7 +114,7 @@ def _onsets(observance: _Observance, year: int) -> Iterator[float]:
 def _read_observance(part: Component) -> _Observance:
     def offset(name: str) -> float:
         with (written := part.required(name)).blamed():
-            return float(vUTCOffset.from_ical(written.value).total_seconds())
+            return float(vUTCOffset.from_ical(written.value).total_seconds())  # type: ignore[no-untyped-call]
 
     onsets, rule, last = [], None, math.inf
     for written in (part.required("DTSTART"), *part.all("RDATE")):

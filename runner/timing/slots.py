@@ -11,10 +11,9 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from runner.timing.gate import Gate
-from runner.timing.wall import DAY, LATEST, instant_at, reading_at
+from runner.timing.gate import MOST_DAYS_MOVED, Gate
+from runner.timing.wall import DAY, LATEST, reading_at
 
-MOST_DAYS_MOVED = 60
 _STEPS = {"next": 1, "previous": -1}
 
 
@@ -61,12 +60,12 @@ class Timetable:
 
     def _with_moves(self, gate: Gate, step: int, start: float, end: float) -> Iterator[Slot]:
         """Ascending. Of those at one instant, one that was not moved comes first."""
-        first = _barrier(gate, start, -1) if step > 0 else start
-        last = _barrier(gate, end, 1) if step < 0 and end < LATEST else end
+        first = gate.barrier(start // DAY, -1) if step > 0 else start
+        last = gate.barrier(end // DAY + 1, 1) if step < 0 and end < LATEST else end
         waiting: list[tuple[float, float, Slot]] = []
         for at in self.occurrences(first, last):
             # Nothing from here on can land before this.
-            settled = at if step > 0 else _barrier(gate, at, -1)
+            settled = at if step > 0 else gate.barrier(at // DAY, -1)
             while waiting and waiting[0][0] < settled:
                 yield heapq.heappop(waiting)[2]
             for slot in _placed(gate, at, step):
@@ -93,16 +92,6 @@ def _placed(gate: Gate, at: float, step: int) -> list[Slot]:
                 Slot(target, True, f"moved from {_day(gate, at)}: {own.reason}", moved_from=at),
             ]
     return [Slot(at, False, f"{own.reason}, and no day within {MOST_DAYS_MOVED} allows this time")]
-
-
-def _barrier(gate: Gate, instant: float, direction: int) -> float:
-    """The far end of the nearest wholly allowed day in a direction. No move crosses it."""
-    midnight = reading_at(instant, gate.zone) // DAY * DAY
-    for _ in range(MOST_DAYS_MOVED + 1):
-        midnight += direction * DAY
-        if gate.is_open_all_day(midnight):
-            break
-    return instant_at(gate.zone, midnight + DAY * (direction > 0))
 
 
 def _day(gate: Gate, instant: float) -> str:

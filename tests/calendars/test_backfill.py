@@ -51,7 +51,8 @@ def test_a_backfill_runs_what_was_missed_or_skipped(sandbox, clock):
     assert counts(result) == {"queued": 3, "already_ran": 1}
 
 
-def test_what_may_have_been_pruned_is_not_repeated(sandbox):
+def test_what_may_have_been_pruned_is_not_repeated(on_any_store):
+    sandbox = on_any_store
     sandbox.write(scheduled("A", "@daily", trigger={"end_date": "2025-01-01"}))
     span = "backfill", "A", "--from", "2024-01-01", "--to", "2024-01-31"
     sandbox.run(*span)

@@ -6,7 +6,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from support import chain
-from support.calendars import ics, scheduled
+from support.calendars import WallClock, ics, scheduled
 
 EACH_SECOND = "* * * * * *"
 RECORD = "echo @GV(SCHEDULED_AT) >> @GV(CHAIN_ID).txt"
@@ -87,7 +87,9 @@ def test_each_instant_runs_once_when_a_second_daemon_outlives_the_first(on_any_s
     sandbox = on_any_store
     sandbox.write(scheduled("TICK", EACH_SECOND, trigger={"catch_up": "all"}, overlap="queue"))
     first = sandbox.start()
-    sandbox.start(until="is ready" if sandbox.env else "standing by")
+    is_cluster = "RUNNER_STORE" in sandbox.env
+    WallClock(sandbox).move(3600 if is_cluster else 0)  # there the database's clock decides
+    sandbox.start(until="is ready" if is_cluster else "standing by")
     sandbox.wait(lambda: len(sandbox.runs()) >= 3)
     first.kill()
     count = len(sandbox.runs())
@@ -129,11 +131,13 @@ def test_calendars_gate_every_kind_of_trigger(sandbox, clock, bundled):
         return [{"id": "server", "server": {"id": "web", "path": id}, **keys}]
 
     off = {"disable": "weekends"}
+    watch = {"id": "filewatcher", "file_name": "*.csv", "condition": "add"}
     sandbox.write_served(
         scheduled("TICK", EACH_SECOND, calendars=off),
         chain("SKIP", "true", calendars=off),
         chain("WAIT", "true", calendars=off, triggers=served("WAIT", on_blocked="next")),
         chain("HELD", "true", calendars=off, triggers=served("HELD", on_blocked="next")),
+        chain("FILE", "true", calendars=off, triggers=[watch]),
         chain("START", "true", calendars=off, triggers=[{"id": "immediate"}]),
     )
     clock.set("2030-01-06T12:00Z")
@@ -143,13 +147,16 @@ def test_calendars_gate_every_kind_of_trigger(sandbox, clock, bundled):
     assert [sandbox.post(f"/{id}").body["status"] for id in ("WAIT", "HELD")] == ["queued"] * 2
     assert sandbox.wait_for_runs(1, "TICK")[0]["reason"].startswith(reason)
     assert sandbox.wait_for_runs(1, "START")[0]["status"] == "success"
+    sandbox.write_file("sunday.csv", "1")
+    sandbox.wait(lambda: sandbox.statuses("FILE") == ["queued"])
     sandbox.run("pause", "HELD")
     daemon.kill()
 
     clock.set("2030-01-06T23:59:57Z")
     sandbox.start()
-    (waited,) = sandbox.wait_for_runs(1, "WAIT")
-    assert waited["started_at"] >= datetime(2030, 1, 7, tzinfo=UTC).timestamp()
+    for chain_id in ("WAIT", "FILE"):
+        (waited,) = sandbox.wait_for_runs(1, chain_id)
+        assert waited["started_at"] >= datetime(2030, 1, 7, tzinfo=UTC).timestamp()
     sandbox.wait(lambda: "success" in sandbox.statuses("TICK"))
     assert sandbox.statuses("HELD") == ["queued"]
     sandbox.run("unpause", "HELD")
@@ -173,3 +180,27 @@ def test_an_edited_calendar_applies_and_a_bad_edit_does_not(sandbox):
     sandbox.write_file("calendars/freeze.ics", ics("DTSTART:29990101"))
     sandbox.wait(lambda: "success" in sandbox.statuses("TICK"))
     assert sandbox.wait_for_runs(1, "WAIT")[0]["status"] == "success"
+
+
+def test_a_timed_trigger_that_crashes_takes_nothing_else_down(sandbox):
+    plugin = """
+from runner.sdk import Trigger, hookimpl
+
+class Broken(Trigger):
+    type = "broken"
+
+    def occurrences(self, start, end):
+        raise RuntimeError("no tide table")
+
+@hookimpl
+def runner_triggers():
+    return [Broken]
+"""
+    sandbox.write_file("site/tides.py", plugin)
+    sandbox.write_file("site/tides-1.dist-info/METADATA", "Name: tides\nVersion: 1\n")
+    sandbox.write_file("site/tides-1.dist-info/entry_points.txt", "[runner]\ntides = tides\n")
+    sandbox.write(chain("TIDE", "true", triggers=[{"id": "broken"}]), scheduled("A", EACH_SECOND))
+    daemon = sandbox.start(env={"PYTHONPATH": "site", "PYTHONPROFILEIMPORTTIME": "1"})
+    daemon.wait_for_log("no tide table")
+    assert sandbox.wait_for_runs(1, "A")
+    assert "icalendar" not in daemon.log

@@ -113,6 +113,12 @@ def test_what_cannot_be_read_for_certain_is_refused(event, message):
     assert raised.value.line > 1
 
 
+def test_years_of_counted_series_are_not_too_much():
+    firsts = (datetime(2020, 1, 1) + timedelta(days) for days in range(2000))
+    gate = gate_for(*(f"DTSTART:{first:%Y%m%d}|RRULE:FREQ=WEEKLY;COUNT=30" for first in firsts))
+    assert gate.opens_at(at("2025-06-01"), at("2030-01-01")) == at("2020-01-01") + 2203 * DAY
+
+
 @given(
     st.sampled_from(["0 9 * * *", "30 2 * * 0,6", "0 */6 5,20 * *"]),
     st.sampled_from(["Europe/Berlin", "America/Santiago", "Australia/Lord_Howe"]),
@@ -160,7 +166,7 @@ def test_catching_up_after_downtime(keys, now, hours_run):
     found = arrears(timetable("@hourly"), Policy.of(keys), midnight, now, now, most=100)
     hours = lambda slots: [(slot.at - midnight) / 3600 for slot in slots]  # noqa: E731
     assert hours(found.due) == hours_run
-    assert hours(found.passed) == [hour for hour in range(1, 6) if hour not in hours_run]
+    assert hours(found.missed) == [hour for hour in range(1, 6) if hour not in hours_run]
 
 
 def test_a_daemon_that_is_merely_late_still_runs():
@@ -174,4 +180,4 @@ def test_years_of_missed_seconds_are_not_walked():
     now = at("2030-01-06T12:00")
     found = arrears(timetable("* * * * * *", weekend), Policy("last", math.inf), 0, now, now, 50)
     assert [slot.at for slot in found.due] == [at("2030-01-04T23:59:59")]
-    assert (len(found.passed), found.has_more, found.through) == (50, True, now)
+    assert (len(found.missed), found.has_more, found.through) == (50, True, now)
