@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 from support import chain
 
@@ -13,7 +14,7 @@ def watching(folder, **keys):
 WATCHER = {"triggers": [{"id": "watch", "type": "filewatcher"}]}
 
 
-def test_each_instant_starts_once_in_the_clusters_zone(cluster):
+def test_each_instant_starts_once_by_the_clusters_clock_and_zone(cluster):
     ticking = chain(
         "TICK",
         "echo @GV(SCHEDULED_AT) >> out.txt",
@@ -23,11 +24,17 @@ def test_each_instant_starts_once_in_the_clusters_zone(cluster):
     cluster.write_served(ticking, server={"port": "@ENV(PORT)"})
     assert "Asia/Tokyo" in cluster.run("migrate", env={"TZ": "Asia/Tokyo"}).stdout
     assert "Asia/Tokyo" in cluster.run("migrate").stdout
-    nodes = [cluster.daemon(zone, env={"TZ": zone}) for zone in ("UTC", "Europe/Madrid", "UTC")]
+    began = time.time()
+    nodes = [
+        cluster.daemon(name, env=cluster.machine(name, clock_ahead) | {"TZ": "Europe/Madrid"})
+        for name, clock_ahead in (("ahead", 3600), ("behind", -3600), ("right", 0))
+    ]
     cluster.wait_for_runs(len(cluster.runs()) + 3)
     assert [node.stop() for node in nodes] == [0, 0, 0]
     instants = [run["scheduled_at"] for run in cluster.runs()]
     assert instants == sorted(set(instants))
+    ends = [attempt["ended_at"] for attempt in cluster.attempts("TICK") if attempt["ended_at"]]
+    assert all(began < at < time.time() for at in instants + ends)
     assert len(set(cluster.lines())) == len(cluster.lines())
     assert {line[-6:] for line in cluster.lines()} == {"+09:00"}
 

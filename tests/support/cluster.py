@@ -27,12 +27,14 @@ class Cluster(Sandbox):
     def worker(self, name, *arguments, env=None, **keys):
         return self.start("worker", *arguments, env={"NODE": name, **(env or {})}, **keys)
 
-    def machine(self, host):
-        """The environment of a node that takes itself to be on a machine of this name."""
+    def machine(self, host, clock_ahead=0):
+        """The environment of a node that takes itself to be on another machine."""
         folder = self.scratch / host
         folder.mkdir(exist_ok=True)
         (folder / "sitecustomize.py").write_text(
-            f"import socket\nsocket.gethostname = lambda: {host!r}"
+            "import socket, time\n"
+            f"socket.gethostname = lambda: {host!r}\n"
+            f"time.time = lambda real=time.time: real() + {clock_ahead}\n"
         )
         return {"PYTHONPATH": str(folder)}
 

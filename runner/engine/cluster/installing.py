@@ -1,7 +1,6 @@
 """Preparing a PostgreSQL store beyond our own tables."""
 
 import asyncio
-import time
 
 import psycopg
 from pgqueuer import PsycopgDriver
@@ -11,7 +10,7 @@ from runner.engine.cluster import jobs
 from runner.engine.cluster.placement import Ticket, entrypoint_of
 from runner.store import attempts, tables
 from runner.store.attempts import AttemptRow
-from runner.store.postgres import Postgres
+from runner.store.postgres import CLOCK, Postgres
 from runner.store.statements import fetch
 
 
@@ -31,7 +30,7 @@ def enqueue_waiting(connection: Connection) -> None:
     """Give a job to each queued attempt that has come from a store without jobs."""
     query = attempts.select_attempts(*attempts.is_unfinished("queued"))
     waiting = fetch(connection, AttemptRow, query.order_by(tables.attempts.c.due_at))
-    now = time.time()
+    now = connection.exec_driver_sql(f"SELECT {CLOCK}").scalar_one()
     if waiting:
         jobs.enqueue(
             connection,
