@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
-from sqlalchemy import func, select
-
+from runner.admin import expiry
 from runner.admin.errors import InvalidError
 from runner.admin.finding import find_chain
 from runner.admin.forecast import check_range, slots_of
@@ -21,10 +20,10 @@ from runner.engine.ticking import timed_firing
 from runner.expressions.values import Json
 from runner.plan.model import Chain, TriggerEntry
 from runner.plan.timetables import timed_entries
-from runner.store import runs, tables
+from runner.store import runs, tables, values
 from runner.store.statements import update_of
 from runner.timing.instants import iso
-from runner.timing.slots import Slot
+from runner.timing.slots import Slot, just_after
 
 _BATCH = 200
 _COUNTS = ("queued", "already_ran", "beyond_history", "blocked", "ignored")
@@ -110,10 +109,5 @@ class _Order:
 
 def _history_begins(chain_id: str, ledger: Ledger) -> float:
     """Before this, an instant may have had a run that is pruned by now."""
-    state = ledger.chains[chain_id]
-    ran = _RUNS.chain == chain_id, _RUNS.status.in_(("success", "failed"))
-    query = select(func.count(), func.min(_RUNS.created_at)).where(*ran)
-    kept, oldest = ledger.tx.connection.execute(query).one()
-    if kept >= state.successes + state.failures:
-        return -math.inf
-    return float(oldest or ledger.now)
+    until = values.recall(ledger.tx, expiry.PRUNED, chain_id).get("until")
+    return -math.inf if until is None else just_after(until)

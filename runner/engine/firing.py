@@ -118,6 +118,8 @@ class Context:
             inputs["fallbacks"] = dict(fallbacks)
         firing = firing_of(chain, self.entry, inputs)
         firing.key, firing.scheduled_at = None if key is None else _storable(key), scheduled_at
+        if self.entry.trigger.is_local and self._engine.store.postgres:
+            firing.pinned = self._engine.node.id
 
         def work(ledger: Ledger) -> Outcome:
             firing.blocked = gate.obstacle(ledger.now) if gate else None

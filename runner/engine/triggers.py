@@ -24,6 +24,8 @@ _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 60.0
 _PATIENCE = 5.0
 """How long a trigger may take to start or to stop."""
+_TURN_PATIENCE = 0.5
+"""A trigger that has not had its turn by then is running on another daemon."""
 
 
 class TriggerHost:
@@ -32,6 +34,7 @@ class TriggerHost:
         self._waiters = Waiters(engine)
         self._contexts: dict[Name, Context] = {}
         self._tasks: dict[Name, asyncio.Task[None]] = {}
+        self._turns: dict[Name, asyncio.Event] = {}
         self._clock = Clock(engine)
         self._releaser = Releaser(engine)
         self._chores: list[asyncio.Task[None]] = []
@@ -66,7 +69,7 @@ class TriggerHost:
             name: kept.get(name) or self._start(entry, states.get(name, {}))
             for name, entry in wanted.items()
         }
-        starting = [e.trigger for n, e in wanted.items() if n not in kept and e.trigger.is_active]
+        starting = [e for n, e in wanted.items() if n not in kept and e.trigger.is_active]
         await self._clock.apply((one for one in wanted.values() if one.trigger.is_timed), states)
         self._chores = [asyncio.create_task(self._releaser.run(), name="releaser")]
         if project.calendars:
@@ -74,7 +77,15 @@ class TriggerHost:
             self._chores.append(asyncio.create_task(upkeep, name="calendars"))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE):
-                await asyncio.gather(*(one.started() for one in starting), return_exceptions=True)
+                await asyncio.gather(*map(self._started, starting), return_exceptions=True)
+
+    async def _started(self, entry: TriggerEntry) -> None:
+        if not entry.trigger.every_node:
+            turn = self._turns.setdefault((entry.chain, entry.key), asyncio.Event())
+            await asyncio.wait_for(
+                turn.wait(), _TURN_PATIENCE if self._engine.store.postgres else None
+            )
+        await entry.trigger.started()
 
     def _start(self, entry: TriggerEntry, state: dict[str, object]) -> Context:
         context = Context(self._engine, self._waiters, entry, state, self._releaser.look)
@@ -113,6 +124,7 @@ class TriggerHost:
             )
             context.state.clear()
             context.state.update(states.get((entry.chain, entry.key), {}))
+            self._turns.setdefault((entry.chain, entry.key), asyncio.Event()).set()
             return await entry.trigger.run()
 
 

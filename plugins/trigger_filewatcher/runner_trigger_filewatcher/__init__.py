@@ -43,7 +43,7 @@ class FileWatcherTrigger(Trigger):
         self._settings = read_settings(parameters)
         self._made_at = time.time_ns()
         self._is_watching = asyncio.Event()
-        self.every_node = not self._settings.shared
+        self.every_node = self.is_local = not self._settings.shared
 
     def describe(self) -> str:
         events = " or ".join(_WORDS[condition] for condition in self._settings.conditions)
