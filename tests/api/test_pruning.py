@@ -157,7 +157,7 @@ def test_pruning_frees_a_full_disk(api, filled_by):
             api.ended(start(size).body["id"])
         if filled_by == "another program":
             subprocess.run(["dd", "if=/dev/zero", f"of={disk}/junk", "bs=64k"], capture_output=True)
-        sandbox.wait(lambda: start(2**18).status == 503)
+        sandbox.wait(lambda: start(2**21).status == 503)
         assert shutil.disk_usage(disk).free < 2**20
 
         assert api.post("prune", {"older_than": "0s"})["log_bytes"] >= 20 * 2**20

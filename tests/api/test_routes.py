@@ -1,8 +1,11 @@
 import gzip
 import json
 import re
+import resource
+import sys
 from contextlib import closing
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from runner.admin.api.families import FAMILIES
@@ -268,3 +271,15 @@ def test_health_follows_the_store(postgres_binaries, tmp_path):
         assert api.get("/v1/instance")["dbConnected"] is False
         server.start()
         sandbox.wait(lambda: api.request("GET", "/health", token=None).status == 200)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_health_tells_of_a_store_that_cannot_be_written(api):
+    pid = api.serve(ECHO).daemon.process.pid
+    unlimited = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (8192, unlimited[1]))
+    api.post("chains/ECHO/start", status=503)
+    api.get("/health", status=503)
+    assert api.get("runs")["runs"] == []
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, unlimited)
+    assert api.get("/health") == {"status": "ok"}

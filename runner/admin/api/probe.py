@@ -7,6 +7,7 @@ from sqlalchemy import select
 from runner.store.connecting import StoreError
 from runner.store.store import Store
 from runner.store.tables import settings
+from runner.store.values import count_up
 
 _PATIENCE_SECONDS = 5
 _ANY_SETTING = select(settings.c.name).limit(1)
@@ -25,6 +26,8 @@ class Probe:
 
     async def _look(self) -> bool:
         try:
+            if self._store.is_failing:  # a full disk can still be read
+                await self._store.write(lambda tx: count_up(tx, "probes"))
             await self._store.read(lambda connection: connection.scalar(_ANY_SETTING))
         except StoreError:
             return False

@@ -59,10 +59,11 @@ async def ruok_update(call: Call) -> Json:
 async def ruok_jobs(call: Call) -> Json:
     engine, known = call.engine, call.engine.project.monitors
     ids = list(known)[call.query["offset"] :][: call.query["limit"]]
+    mask_all = engine.project.secrets.mask_all
     created, jobs = await _created_at(call, ids), []
     for name in ids:
         checks = await monitors.list_checks(engine, name, limit=1)
-        job = _request(call, name) | _alert(known[name].get("alert"))
+        job = _request(call, name) | _alert(mask_all(known[name].get("alert")))
         upcoming = await asyncio.to_thread(next_firing, engine.project, name, time.time())
         times = {"shouldExecuteAt": moment(upcoming), "createdAt": created[name]}
         jobs.append({"id": name} | job | _outcome(next(iter(checks), {})) | times)
@@ -131,7 +132,7 @@ def _request(call: Call, job_id: str) -> dict[str, Json]:
         "maxRetries": monitor.get("retries", 0),
         "endpoint": monitor["endpoint"],
         "httpmethod": monitor["method"].upper(),
-        "headers": monitor.get("headers", {}),
+        "headers": project.secrets.mask_all(monitor.get("headers", {})),
         "successStatuses": monitor.get("success_statuses", list(range(200, 300))),
         "status": "claimed",
         "claimedBy": call.engine.node.id,

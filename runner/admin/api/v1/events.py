@@ -24,6 +24,14 @@ MOST_WAITING = 200
 QUIET_SECONDS = 5.0
 _SECONDS_BETWEEN_SENDS = 0.1
 _UNEVENTFUL = ("held", "queued", "running", "success")
+_FIELDS = (
+    *("kind", "chain", "run_id", "status", "process"),
+    *("reason", "seconds", "trigger", "quiet", "is_child"),
+)
+
+
+def _shown(event: Event) -> dict[str, Json]:
+    return {name: getattr(event, name) for name in _FIELDS}
 
 
 class Backlog:
@@ -56,7 +64,7 @@ class Backlog:
         return HEARTBEAT_SECONDS if due_at is None else max(0, due_at - time.monotonic())
 
     def take(self, secrets: Secrets) -> bytes:
-        frames = [frame(event.kind, encode(event._asdict(), secrets)) for event in self._events]
+        frames = [frame(event.kind, encode(_shown(event), secrets)) for event in self._events]
         self._events, self._has_overflowed = [], False
         if not self.patience():
             self._changed_due_at = None
