@@ -8,9 +8,6 @@ from benchmarks.job import CONCURRENCY
 from benchmarks.load import Client
 from benchmarks.trial import Trial
 
-_PAUSE = 0.02
-"""Between requests that are timed alone: long enough to record the last one's end."""
-
 
 def seconds_until(trial: Trial, path: str, tags: Iterable[object]) -> float:
     """From sending one POST until the last of these steps has run."""
@@ -25,7 +22,7 @@ def warm_up(trial: Trial, steps: int = 8) -> None:
     with Client(trial.port) as client:
         client.post("/step", tags)
     trial.marks.wait(tags)
-    time.sleep(5 * _PAUSE)
+    time.sleep(0.2)
 
 
 def runs_a_second(trial: Trial, runs: int) -> float:
@@ -42,5 +39,6 @@ def median_latency(trial: Trial, requests: int) -> float:
             tags = [f"alone-{number}"]
             began = client.post("/step", tags)
             latencies.append(trial.marks.wait(tags)[0] - began)
-            time.sleep(_PAUSE * (1 + number % 10 / 10))  # uneven, not to fall in step with a poll
+            # Long enough to record that run's end, and uneven so as not to keep step with a poll.
+            time.sleep(min(0.02 + 3 * latencies[-1], 0.3) + number % 10 * 0.002)
     return 1000 * statistics.median(latencies)
