@@ -15,6 +15,7 @@ QUIET_BROWSER = [
     "--disable-component-update",
     "--disable-sync",
     "--disable-quic",
+    "--disable-gpu",
     "--no-first-run",
 ]
 PATIENCE_MS = 45_000
@@ -61,8 +62,9 @@ class Site:
         return documents.get(name)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright keeps an event loop running in this thread, which other tests must not meet."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("Chromium is not on PATH")
@@ -85,40 +87,70 @@ def own_site(browser, sandbox):
     return Site(sandbox)
 
 
-@pytest.fixture
-def visit(browser):
-    """`visit(site, route)` gives a page. `refusals` are the failed requests that it expects."""
-    contexts, faults = [], []
+class Tab:
+    """A page in a browser profile of its own, and what has gone wrong in it."""
 
-    def open_page(site, route=None, *, token=Site.full_token, refusals=(), base=None, **options):
-        base = base or f"{site.url}/"
+    def __init__(self, browser, base, token=Site.full_token, **options):
         options = {"locale": "en-GB", "timezone_id": "UTC", "reduced_motion": "reduce"} | options
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(PATIENCE_MS)
-
-        def check_message(message):
-            is_expected = message.text.startswith("Failed to load resource") and any(
-                str(refusal) in message.text for refusal in refusals
-            )
-            if message.type in ("error", "warning") and not is_expected:
-                faults.append(f"{message.text} at {message.location['url']}")
-
-        def check_request(request):
-            if not request.url.removeprefix("blob:").startswith(base):
-                faults.append(f"a request for {request.url}")
-
-        page.on("console", check_message)
-        page.on("request", check_request)
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.goto(f"{base}#token={token}" if token else base)
+        self.base, self.faults, self.refusals = base, [], ()
+        self.page = browser.new_page(**options)
+        self.page.set_default_timeout(PATIENCE_MS)
+        self.page.on("console", self._check_message)
+        self.page.on("request", self._check_request)
+        self.page.on("pageerror", lambda error: self.faults.append(error.stack))
+        self.page.goto(f"{base}#token={token}" if token else base)
         if token:
-            expect(page.locator(".connection")).to_have_text("Live")
+            expect(self.page.locator(".connection")).to_have_text("Live")
+
+    def _check_message(self, message):
+        is_expected = message.text.startswith("Failed to load resource") and any(
+            str(refusal) in message.text for refusal in self.refusals
+        )
+        if message.type in ("error", "warning") and not is_expected:
+            self.faults.append(f"{message.text} at {message.location['url']}")
+
+    def _check_request(self, request):
+        if not request.url.removeprefix("blob:").startswith(self.base):
+            self.faults.append(f"a request for {request.url}")
+
+    def leave(self):
+        self.page.keyboard.press("Escape")
+        self.page.goto(f"{self.base}#/elsewhere")
+        expect(self.page).to_have_title("Not found · runner")
+
+
+@pytest.fixture(scope="module")
+def shared_tab(browser, shared_site):
+    """Opening a tab costs more than most tests do, so those that can share one."""
+    tab = Tab(browser, f"{shared_site.url}/")
+    yield tab
+    tab.page.close()
+
+
+@pytest.fixture
+def visit(browser, shared_site, request):
+    """`visit(site, route)` gives a page. `refusals` are the failed requests that it expects.
+
+    With any other option, such as `token` or `viewport`, the page is a new one.
+    """
+    shared, own = [], []
+
+    def open_page(site, route=None, *, refusals=(), **options):
+        if site is shared_site and not options:
+            shared.append(tab := request.getfixturevalue("shared_tab"))
+        else:
+            own.append(tab := Tab(browser, **{"base": f"{site.url}/", **options}))
+        tab.refusals = refusals
         if route:
-            page.goto(f"{base}#/{route}")
-        return page
+            tab.page.goto(f"{tab.base}#/{route}")
+        return tab.page
 
     yield open_page
-    for context in contexts:
-        context.close()
+    for tab in shared:
+        tab.leave()
+    for tab in own:
+        tab.page.close()
+    faults = [fault for tab in shared + own for fault in tab.faults]
+    for tab in shared:
+        tab.faults.clear()
     assert faults == []

@@ -40,7 +40,7 @@ def press(page, *keys):
 
 
 def test_a_chain_is_found_and_run_without_a_mouse(site, visit):
-    page = visit(site)
+    page = visit(site, token=site.full_token)
     expect(page.locator("tbody tr")).to_have_count(3)
     press(page, "Tab")
     expect(page.get_by_role("button", name="Skip to the content")).to_be_in_viewport()

@@ -18,7 +18,7 @@ def save(page):
 
 
 def test_the_form_shows_errors_at_their_fields_then_adds_a_chain(site, visit):
-    page = visit(site, refusals=[400, 409])
+    page = visit(site, "chains", refusals=[400, 409])
     page.get_by_role("link", name="New chain").click()
     page.get_by_label("Id", exact=True).fill("in-a-file")
     page.get_by_label("Command").fill("./backup.sh")
@@ -64,6 +64,17 @@ def test_the_form_keeps_what_it_does_not_show(site, visit):
     del document["name"]
     trigger["schedule_interval"] = "@daily"
     assert site.stored("kept") == document
+
+
+def test_a_masked_secret_survives_an_edit(site, visit):
+    site.call("POST", "chains", chain("secretive", f"echo {site.read_token} > out.txt"))
+    page = visit(site, "chains/secretive/edit")
+    assert site.read_token not in page.get_by_label("Command").input_value()
+    page.get_by_label("Name").fill("Renamed")
+    save(page)
+    expect(page.get_by_text("secretive is saved")).to_be_visible()
+    site.run_to_end("secretive")
+    assert site.sandbox.lines() == [site.read_token]
 
 
 def test_problems_in_json_point_at_their_lines(site, visit):

@@ -56,8 +56,7 @@ def test_the_failure_in_a_long_chain_is_easy_to_find(site, visit):
 
 @pytest.mark.parametrize(("name", "last"), [("loud", "1000000"), ("unbroken", "end")])
 def test_only_the_end_of_a_long_log_is_drawn(site, visit, name, last):
-    page = visit(site)
-    page.goto(f"{site.url}/#/runs/{site.run(name)}")
+    page = visit(site, f"runs/{site.run(name)}")
     log = page.get_by_role("log")
     expect(log.locator("div").last).to_have_text(last)
     expect(page.get_by_text("Earlier output is left out")).to_be_visible()

@@ -58,7 +58,9 @@ def test_a_month_shows_blocked_days_in_the_chains_own_zone(site, visit):
 
 
 def test_the_month_of_all_chains_sums_up_frequent_ones(site, visit):
+    site.call("POST", "chains/poll/pause")
     page = visit(site, "forecast?day=2030-05-02")
+    expect(page.locator(".callout", has_text="Paused chains")).to_contain_text("poll")
     expect(day(page, "2030-05-01").locator(".chip.off")).to_have_text("payroll")
     expect(day(page, "2030-05-02").locator(".chip")).to_have_text(["poll", "payroll"])
     expect(page.locator(".firings li")).to_have_text(["00:30payroll", "00:00pollfirst of 48+"])

@@ -43,13 +43,17 @@ export async function* events(where, { query, signal, lastId, onOpen }) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   onOpen?.();
   let unfinished = "";
-  for (let piece = await next(reader); !piece.done; piece = await next(reader)) {
-    const blocks = (unfinished + piece.value).split("\n\n");
-    unfinished = blocks.pop();
-    for (const block of blocks) {
-      const { event, id, data } = Object.fromEntries(block.split("\n").map(fieldOf));
-      if (event) yield { type: event, id, data: data ? JSON.parse(data) : {} };
+  try {
+    for (let piece = await next(reader); !piece.done; piece = await next(reader)) {
+      const blocks = (unfinished + piece.value).split("\n\n");
+      unfinished = blocks.pop();
+      for (const block of blocks) {
+        const { event, id, data } = Object.fromEntries(block.split("\n").map(fieldOf));
+        if (event) yield { type: event, id, data: data ? JSON.parse(data) : {} };
+      }
     }
+  } finally {
+    await reader.cancel(); // the caller may have stopped listening
   }
 }
 

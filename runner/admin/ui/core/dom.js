@@ -70,7 +70,7 @@ function patch(node, child, parent) {
   render(element, ...child.children);
   for (const name of Object.keys({ ...before?.props, ...child.props })) {
     const [old, value] = [before?.props[name], child.props[name]];
-    if (old !== value) setProp(element, name, value);
+    if (old !== value) setProp(element, name, value, old);
   }
   viewOf.set(element, child);
   return element;
@@ -83,10 +83,12 @@ function create({ tag, oncreate }, parent) {
   return element;
 }
 
-function setProp(element, name, value) {
+function setProp(element, name, value, old) {
   if (name === "style") {
-    element.style.cssText = "";
-    for (const entry of Object.entries(value ?? {})) element.style.setProperty(...entry);
+    for (const property of Object.keys({ ...old, ...value })) {
+      const wanted = value?.[property] ?? "";
+      if (old?.[property] !== wanted) element.style.setProperty(property, wanted);
+    }
   } else if (name.startsWith("on") || PROPERTIES.has(name)) {
     if (element[name] !== value) element[name] = value ?? null;
   } else if (value == null || (value === false && !name.startsWith("aria-"))) {

@@ -4,7 +4,7 @@ import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { plural } from "../core/format.js";
 import { chainHref } from "../core/router.js";
-import { ago, card, empty, heading, rowTitle, table } from "../parts/blocks.js";
+import { ago, callout, card, empty, heading, rowTitle, table } from "../parts/blocks.js";
 import { searchBox } from "../parts/controls.js";
 import { monthLoader } from "../parts/month-data.js";
 import { month } from "../parts/month.js";
@@ -29,11 +29,19 @@ export function forecastPage() {
 
 function view({ chains, total, forecast }, query) {
   const found = new Set(chains.map((chain) => chain.id));
+  const paused = chains.filter((chain) => chain.paused).map((chain) => chain.id);
   const about = forecast
     ? "What the schedules will start, and what calendars hold back."
     : "This project is too large for one calendar. Choose a chain to see its month.";
   return [
     heading({ title: "Forecast", about, actions: searchBox("Search chains") }),
+    forecast &&
+      paused.length > 0 &&
+      callout(
+        "warn",
+        "Paused chains are shown, but will not run until they are unpaused",
+        h("p", paused.join(", ")),
+      ),
     forecast ? month(forecast, query, (id) => found.has(id)) : chooser(chains, total),
   ];
 }

@@ -87,7 +87,7 @@ function view({ monitor, checks }, query) {
         ),
         Schedule: h("code", monitor.schedule),
         "Next check": ago(monitor.next_run),
-        Request: h("code", `${monitor.method.toUpperCase()} ${monitor.endpoint}`),
+        Request: h("code.long", `${monitor.method.toUpperCase()} ${monitor.endpoint}`),
       }),
     ),
     checks.length === 0

@@ -58,7 +58,7 @@ function view({ instance, nodes, groups }) {
         Started: ago(instance.started_at),
         "Time zone": instance.timezone,
         Loaded: `${plural(instance.chains, "chain")}, ${plural(instance.monitors, "monitor")}`,
-        Store: h("code", instance.store),
+        Store: h("code.long", instance.store),
       }),
     ),
     card(

@@ -41,7 +41,7 @@ export function runPage({ id, signal }) {
     const selected = run.processes.find((process) => process.id === query.process);
     if (!log || log.process !== selected?.id) {
       log?.close();
-      log = new Log(run.id, selected?.id);
+      log = new Log(run, selected?.id);
       log.filter(search);
     }
     const mayGrow = !log.hasEnded || !run.ended_at || run.ended_at !== endedAt;

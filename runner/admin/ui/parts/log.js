@@ -32,11 +32,12 @@ export class Log {
   hasEnded = false;
 
   #request;
+  #namesProcesses;
   #stream = null;
   #lastId = null;
   #waiting = [];
   #waitingSize = 0;
-  #hasGap = false;
+  #isStale = false;
   #timer = null;
   #lines = new Lines();
   #rowOf = new WeakMap();
@@ -44,9 +45,10 @@ export class Log {
   #scrolledTo = 0;
 
   /** With no `process`, the output of all of them. */
-  constructor(runId, process) {
+  constructor(run, process) {
     this.process = process;
-    this.#request = [path`runs/${runId}/log/stream`, { process, tail: TAIL_BYTES }];
+    this.#namesProcesses = !process && run.processes.length !== 1;
+    this.#request = [path`runs/${run.id}/log/stream`, { process, tail: TAIL_BYTES }];
   }
 
   get isEmpty() {
@@ -82,24 +84,36 @@ export class Log {
   }
 
   async #read(signal) {
-    const [where, query] = this.#request;
     while (!signal.aborted) {
       try {
-        for await (const { type, id, data } of events(where, {
-          query,
-          signal,
-          lastId: this.#lastId,
-        })) {
-          this.#lastId = id ?? this.#lastId;
-          if (type === "output") this.#receive(data);
-          if (type === "skipped") this.isCut = true;
-          if (type === "end") this.#end();
-        }
+        await this.#readOneStream(signal);
       } catch (error) {
         if (error.status === 404) this.#end(); // pruned; the frame reports a lost connection
       }
       await sleep(RETRY_MS);
     }
+  }
+
+  async #readOneStream(signal) {
+    const [where, query] = this.#request;
+    for await (const { type, id, data } of events(where, { query, signal, lastId: this.#lastId })) {
+      if (type === "skipped") this.isCut = true;
+      if (type === "end") this.#end();
+      if (type !== "output") continue;
+      if (this.#lastId === null) this.#startOver();
+      // Rather than fall ever further behind a torrent, ask for its tail again in a moment.
+      const isBehind = this.#waitingSize - this.#waiting[0]?.text.length > 2 * TAIL_BYTES;
+      this.#lastId = isBehind ? null : (id ?? this.#lastId);
+      if (isBehind) return;
+      this.#receive(data);
+    }
+  }
+
+  /** A fresh tail has begun, which replaces all that came before. */
+  #startOver() {
+    this.#waiting = [];
+    this.#waitingSize = 0;
+    this.#isStale = true;
   }
 
   #end() {
@@ -111,10 +125,6 @@ export class Log {
   #receive(chunk) {
     this.#waiting.push(chunk);
     this.#waitingSize += chunk.text.length;
-    while (this.#waitingSize - this.#waiting[0].text.length > 2 * TAIL_BYTES) {
-      this.#waitingSize -= this.#waiting.shift().text.length;
-      this.#hasGap = true;
-    }
     this.#timer ??= setTimeout(() => this.#flush(), FLUSH_MS);
   }
 
@@ -134,7 +144,7 @@ export class Log {
   }
 
   #append(chunks) {
-    if (this.#hasGap) {
+    if (this.#isStale) {
       this.element.replaceChildren();
       this.#lines = new Lines();
     }
@@ -142,8 +152,8 @@ export class Log {
     for (const line of lines.slice(-MOST_LINES)) this.#draw(line);
     const surplus = [...this.element.children].slice(0, -MOST_LINES);
     for (const row of surplus) row.remove();
-    this.isCut ||= this.#hasGap || lines.length > MOST_LINES || surplus.length > 0;
-    [this.#hasGap, this.#waitingSize] = [false, 0];
+    this.isCut ||= lines.length > MOST_LINES || surplus.length > 0;
+    [this.#isStale, this.#waitingSize] = [false, 0];
   }
 
   #draw(line) {
@@ -152,7 +162,7 @@ export class Log {
       // The style sheet shows these, which keeps them out of copied text.
       const margin = {
         "data-at": clock(line.at),
-        "data-process": this.process ? null : line.process,
+        "data-process": this.#namesProcesses && line.process,
       };
       row = build(h("div", { class: line.stream, ...margin }, h("span")));
       this.#rowOf.set(line, row);
