@@ -96,9 +96,6 @@ async def show_chain(engine: Engine, chain_id: str, *, history: int = 20) -> dic
         return _describe(connection, project, read_rows(connection, [chain_id]), history)[0]
 
     place = project.places[chain_id]
-    written = place.source.data
-    for key in place.keys:
-        written = written[key]
     followers = [
         {"chain": follower.id, "process": cause.process}
         for cause, chains in project.followers.items()
@@ -110,7 +107,7 @@ async def show_chain(engine: Engine, chain_id: str, *, history: int = 20) -> dic
         "processes": [describe_process(process) for process in chain.processes.values()],
         "depends_on": [{"chain": cause.chain, "process": cause.process} for cause in chain.causes],
         "followers": followers,
-        "document": project.secrets.mask_all(written),
+        "document": project.secrets.mask_all(place.value()),
     }
 
 

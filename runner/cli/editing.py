@@ -150,7 +150,7 @@ def _edit(
 
         def load(stored: Sequence[StoredChain]) -> Project:
             loader = Loader(replace(options, listens=False), project.registry, project.secrets)
-            return loader.project(stored, project.zone)
+            return loader.project(stored, project.zone, project)
 
         return await edit(Editor(engine, load))
 

@@ -57,11 +57,13 @@ def store_exists(url: str) -> bool:
     return file is None or os.path.exists(file)
 
 
-def load_with_store(loader: Loader, store: Store) -> Opened:
+def load_with_store(loader: Loader, store: Store, earlier: Project | None = None) -> Opened:
     version = store.read_now(stored_chains.version)
     stored = [StoredChain(row.kind, row.document) for row in store.read_now(stored_chains.read_all)]
     zone = store.read_now(lambda connection: values.read_setting(connection, "timezone"))
-    return Opened(loader.project(stored, parse_zone(zone) if zone else None), store, version)
+    return Opened(
+        loader.project(stored, parse_zone(zone) if zone else None, earlier), store, version
+    )
 
 
 @contextlib.contextmanager

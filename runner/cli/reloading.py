@@ -71,11 +71,11 @@ class Reloader:
                 task.cancel()
             await asyncio.wait(tasks)
 
-    async def reload(self, *, quietly: bool = False) -> None:
+    async def reload(self, *, quietly: bool = False, earlier: Project | None = None) -> None:
         async with self._applying:
             self._files_read_at = time.time()
             try:
-                opened = await asyncio.to_thread(self._load)
+                opened = await asyncio.to_thread(self._load, earlier)
                 self._stored_version = opened.stored_version
                 await self._apply(opened.project)
                 self._required = opened.existing_files
@@ -132,7 +132,7 @@ class Reloader:
                 version = await self._engine.store.read(stored_chains.version)
                 seen, self._stored_version = self._stored_version, version
             if version != seen:
-                await self.reload()
+                await self.reload(earlier=self._engine.project)
             await self._store_changed.wait()
 
     async def _retry_plugins(self) -> None:
@@ -150,17 +150,17 @@ class Reloader:
             registry = discover()
         return Loader(self._options, registry, project.secrets, required=self._required)
 
-    def _load(self) -> Opened:
+    def _load(self, earlier: Project | None) -> Opened:
         loader = self._loader()
         try:
-            opened = load_with_store(loader, self._engine.store)
+            opened = load_with_store(loader, self._engine.store, earlier)
         except PlanError:
             self._missing = loader.files
             raise
         return opened
 
     def _load_with(self, stored: Sequence[StoredChain]) -> Project:
-        return self._loader().project(stored, self._engine.project.zone)
+        return self._loader().project(stored, self._engine.project.zone, self._engine.project)
 
     async def _apply_edit(self, project: Project, version: int) -> None:
         async with self._applying:

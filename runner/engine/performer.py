@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import tzinfo
@@ -57,7 +58,9 @@ class Performance:
 
     @property
     def started_at(self) -> float:
-        return self.job.attempt.started_at or 0
+        store = self._engine.store
+        skew = time.time() - store.now() if store.postgres else 0  # executors go by this machine
+        return (self.job.attempt.started_at or 0) + skew
 
     @property
     def zone(self) -> tzinfo:
@@ -94,7 +97,7 @@ class Performance:
         try:
             executor = self._prepare(executors)
             if limit is not None and self.is_resumable:
-                limit -= self._engine.store.now() - self.started_at
+                limit -= time.time() - self.started_at
             if not self.interruption:
                 async with asyncio.timeout(limit) as deadline:
                     self._deadline = deadline

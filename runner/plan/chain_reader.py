@@ -1,6 +1,7 @@
 """Checking chain documents one by one, and gathering the sound ones."""
 
 import contextlib
+import json
 from collections.abc import Callable
 
 from runner.expressions.values import Json
@@ -30,6 +31,7 @@ class ChainReader:
         self.triggers: dict[str, tuple[TriggerEntry, ...]] = {}
         self.places: dict[str, Place] = {}
         self.monitors: dict[str, Json] = {}
+        self.self_contained: set[str] = set()
         self.left_out: set[str] = set()
         self.calendar_uses: list[tuple[CalendarRule, Place]] = []
         self._project = project
@@ -39,16 +41,49 @@ class ChainReader:
         self._trigger_reader = triggers
         self._is_wanted = is_wanted
         self._defaults = project.config.document.get("defaults", {})
-        self._defaults_checked = False
 
-    def read_monitor(self, document: Json, place: Place) -> None:
-        if self._checker.check(document, monitors.MONITOR, place.below):
-            monitor = monitors.with_monitor_defaults(document, self._project)
-            made = monitors.expand(monitor, place, self._project)
-            if self.read(made.source.data, made, monitors.chain_defaults(self._project)):
-                self.monitors[monitor["id"]] = monitor
+    def reuse(self, earlier: Project, document: Json, place: Place) -> bool:
+        """Take a chain or monitor from an earlier load with the same config, if it is unchanged."""
+        chain_id = document.get("id") if isinstance(document, dict) else None
+        if (
+            not isinstance(chain_id, str)
+            or chain_id not in earlier.self_contained
+            or chain_id in self.places
+        ):
+            return False
+        if json.dumps(earlier.places[chain_id].value()) != json.dumps(document):  # as 1 == True
+            return False
+        self.chains[chain_id], self.triggers[chain_id] = (
+            earlier.chains[chain_id],
+            earlier.triggers[chain_id],
+        )
+        self.places[chain_id] = place
+        self.self_contained.add(chain_id)
+        if chain_id in earlier.monitors:
+            self.monitors[chain_id] = earlier.monitors[chain_id]
+        rules = [self.chains[chain_id].calendars, *(e.calendars for e in self.triggers[chain_id])]
+        self.calendar_uses += [(rule, place / "calendars") for rule in rules if rule]
+        return True
 
-    def read(self, document: Json, place: Place, defaults: Json = None) -> Chain | None:
+    def read(self, kind: str, document: Json, place: Place) -> None:
+        problems_before = self._problems.count
+        chain = (self._read_monitor if kind == "monitor" else self._read_chain)(document, place)
+        has_routes = chain and any(entry.trigger.routes() for entry in self.triggers[chain.id])
+        if chain and not has_routes and self._problems.count == problems_before:
+            self.self_contained.add(chain.id)
+
+    def _read_monitor(self, document: Json, place: Place) -> Chain | None:
+        if not self._checker.check(document, monitors.MONITOR, place.below):
+            return None
+        monitor = monitors.with_monitor_defaults(document, self._project)
+        made = monitors.expand(monitor, place, self._project)
+        if chain := self._read_chain(
+            made.source.data, made, monitors.chain_defaults(self._project)
+        ):
+            self.monitors[chain.id] = monitor
+        return chain
+
+    def _read_chain(self, document: Json, place: Place, defaults: Json = None) -> Chain | None:
         """`defaults` stand in for the config's."""
         chain_id = document.get("id") if isinstance(document, dict) else None
         if isinstance(chain_id, str):
@@ -60,7 +95,6 @@ class ChainReader:
                 self._problems.error(place / "id", f"the chain at {where} has this id: rename one")
                 return None
             self.places[chain_id] = place.as_written()
-        self._check_config_defaults()
         if not self._checker.check(document, CHAIN, place.below):
             self._check_what_can_be_of(document, place)
             return None
@@ -126,15 +160,13 @@ class ChainReader:
                 f"unknown action {action!r} goes on, then fails: use abort, continue or retry",
             )
 
-    def _check_config_defaults(self) -> None:
-        if not self._defaults_checked:
-            self._defaults_checked = True
-            for owner in ("chain", "process"):
-                place = self._project.config.place / "defaults" / owner
-                self._check_settings(self._defaults.get(owner, {}), place)
-            for circuit in self._project.config.circuits.values():
-                for index, one in enumerate(circuit.notifications):
-                    self._references.check("notifier", one, circuit.notifications_place / index)
+    def check_config_defaults(self) -> None:
+        for owner in ("chain", "process"):
+            place = self._project.config.place / "defaults" / owner
+            self._check_settings(self._defaults.get(owner, {}), place)
+        for circuit in self._project.config.circuits.values():
+            for index, one in enumerate(circuit.notifications):
+                self._references.check("notifier", one, circuit.notifications_place / index)
 
 
 def _without_prose(document: Json) -> Json:

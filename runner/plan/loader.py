@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from pathlib import Path
@@ -92,8 +92,13 @@ class Loader:
         assert self._base
         return self._base
 
-    def project(self, stored: Iterable[StoredChain] = (), zone: tzinfo | None = None) -> Project:
-        """`zone` stands in for the machine's."""
+    def project(
+        self,
+        stored: Iterable[StoredChain] = (),
+        zone: tzinfo | None = None,
+        earlier: Project | None = None,
+    ) -> Project:
+        """`zone` stands in for the machine's. Chains as in `earlier` are not read again."""
         if self._base is None:
             beside = _beside(DEFAULT_PLAN, self._options.config or DEFAULT_CONFIG)
             if self._options.plan or os.path.exists(beside):
@@ -103,18 +108,23 @@ class Loader:
         base, problems = self._base, self._problems
         base = replace(base, zone=base.config.zone or zone or base.zone)
         reader = self._chain_reader(base)
-        read: dict[str, Callable[[Json, Place], object]] = {
-            "chain": reader.read,
-            "monitor": reader.read_monitor,
-        }
-        for kind, document, place in self._documents(base):
-            read[kind](document, place)
+        if earlier and not _reads_chains_alike(earlier, base):
+            earlier = None
+
+        def read(kind: str, document: Json, place: Place) -> None:
+            if not (earlier and reader.reuse(earlier, document, place)):
+                reader.read(kind, document, place)
+
+        for found in self._documents(base):
+            read(*found)
         from_files = set(reader.chains)
         for one in stored:
             source = Source(one.name, one.document)
             self._note_secrets(str(one.document))
             if is_unicode(source, problems):
-                read[one.kind](one.document, Place(source))
+                read(one.kind, one.document, Place(source))
+        if reader.places or base.config.circuits:
+            reader.check_config_defaults()
 
         dependencies.check_chains(reader.chains, reader.places, reader.left_out, problems)
         calendars = load_calendars(base.config, reader.calendar_uses, problems, self.files)
@@ -134,6 +144,7 @@ class Loader:
             places=reader.places,
             stored_ids=frozenset(reader.chains.keys() - from_files),
             monitors=reader.monitors,
+            self_contained=frozenset(reader.self_contained),
             calendars=calendars,
             files=tuple(self.files),
             loaded_at=self._began_at,
@@ -224,6 +235,11 @@ class Loader:
         for name in set(_SECRET_CALL.findall(text)):
             with contextlib.suppress(ExpressionError):
                 self._secrets.read(name)
+
+
+def _reads_chains_alike(one: Project, other: Project) -> bool:
+    same_config = one.config.document == other.config.document
+    return same_config and one.registry is other.registry and one.zone == other.zone
 
 
 def _beside(name: str, neighbour: str) -> str:

@@ -252,6 +252,8 @@ class Project:
     """By chain."""
     places: Mapping[str, Place] = field(default_factory=dict)
     """Where each chain is written."""
+    self_contained: frozenset[str] = frozenset()
+    """Chains whose checks gave no warning and involve no other chain's routes."""
     stored_ids: frozenset[str] = frozenset()
     """Chains that are kept in the store, not in files."""
     monitors: Mapping[str, Json] = field(default_factory=dict)

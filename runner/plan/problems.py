@@ -41,6 +41,10 @@ class Problems:
         self._warning_count = 0
         self._found: dict[Problem, None] = {}
 
+    @property
+    def count(self) -> int:
+        return self.error_count + self._warning_count
+
     def add(self, problem: Problem) -> None:
         self.error_count += problem.is_error
         self._found[problem] = None

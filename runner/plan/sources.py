@@ -69,6 +69,12 @@ class Place(NamedTuple):
     def below(self, keys: Keys) -> "Place":
         return Place(self.source, self.keys + keys)
 
+    def value(self) -> Json:
+        node = self.source.data
+        for key in self.keys:
+            node = node[key]
+        return node
+
     def as_written(self) -> "Place":
         return self.source.origin(self.keys) if self.source.origin else self
 
