@@ -9,4 +9,4 @@ GROUPS = {
     "volume": [*volume.WORKLOADS, *monitors.WORKLOADS],
     "cluster": cluster.WORKLOADS,
 }
-DEFAULT_GROUPS = ("peers",)
+DEFAULT_GROUPS = ("peers", "commands")
