@@ -5,8 +5,11 @@ import logging
 import os
 import sys
 import time
+from collections.abc import Mapping
+from functools import partial
 
 from runner.cli.printing import coloured, printable
+from runner.cli.spooling import Spool
 from runner.engine.events import Event
 from runner.expressions.secrets import Secrets
 from runner.timing.durations import brief
@@ -29,6 +32,7 @@ class Console(logging.Handler):
         self._coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
         self._said_at: dict[str, float] = {}
         self._stamp = 0, ""
+        self._spool = Spool(self._loss_line)
 
     def install(self) -> None:
         logging.basicConfig(
@@ -36,6 +40,11 @@ class Console(logging.Handler):
         )
         log.setLevel(logging.DEBUG if self._verbose else logging.INFO)
         logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+
+    def close(self) -> None:
+        """`logging` calls this at exit."""
+        self._spool.close()
+        super().close()
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
@@ -49,7 +58,8 @@ class Console(logging.Handler):
         shows_level = record.levelno >= logging.WARNING and not getattr(record, "bare", False)
         if not getattr(record, "unmasked", False):
             message = self._secrets.mask(message)
-        return self._write(level, message, fields, level if shows_level else "")
+        word = level if shows_level else ""
+        return self._spool.add(partial(self._line, record.created, level, message, fields, word))
 
     def report(self, event: Event) -> None:
         """One line for each start and end of a run, and for each attempt that goes wrong."""
@@ -61,6 +71,9 @@ class Console(logging.Handler):
             (is_routine and went_well) or (event.quiet and event.status == "skipped")
         ):
             return
+        self._spool.add(partial(self._event_line, time.time(), event))
+
+    def _event_line(self, at: float, event: Event) -> str:
         word = "started" if event.status == "running" else event.status
         if event.status == "running":
             detail = f"by {event.trigger}" if event.kind == "run" else ""
@@ -70,28 +83,28 @@ class Console(logging.Handler):
         fields = {
             name: getattr(event, name) for name in _FIELDS if getattr(event, name) is not None
         }
-        level = "info" if went_well else "error" if event.status == "failed" else "warning"
-        self._write(level, detail, fields, word)
+        trouble = "error" if event.status == "failed" else "warning"
+        return self._line(at, "info" if event.reason is None else trouble, detail, fields, word)
 
-    def _write(self, level: str, message: str, fields: dict[str, object], word: str) -> None:
-        now = time.time()
+    def _loss_line(self, count: int) -> str:
+        message = f"{count} line(s) were dropped, as nothing was reading them"
+        return self._line(time.time(), "warning", message, {}, "warning")
+
+    def _line(
+        self, now: float, level: str, message: str, fields: Mapping[str, object], word: str
+    ) -> str:
         if self._as_json:
             text = f"{word} {message}".strip() if "status" in fields else message
-            line = json.dumps({"time": iso_millis(now), "level": level, "message": text, **fields})
-        else:
-            if self._stamp[0] != int(now):
-                self._stamp = int(now), time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(now))
-            if word:
-                word = (coloured(word) if self._coloured else word) + ":" * ("status" not in fields)
-            # Indented, so that a line of outside text cannot pass for one of ours.
-            message = printable(message).rstrip("\n").replace("\n", "\n    ")
-            subject = "/".join(str(fields[name]) for name in ("chain", "process") if name in fields)
-            parts = (self._stamp[1], subject, fields.get("run_id"), word, message)
-            line = " ".join(str(part) for part in parts if part)
-        try:
-            os.write(1, f"{line}\n".encode(errors="replace"))
-        except OSError:  # a closed pipe or a full disk must not stop the work
-            return
+            return json.dumps({"time": iso_millis(now), "level": level, "message": text, **fields})
+        if self._stamp[0] != int(now):
+            self._stamp = int(now), time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(now))
+        if word:
+            word = (coloured(word) if self._coloured else word) + ":" * ("status" not in fields)
+        # Indented, so that a line of outside text cannot pass for one of ours.
+        message = printable(message).rstrip("\n").replace("\n", "\n    ")
+        subject = "/".join(str(fields[name]) for name in ("chain", "process") if name in fields)
+        parts = (self._stamp[1], subject, fields.get("run_id"), word, message)
+        return " ".join(str(part) for part in parts if part)
 
     def _was_just_said(self, message: str) -> bool:
         now = time.monotonic()

@@ -29,6 +29,17 @@ def _empty_input() -> int:
     return os.open(os.devnull, os.O_RDONLY)
 
 
+@cache
+def _has_terminal() -> bool:
+    """Only a new session keeps a child from stopping to prompt on ours. It is avoided otherwise:
+    Linux gives each session as much of the CPU as all of runner gets."""
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY))
+    except OSError:
+        return False
+    return True
+
+
 async def run_process(
     attempt: Attempt,
     argv: Sequence[str],
@@ -59,7 +70,8 @@ async def run_process(
             cwd=cwd,
             env=_inherited_environment()
             | {os.fsencode(k): os.fsencode(v) for k, v in added.items()},
-            start_new_session=True,
+            start_new_session=_has_terminal(),
+            process_group=None if _has_terminal() else 0,
             pass_fds=pass_fds,
         )
     except BaseException as error:

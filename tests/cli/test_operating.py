@@ -147,6 +147,25 @@ def test_the_console_can_be_json_and_keeps_outside_text_in_its_place(sandbox):
     ]
 
 
+def test_a_console_that_nobody_reads_holds_nothing_up(sandbox):
+    told = {"on_end": [{"id": "console", "message": "x" * 200_000}]}
+    sandbox.write(
+        chain(
+            "MAIN",
+            "true",
+            notifications=told,
+            triggers=[{"id": "immediate", "times": 9, "delay": 20}],
+        )
+    )
+    with subprocess.Popen(
+        [RUNNER], cwd=sandbox.path, env=sandbox.environment(), stdout=subprocess.PIPE
+    ) as daemon:
+        try:
+            sandbox.wait_for_runs(9)
+        finally:
+            daemon.kill()
+
+
 def test_help_lists_every_command_and_the_shell_completes_chains(sandbox):
     sandbox.write(chain("BACKUP", "true"), chain("OTHER", "true"))
     listed = sandbox.run("--help").stdout

@@ -2,8 +2,9 @@
 
 from alembic import context
 
-from runner.store.tables import metadata
+from runner.store.tables import describe_for_postgres, metadata
 
+describe_for_postgres()
 context.configure(
     connection=context.config.attributes["connection"],
     target_metadata=metadata,
