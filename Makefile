@@ -7,7 +7,7 @@ run: .venv/installed
 	$(BIN)/runner --config examples/config.json --plan examples/plan.json --ui
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -n 4 $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 soak: .venv/installed-dev
 	SOAK_KILLS=100 $(BIN)/pytest --timeout 3600 tests/faults/test_soak.py
 
-bench: .venv/installed
+bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/pip:

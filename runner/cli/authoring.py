@@ -3,7 +3,6 @@
 import json
 import shlex
 import time
-from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,12 @@ from typing import Any
 import click
 
 from runner.cli.discovery import discover
+from runner.cli.operator import loader_for_command, read_project
 from runner.cli.options import project_options
 from runner.cli.printing import json_option, print_json, print_table
 from runner.cli.root import EXIT_BAD_INPUT
-from runner.expressions.secrets import Secrets
 from runner.plan import editor_schemas
-from runner.plan.loader import Loader, LoadOptions
+from runner.plan.loader import LoadOptions
 from runner.plan.model import Project
 from runner.plan.problems import PlanError
 from runner.plan.registry import KINDS
@@ -33,10 +32,8 @@ def validate(options: LoadOptions, as_json: bool) -> None:
 
     The exit code is 2 if there is an error. Warnings leave it at 0.
     """
-    from runner.cli.operator import read_project
-
     try:
-        project = read_project(options, listens=True)
+        project = read_project(options, strictly=True)
     except PlanError as error:
         if not as_json:
             raise
@@ -108,7 +105,7 @@ def schema(which: str, options: LoadOptions) -> None:
 def _schema(which: str, options: LoadOptions) -> object:
     if which == "config":
         return editor_schemas.config_schema(discover())
-    project = Loader(replace(options, listens=False), discover(), Secrets()).settings()
+    project = loader_for_command(options).settings()
     return (editor_schemas.plan_schema if which == "plan" else editor_schemas.chain_schema)(project)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from runner.cli.options import project_options
+from runner.cli.options import console_options, project_options
 
 if TYPE_CHECKING:
     from runner.plan.loader import LoadOptions
@@ -28,14 +28,7 @@ NEEDS_POSTGRES = "needs a PostgreSQL store: set general.store or RUNNER_STORE to
     metavar="N",
     help="Operating-system processes at once.  [default: general.max_parallel_processes]",
 )
-@click.option(
-    "--log-format",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    envvar="RUNNER_LOG_FORMAT",
-    help="How the console is written.",
-)
-@click.option("--verbose", is_flag=True, help="Also show each process start and end.")
+@console_options
 def worker(
     options: "LoadOptions",
     groups: tuple[str, ...],

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import signal
 from typing import TYPE_CHECKING, Any
 
 from runner.admin.overdue import watch_for_overdue
@@ -37,6 +38,7 @@ class Daemon:
 
     async def run(self, stopping: asyncio.Event) -> int:
         engine = self._engine
+        signal.signal(signal.SIGHUP, lambda *_: None)  # a standby reloads when it takes over
         if not await self._take_turn(stopping):
             return 0
         await self._bind(engine.project)

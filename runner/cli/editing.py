@@ -5,7 +5,6 @@ import json
 import re
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import click
@@ -13,11 +12,11 @@ import click
 from runner.admin.editing import Editor, Kind
 from runner.admin.errors import InvalidError
 from runner.cli.completion import chain_argument
-from runner.cli.operator import operate
+from runner.cli.operator import loader_for_command, operate
 from runner.cli.options import Duration, project_options
 from runner.engine.engine import Engine
 from runner.expressions.values import Json
-from runner.plan.loader import Loader, LoadOptions, StoredChain
+from runner.plan.loader import LoadOptions, StoredChain
 from runner.plan.model import Project
 from runner.plan.problems import Problem, Problems
 from runner.plan.reading import parse_source, read_source
@@ -149,7 +148,7 @@ def _edit(
         project = engine.project
 
         def load(stored: Sequence[StoredChain]) -> Project:
-            loader = Loader(replace(options, listens=False), project.registry, project.secrets)
+            loader = loader_for_command(options, project.registry)
             return loader.project(stored, project.zone, project)
 
         return await edit(Editor(engine, load))

@@ -7,10 +7,9 @@ from pathlib import Path
 import click
 
 from runner.cli.cluster import NEEDS_POSTGRES
-from runner.cli.discovery import discover
+from runner.cli.operator import loader_for_command
 from runner.engine.local_peers import LocalPeers
-from runner.expressions.secrets import Secrets
-from runner.plan.loader import Loader, LoadOptions
+from runner.plan.loader import LoadOptions
 from runner.store import nodes, values
 from runner.store.connecting import StoreError, parse_store_url, sqlite_file
 from runner.store.copying import copy_store
@@ -22,7 +21,7 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 
 
 def migrate(options: LoadOptions, source: str | None) -> None:
-    project = Loader(options, discover(), Secrets()).settings()
+    project = loader_for_command(options).settings()
     url = project.config.store_url
     if source is not None and url.startswith("sqlite:"):
         raise click.UsageError(f"--from {NEEDS_POSTGRES}")

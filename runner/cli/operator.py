@@ -10,19 +10,35 @@ import click
 from runner.cli.discovery import discover
 from runner.cli.opening import load_with_store, open_store, store_exists, without_collection
 from runner.engine.engine import Engine
-from runner.expressions.secrets import Secrets
+from runner.expressions.secrets import MASK, Secrets
+from runner.expressions.values import ExpressionError
 from runner.plan.loader import Loader, LoadOptions
 from runner.plan.model import Project
 from runner.plan.problems import PlanError
+from runner.plan.registry import Registry
 from runner.store.store import Store
 
 T = TypeVar("T")
 
 
-def read_project(options: LoadOptions, *, listens: bool = False) -> Project:
+class _UnneededSecrets(Secrets):
+    def read(self, name: str) -> str:
+        try:
+            return super().read(name)
+        except ExpressionError:
+            return MASK
+
+
+def loader_for_command(options: LoadOptions, registry: Registry | None = None) -> Loader:
+    """An operator's shell seldom has the daemon's variables and secrets, and does not need them."""
+    options = replace(options, listens=False, runs_processes=False)
+    return Loader(options, registry or discover(), _UnneededSecrets())
+
+
+def read_project(options: LoadOptions, *, strictly: bool = False) -> Project:
     """The files, with the stored chains if there is a store. It creates nothing."""
     with without_collection():
-        loader = Loader(replace(options, listens=listens), discover(), Secrets())
+        loader = Loader(options, discover(), Secrets()) if strictly else loader_for_command(options)
         url = loader.settings().config.store_url
         if not store_exists(url):
             return loader.project()
@@ -46,7 +62,7 @@ def operate(
     Unless it `creates_store`, a folder with neither files nor store is taken for a wrong folder.
     """
     with without_collection():
-        loader = Loader(replace(options, listens=False), discover(), Secrets())
+        loader = loader_for_command(options)
         project = loader.settings()
         url = project.config.store_url
         if not (

@@ -56,6 +56,18 @@ def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
+def console_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    verbose = click.option("--verbose", is_flag=True, help="Also show each process start and end.")
+    log_format = click.option(
+        "--log-format",
+        type=click.Choice(["text", "json"]),
+        default="text",
+        envvar="RUNNER_LOG_FORMAT",
+        help="How the console is written.",
+    )
+    return log_format(verbose(command))
+
+
 def load_options(context: click.Context) -> "LoadOptions":
     from runner.plan.loader import LoadOptions
 

@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from runner import __version__
-from runner.cli.options import JsonText, comma_separated, project_options
+from runner.cli.options import (
+    JsonText,
+    comma_separated,
+    console_options,
+    project_options,
+)
 
 if TYPE_CHECKING:
     from runner.plan.loader import LoadOptions
@@ -131,14 +136,7 @@ class _Commands(click.Group):
     callback=comma_separated,
     help="Leave these namespaces out.",
 )
-@click.option(
-    "--log-format",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    envvar="RUNNER_LOG_FORMAT",
-    help="How the console is written.",
-)
-@click.option("--verbose", is_flag=True, help="Also show each process start and end.")
+@console_options
 @click.version_option(__version__, "-v", "--version", message="%(version)s")
 def runner(
     options: "LoadOptions",

@@ -22,6 +22,7 @@ from runner.timing.durations import parse_duration
 from runner.timing.instants import machine_zone, parse_zone
 
 _LISTENING_KEYS = ("servers", "api")
+_RUNNING_KEYS = ("executors", "notifiers")
 
 
 def read_config(
@@ -32,12 +33,13 @@ def read_config(
     secrets: Secrets,
     *,
     listens: bool,
+    runs_processes: bool,
     with_api: bool,
 ) -> Config | None:
     """None if it is too broken to check a plan against.
 
-    Unless it `listens`, mistakes in servers are let pass: their keys are often set only in the
-    daemon's environment.
+    Variables are often set only in the daemon's environment. So unless it `listens`, mistakes in
+    servers are let pass, and unless it `runs_processes`, executors and notifiers keep their calls.
     """
     document, place, problems = source.data, Place(source), checker.problems
     if isinstance(document, dict) and isinstance(document.get("config"), dict):
@@ -61,9 +63,11 @@ def read_config(
 
     listening_checker = checker if listens else Checker(Problems(), language)
     listening = (evaluated(listening, listening_checker) or {}).get("general", {})
-    document = evaluated(document, checker)
+    as_written = {} if runs_processes else {key: document.get(key, []) for key in _RUNNING_KEYS}
+    document = evaluated(document | {key: [] for key in as_written}, checker)
     if document is None:
         return None
+    document |= as_written
 
     general, here, issues = document["general"], place / "general", listening_checker.problems
     servers = read_servers(listening.get("servers", []), here / "servers", issues)
@@ -75,7 +79,9 @@ def read_config(
     state_folder = Path(os.environ.get("RUNNER_STATE_DIR") or folder / ".runner").absolute()
     store_url = os.environ.get("RUNNER_STORE") or general.get("store")
     note_secrets(store_url, {}, secrets)
-    if store_url and not re.match(r"sqlite:.*[^/]|postgres(ql)?(\+psycopg)?://", store_url):
+    if store_url is not None and not re.match(
+        r"sqlite:.*[^/]|postgres(ql)?(\+psycopg)?://", store_url
+    ):
         problems.error(here / "store", "the store must be sqlite:///PATH or a postgresql:// URL")
     api_url = api.listener.url if api and api.listener.port else ""
     return Config(

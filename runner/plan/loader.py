@@ -44,6 +44,8 @@ class LoadOptions:
     excluded_namespaces: tuple[str, ...] = ()
     listens: bool = True
     """Whether servers and routes have to be sound."""
+    runs_processes: bool = True
+    """Whether the parameters of the config's executors and notifiers have to be evaluated."""
     with_api: bool = False
     tolerates_broken_plugins: bool = False
     """Load without what an installed plugin that fails to import would provide."""
@@ -164,6 +166,7 @@ class Loader:
             self._registry.language,
             self._secrets,
             listens=options.listens,
+            runs_processes=options.runs_processes,
             with_api=options.with_api,
         )
         if config is None:

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from support import RUNNER, chain, is_alive, shell
+from support import RUNNER, chain, is_alive, process, shell
 
 
 def test_see_why_a_run_failed_and_resume_it(on_any_store):
@@ -81,6 +81,26 @@ def test_history_can_be_read_while_the_plan_is_broken(sandbox):
     sandbox.force()
     sandbox.write_file("plan.json", "{")
     assert len(json.loads(sandbox.run("--config", "config.json", "runs", "--json").stdout)) == 1
+
+
+def test_commands_do_without_the_daemons_secrets_but_not_without_its_store(sandbox):
+    config = {
+        "executors": [{"id": "db", "type": "sql", "url": "@SECRET(DB_URL)"}],
+        "notifiers": [{"id": "hook", "type": "webhook", "url": "@ENV(HOOK)"}],
+        "global_values": [{"api": {"key": "@SECRET(KEY)"}}],
+    }
+    told = {"on_fail": [{"id": "hook"}]}
+    sandbox.write_served(
+        chain("a", process("P", "db", {"command": "SELECT 1"}), notifications=told),
+        server={"apikey": "@SECRET(KEY)"},
+        config=config,
+    )
+    sandbox.start(env={"DB_URL": "sqlite://", "KEY": "sesame", "HOOK": "http://localhost:1/"})
+    sandbox.run("start", "a", "--wait")
+    sandbox.run("add", "b", "--command", "true")
+    assert "secret DB_URL is missing" in sandbox.run("validate", code=2).stderr
+    sandbox.write(store="@ENV(UNSET)")
+    assert "the store must be" in sandbox.run("runs", code=2).stderr
 
 
 def test_chains_are_kept_in_the_store_with_no_files_at_all(on_any_store):

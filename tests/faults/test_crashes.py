@@ -139,6 +139,7 @@ def test_a_standby_takes_over_from_a_dead_daemon_with_the_plan_as_it_is_now(sand
     first, standby = sandbox.start(), sandbox.start(until="standing by")
     assert sandbox.start(until="standing by").stop() == 0
     sandbox.write_served(chain("b", "true"))
+    standby.signal(signal.SIGHUP)
     first.kill()
     standby.wait_for_log("is ready")
     assert sandbox.post("/b").status == 200

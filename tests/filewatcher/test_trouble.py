@@ -9,14 +9,13 @@ from pathlib import Path
 
 import pytest
 
-import support.sandbox
 from support import RUNNER, chain
 
 LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="it needs inotify and leases")
 
 
 @pytest.fixture
-def unprivileged(sandbox, monkeypatch):
+def unprivileged(sandbox):
     """Under root, the daemon gives up reading and leasing the files of others."""
     if os.geteuid() == 0:
         setpriv = shutil.which("setpriv") or pytest.skip("setpriv is not installed")
@@ -24,7 +23,7 @@ def unprivileged(sandbox, monkeypatch):
         dropped = "-dac_override,-dac_read_search,-lease"
         script.write_text(f'#!/bin/sh\nexec {setpriv} --bounding-set={dropped} {RUNNER} "$@"\n')
         script.chmod(0o755)
-        monkeypatch.setattr(support.sandbox, "RUNNER", str(script))
+        sandbox.command = str(script)
 
 
 @LINUX_ONLY
