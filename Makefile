@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint soak bench
+.PHONY: run test lint soak bench compiled
 
 run: .venv/installed
 	$(BIN)/runner --config examples/config.json --plan examples/plan.json --ui
 
-test: .venv/installed-dev
+test: compiled
 	$(BIN)/pytest -n 4 $(ARGS)
 
 lint: .venv/installed-dev
@@ -15,11 +15,15 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-soak: .venv/installed-dev
+soak: compiled
 	SOAK_KILLS=100 $(BIN)/pytest --timeout 3600 tests/faults/test_soak.py
 
-bench: .venv/installed-dev
+bench: compiled
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# pip does this for an ordinary install. Without it, PYTHONDONTWRITEBYTECODE slows every start.
+compiled: .venv/installed-dev
+	$(BIN)/python -m compileall -q runner plugins
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

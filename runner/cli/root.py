@@ -1,5 +1,6 @@
 """`runner` itself, with Runnerty's flags, and the table of its commands."""
 
+import gc
 import importlib
 import sys
 from dataclasses import replace
@@ -190,6 +191,7 @@ def runner(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the default 700, imports alone set off hundreds of collections
     try:
         runner(prog_name="runner")
     except Exception as error:
