@@ -28,7 +28,7 @@ _MOST_SCHEDULES_SHOWN = 10
 @project_options
 @json_option
 def validate(options: LoadOptions, as_json: bool) -> None:
-    """Check the config, the plan and the calendars, and run nothing.
+    """Check the files and calendars, and run nothing.
 
     The exit code is 2 if there is an error. Warnings leave it at 0.
     """
@@ -63,7 +63,7 @@ def _show_next_firings(project: Project) -> None:
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
 def new(folder: Path) -> None:
-    """Write a small working project, with schemas that give editors completion."""
+    """Write a small project to start from. Its schemas give editors completion."""
     files = {
         one.name: one.read_text() for one in (resources.files(__package__) / "starter").iterdir()
     }
@@ -91,7 +91,7 @@ def new(folder: Path) -> None:
 @click.argument("which", type=click.Choice(["plan", "config", "chain"]), default="plan")
 @project_options
 def schema(which: str, options: LoadOptions) -> None:
-    """Print the JSON Schema of the plan, the config or a chain file, for editors.
+    """Print a JSON Schema for editors: plan, config or chain.
 
     It holds the parameters of the installed plugins and, for a plan, the ids of your config.
 
@@ -113,7 +113,7 @@ def _schema(which: str, options: LoadOptions) -> object:
 @project_options
 @json_option
 def plugins(options: LoadOptions, as_json: bool) -> None:
-    """List the installed triggers, executors, notifiers and functions."""
+    """List the installed plugins and functions."""
     registry = discover()
     found: list[tuple[str, str, list[str], Any]] = [
         (kind, one.type, list(one.aliases), one) for kind in KINDS for one in registry.all(kind)

@@ -39,7 +39,7 @@ _LEFT_OUT = {
 def backfill(
     chain: str, start: str, end: str, options: LoadOptions, as_json: bool, **which: bool
 ) -> None:
-    """Queue a run for each time that a chain's schedule had in a past range, oldest first.
+    """Run a past range of a chain's schedule, oldest first.
 
     Each run has its own SCHEDULED_AT. Calendars apply, and what has run does not run again.
 

@@ -15,7 +15,7 @@ _COUNTS = ("failure_count", "timeout_count", "overtime_count")
 @project_options
 @json_option
 def circuits(options: LoadOptions, as_json: bool) -> None:
-    """List the circuit breakers, with their counts against their limits."""
+    """List the circuit breakers, or reset one."""
     listed = operate(options, list_circuits, needs_plan=False)
     if as_json:
         return print_json(listed)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
-    """Print the script that completes commands, chains and run ids.
+    """Print the script for shell completion.
 
     \b
     Examples:

@@ -130,7 +130,7 @@ def remove(chain: str, options: LoadOptions) -> None:
 @click.option("--json", "_", is_flag=True, hidden=True, expose_value=False)
 @project_options
 def export(chains: tuple[str, ...], options: LoadOptions) -> None:
-    """Print the stored chains and monitors as a plan, for `add --file` or as plan.json."""
+    """Print the stored chains and monitors. It is a plan, which `add --file` also reads."""
     rows = _edit(options, Editor.export)
     if missing := set(chains) - {row.id for row in rows}:
         raise click.UsageError(f"not in the store: {', '.join(sorted(missing))}")

@@ -42,7 +42,7 @@ def took(subject: Json) -> str:
 @project_options
 @json_option
 def chains(search: str, state: str | None, options: LoadOptions, as_json: bool) -> None:
-    """List the chains, with their state and their last and next run."""
+    """List the chains: state, last run and next run."""
     listed = operate(options, partial(chain_listing.list_chains, search=search, state=state))[
         "chains"
     ]
@@ -116,7 +116,7 @@ def runs(chain: str | None, options: LoadOptions, as_json: bool, **filters: Json
 @project_options
 @json_option
 def show(run: str, options: LoadOptions, as_json: bool) -> None:
-    """Show a run: its values, each process and attempt, and why it failed.
+    """Show a run: its values, its attempts, and why it failed.
 
     RUN is a run's id, or just its start.
     """
@@ -242,7 +242,7 @@ class _LogPrinter:
 @project_options
 @json_option
 def nodes(options: LoadOptions, as_json: bool) -> None:
-    """List the daemons and workers on this store, and the groups that no worker serves."""
+    """List the daemons and workers. It warns of groups that no worker serves."""
 
     async def gather(engine: Engine) -> tuple[Json, Json]:
         return await instance.list_nodes(engine), await instance.list_groups(engine)

@@ -90,7 +90,7 @@ def start(
     options: LoadOptions,
     as_json: bool,
 ) -> None:
-    """Have the daemon run a chain now, whatever its calendars or a pause say.
+    """Have the daemon run a chain now. Calendars and pauses do not apply.
 
     It prints the run's id. To run a chain with no daemon, use `runner -f CHAIN --end`.
 
@@ -117,7 +117,7 @@ def start(
 @project_options
 @json_option
 def kill(run: str, process: str | None, wait: bool, options: LoadOptions, as_json: bool) -> None:
-    """Stop a run: SIGTERM to its processes, and SIGKILL after 5 seconds."""
+    """Stop a run. Its processes get SIGTERM, and SIGKILL after 5 seconds."""
     action = partial(control.kill_process, process_id=process) if process else control.kill
     _act(options, lambda engine: action(engine, run), wait=wait, as_json=as_json)
 
@@ -128,7 +128,7 @@ def kill(run: str, process: str | None, wait: bool, options: LoadOptions, as_jso
 @project_options
 @json_option
 def resume(run: str, wait: bool, options: LoadOptions, as_json: bool) -> None:
-    """Go on with a failed or killed run from where it stopped, with its own values.
+    """Go on with a failed or killed run. It keeps its own values.
 
     Processes that succeeded do not run again. The run keeps the plan that it started with.
     """
@@ -141,7 +141,7 @@ def resume(run: str, wait: bool, options: LoadOptions, as_json: bool) -> None:
 @chain_argument
 @project_options
 def pause(chain: str, options: LoadOptions) -> None:
-    """Skip a chain's firings and hold its backlog, also across restarts. Running runs go on."""
+    """Skip a chain's firings and hold its backlog. It outlives restarts; running runs go on."""
     changed = operate(options, lambda engine: control.pause(engine, chain))
     click.echo(f"{chain} {'is paused' if changed else 'was paused already'}")
 
