@@ -73,7 +73,7 @@ def scheduled(contender: Contender, trial: Trial) -> Readings:
     for _ in range(40):  # what it puts off until after the start is not idling
         if _cpu_percent(child, 0.25) < 20:
             break
-    idle = _cpu_percent(child, min(4, 20 * trial.scale))
+    idle = _cpu_percent(child, min(8, 20 * trial.scale))
     yield Figure(f"{label}, resident MB", Under(150)), child.megabytes()
     yield Figure(f"{label}, idle CPU %", Under(0.5)), idle
 

@@ -57,7 +57,8 @@ def keep_reserve(store: Store) -> None:
     missing = wanted - (reserve.stat().st_size if reserve.exists() else 0)
     if 0 < 2 * missing < shutil.disk_usage(reserve.parent).free:
         with contextlib.suppress(OSError), reserve.open("ab") as file:
-            file.write(os.urandom(missing))  # zeros would take no room on a compressing disk
+            noise = os.urandom(2**20)  # zeros would take no room on a compressing disk
+            file.writelines([noise] * (missing // len(noise)))
 
 
 def release_reserve(store_file: Path) -> bool:

@@ -16,17 +16,21 @@ from runner.rules.retries import delay_before
 from runner.store import runs
 
 
+def advance_runs(ledger: Ledger) -> None:
+    while ledger.runs_to_advance:
+        batch, ledger.runs_to_advance = ledger.runs_to_advance, {}
+        for run in batch:
+            _advance(ledger, run)
+
+
 def settle(ledger: Ledger) -> None:
-    """Runs go first and lanes after, so that all who arrive together are ranked together."""
+    """Lanes wait for the end of a transaction, so all who arrive in it are ranked together."""
     while True:
-        if ledger.runs_to_advance:
-            batch, ledger.runs_to_advance = ledger.runs_to_advance, {}
-            for run in batch:
-                _advance(ledger, run)
+        advance_runs(ledger)
+        if ledger.lanes_to_promote:
+            starting.promote(ledger, ledger.lanes_to_promote.popitem()[0])
         elif ledger.process_queues_to_promote:
             promote_process_queue(ledger, ledger.process_queues_to_promote.popitem()[0])
-        elif ledger.lanes_to_promote:
-            starting.promote(ledger, ledger.lanes_to_promote.popitem()[0])
         else:
             return
 
@@ -84,7 +88,7 @@ def _end(ledger: Ledger, run: LiveRun) -> None:
     else:
         row.status = "success"
     row.ended_at = ledger.now
-    runs.save(ledger.tx, row)
+    runs.save_later(ledger.tx, row)
     ledger.announce(row)
     if run.parent:
         children.child_ended(ledger, run)

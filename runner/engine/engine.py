@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from runner.engine import recovery, reviewing
-from runner.engine.advancing import settle
+from runner.engine.advancing import advance_runs, settle
 from runner.engine.backends import backend_for
 from runner.engine.events import Event, Events
 from runner.engine.ledger import Cache, Ledger
@@ -74,7 +74,7 @@ class Engine:
         def in_transaction(tx: Transaction) -> T:
             ledger: Ledger = tx.session or self._open_ledger(tx)
             result = work(ledger)
-            settle(ledger)
+            advance_runs(ledger)
             return result
 
         if self.store.postgres and (dependents := self.project.followers.get(Cause(family))):
@@ -182,6 +182,7 @@ class Engine:
         return ledger
 
     def _close_ledger(self, ledger: Ledger) -> None:
+        settle(ledger)
         self.dispatcher.close(ledger)
         ledger.close()
         self.peers.tell(ledger)

@@ -25,33 +25,35 @@ def is_named_queue(lane: str | None) -> bool:
 
 def promote(ledger: Ledger, lane: str) -> None:
     """Start the runs at the head of a lane for as long as there is room."""
-    while _may_have_room(ledger, lane) and (row := runs.first_in_line(ledger.tx, lane)):
-        if ledger.tx.locks_rows and is_named_queue(lane):
-            row = ledger.row(row.seq)  # it may be of a chain that was not locked until now
-            if row.status != "queued":
-                continue
-        limits = ledger.project.chains.get(row.chain) or ledger.definition(row)
-        if ledger.chains[row.chain].running >= limits.max_concurrent_runs:
-            return
-        # Conditions read the environment and the plan, so only a node that serves it starts it.
-        if not ledger.engine.serves(row.pinned):
-            ledger.wakes_peers = True
-            return
-        start_queued(ledger, row)
+    while (room := _room(ledger, lane)) > 0 and (rows := runs.first_in_line(ledger.tx, lane, room)):
+        for row in rows:
+            if ledger.tx.locks_rows and is_named_queue(lane):
+                row = ledger.row(row.seq)  # it may be of a chain that was not locked until now
+                if row.status != "queued":
+                    continue
+            limits = ledger.project.chains.get(row.chain) or ledger.definition(row)
+            if ledger.chains[row.chain].running >= limits.max_concurrent_runs:
+                return
+            # Conditions read the environment and the plan, so only a node that serves it starts it.
+            if not ledger.engine.serves(row.pinned):
+                ledger.wakes_peers = True
+                return
+            start_queued(ledger, row)
 
 
-def _may_have_room(ledger: Ledger, lane: str) -> bool:
+def _room(ledger: Ledger, lane: str) -> int:
+    """At most this many may start."""
     if is_named_queue(lane):
-        return not ledger.queues[lane].running
+        return 1 - ledger.queues[lane].running
     chain_id = lane.removeprefix(_CHAIN_LANE)
     state, chain = ledger.chains[chain_id], ledger.project.chains.get(chain_id)
-    return state.queued > 0 and (chain is None or state.running < chain.max_concurrent_runs)
+    return min(state.queued, chain.max_concurrent_runs - state.running if chain else 1)
 
 
 def start_queued(ledger: Ledger, row: RunRow) -> None:
     resumes = row.started_at is not None
     row.status, row.started_at = "running", row.started_at or ledger.now
-    runs.save(ledger.tx, row)
+    runs.save_later(ledger.tx, row)
     if row.parent is None:
         ledger.chains[row.chain].queued -= 1
     if resumes:

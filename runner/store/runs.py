@@ -76,7 +76,7 @@ _FIRST_IN_LINE = Statement(
         select_runs(*matches(runs, "lane"), runs.c.status == constant("queued"))
         .where(runs.c.held.is_(None), runs.c.parent.is_(None))
         .order_by(runs.c.priority.desc(), runs.c.seq)
-        .limit(1)
+        .limit(bindparam("most"))
     )
 )
 _NEXT_SIBLING = Statement(
@@ -110,8 +110,14 @@ _DEFINITION = Statement(
 )
 
 
-def _run(row: Any) -> RunRow | None:
-    return RunRow(*row) if row else None
+def _rows(tx: Transaction, statement: Statement, **parameters: Any) -> list[Any]:
+    tx.flush(_SAVE)
+    return tx.all(statement, **parameters)
+
+
+def _run(tx: Transaction, statement: Statement, **parameters: Any) -> RunRow | None:
+    found = _rows(tx, statement, **parameters)
+    return RunRow(*found[0]) if found else None
 
 
 def insert(tx: Transaction, run: RunRow) -> None:
@@ -119,42 +125,48 @@ def insert(tx: Transaction, run: RunRow) -> None:
 
 
 def save(tx: Transaction, run: RunRow) -> None:
+    tx.flush(_SAVE)
     tx.run(_SAVE, vars(run))
 
 
+def save_later(tx: Transaction, run: RunRow) -> None:
+    """With the other runs that start or end in the transaction. The readers here wait for it."""
+    tx.defer(_SAVE, vars(run))
+
+
 def by_seq(tx: Transaction, seq: int) -> RunRow | None:
-    return _run(tx.one(_BY_SEQ, seq=seq))
+    return _run(tx, _BY_SEQ, seq=seq)
 
 
 def by_id(tx: Transaction, run_id: str) -> RunRow | None:
-    return _run(tx.one(_BY_ID, id=run_id))
+    return _run(tx, _BY_ID, id=run_id)
 
 
 def by_key(tx: Transaction, chain: str, trigger: str, key: str) -> RunRow | None:
-    return _run(tx.one(_BY_KEY, chain=chain, trigger=trigger, key=key))
+    return _run(tx, _BY_KEY, chain=chain, trigger=trigger, key=key)
 
 
 def find(tx: Transaction, *conditions: Any, limit: int | None = None) -> list[RunRow]:
     """Oldest first. It builds its statement, so it is not for the path of every run."""
     query = select_runs(*conditions).order_by(runs.c.seq).limit(limit)
+    tx.flush(_SAVE)
     return fetch(tx.connection, RunRow, query)
 
 
-def first_in_line(tx: Transaction, lane: str) -> RunRow | None:
-    return _run(tx.one(_FIRST_IN_LINE, lane=lane))
+def first_in_line(tx: Transaction, lane: str, most: int) -> list[RunRow]:
+    return [RunRow(*row) for row in _rows(tx, _FIRST_IN_LINE, lane=lane, most=most)]
 
 
 def next_in_series(tx: Transaction, item: RunRow) -> RunRow | None:
-    found = tx.one(
-        _NEXT_SIBLING, parent=item.parent, brood=item.brood, status="queued", chain=item.chain
+    return _run(
+        tx, _NEXT_SIBLING, parent=item.parent, brood=item.brood, status="queued", chain=item.chain
     )
-    return _run(found)
 
 
 def any_running(tx: Transaction, parent: int, brood: int, *, awaited_only: bool = False) -> bool:
     """Whether a child of the brood is running. A process does not await parallel items."""
     statement = _ANY_AWAITED_SIBLING if awaited_only else _ANY_SIBLING
-    return tx.one(statement, parent=parent, brood=brood, status="running") is not None
+    return bool(_rows(tx, statement, parent=parent, brood=brood, status="running"))
 
 
 def add_step(

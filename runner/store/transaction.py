@@ -54,7 +54,7 @@ class Transaction:
         """Execute at the next `flush`, in one call with the other rows of the same statement."""
         self._deferred.setdefault(statement, []).append(parameters)
 
-    def flush(self) -> None:
-        deferred, self._deferred = self._deferred, {}
-        for statement, rows in deferred.items():
-            self._cursor.executemany(statement.compiled(self._dialect)[0], rows)
+    def flush(self, *only: Statement) -> None:
+        for statement in only or list(self._deferred):
+            if rows := self._deferred.pop(statement, None):
+                self._cursor.executemany(statement.compiled(self._dialect)[0], rows)
