@@ -43,6 +43,7 @@ _SET_BACK = 60.0
 """A cursor this far ahead was written by a wrong clock. Left there, it would stop the schedule."""
 _MOST_COUNTED = 200_000
 """Missed slots that are counted one by one in a tick, over all schedules."""
+_MOST_OFFERED_AT_ONCE = 256
 _NONE = Cursor(-math.inf, "")
 
 
@@ -168,16 +169,22 @@ class Clock:
     def _ring(self) -> None:
         drift = self._now() - time.monotonic()
         was_set_back, self._drift = drift < self._drift - _SET_BACK, drift
-        now, due = self._now(), []
+        now, on_time, late = self._now(), [], []
         if was_set_back:
             log.warning("the clock has been set back: schedules go on, and no instant runs twice")
             renewed = [_Timer(t.entry, t.timetable, t.cursor) for t in self._timers.values()]
             self._timers, self._heap = {timer.name: timer for timer in renewed}, []
             self._spawn(self._start(renewed))
         while self._heap and self._heap[0][0] <= now:
-            due.append(heapq.heappop(self._heap)[2])
-        if due:
-            self._spawn(self._serve(due, now))
+            timer = heapq.heappop(self._heap)[2]
+            if (slot := timer.upcoming) and max(now - _ON_TIME, self._up_since) <= slot.at:
+                on_time.append((timer, slot))
+            else:
+                late.append(timer)
+        if on_time:
+            self._spawn(self._serve_on_time(on_time, now))
+        if late:
+            self._spawn(self._serve_late(late, now))
         self._set_alarm()
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
@@ -185,18 +192,19 @@ class Clock:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _serve(self, timers: list[_Timer], now: float) -> None:
-        ticks: dict[_Timer, asyncio.Future[Tick | None]] = {}
-        late = []
-        for timer in timers:
-            slot = timer.upcoming
-            if slot and max(now - _ON_TIME, self._up_since) <= slot.at:
-                ticks[timer] = self._offer(timer, Arrears(slot.at, [slot]), now)
-            else:
-                late.append(timer)
-        if late:
-            for timer, found in await self._think(late, self._judge(late, now)):
-                ticks[timer] = self._offer(timer, found, now)
+    async def _serve_on_time(self, due: list[tuple[_Timer, Slot]], now: float) -> None:
+        """A part at a time, and monitors last, so that a burst of them holds up no other chain."""
+        monitors = self._engine.project.monitors
+        due.sort(key=lambda one: one[0].entry.chain in monitors)
+        for first in range(0, len(due), _MOST_OFFERED_AT_ONCE):
+            part = due[first : first + _MOST_OFFERED_AT_ONCE]
+            await self._serve([(timer, Arrears(slot.at, [slot])) for timer, slot in part], now)
+
+    async def _serve_late(self, late: list[_Timer], now: float) -> None:
+        await self._serve(await self._think(late, self._judge(late, now)), now)
+
+    async def _serve(self, due: list[tuple[_Timer, Arrears]], now: float) -> None:
+        ticks = {timer: self._offer(timer, found, now) for timer, found in due}
         results = await asyncio.gather(*ticks.values(), return_exceptions=True)
         for timer, result in zip(ticks, results, strict=True):
             if isinstance(result, StoreError):

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, get_args
 
 from runner.engine.ledger import Ledger
-from runner.engine.queueing import claim
+from runner.engine.queueing import Job, claim
 from runner.sdk.executor import Pool
 from runner.store import attempts
 from runner.store.attempts import AttemptKey, AttemptRow
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from runner.engine.engine import Engine
 
 _POOLS: tuple[str, ...] = get_args(Pool)
-_MOST_CLAIMS_AT_ONCE = 500
+_MOST_UNSTARTED = 128
+"""Claims wait for the loop to start the last ones. Otherwise a burst of thousands would spend its
+time limits, and its measured latency, waiting for the loop."""
 _LONGEST_TIMER = 60.0
 """Timers stand still while the machine sleeps; due times do not."""
 
@@ -28,6 +30,7 @@ class LocalDispatcher:
         self._running: dict[str, set[AttemptKey]] = {pool: set() for pool in _POOLS}
         self._next_due = dict.fromkeys(_POOLS, -math.inf)
         """No queued attempt of the pool is due before this."""
+        self._unstarted: dict[str, set[AttemptKey]] = {pool: set() for pool in _POOLS}
         self._alarm_at = math.inf
         self._alarm: asyncio.TimerHandle | None = None
 
@@ -41,7 +44,7 @@ class LocalDispatcher:
         pool = attempt.pool
         if not self._engine.serves(attempt.pinned):
             ledger.wakes_peers = True
-        elif attempt.due_at <= ledger.now < self._next_due[pool] and self._free(ledger, pool) > 0:
+        elif attempt.due_at <= ledger.now < self._next_due[pool] and self._room(ledger, pool) > 0:
             self._claim(ledger, attempt)
         else:
             self._next_due[pool] = min(self._next_due[pool], attempt.due_at)
@@ -71,7 +74,7 @@ class LocalDispatcher:
             return
         alarm_at = math.inf
         for pool in _POOLS:
-            if self._next_due[pool] <= ledger.now and self._free(ledger, pool) > 0:
+            if self._next_due[pool] <= ledger.now and self._room(ledger, pool) > 0:
                 self._fill(ledger, pool)
             if self._next_due[pool] < alarm_at and self._free(ledger, pool) > 0:
                 alarm_at = self._next_due[pool]
@@ -85,8 +88,11 @@ class LocalDispatcher:
         limit = config.max_parallel_processes if pool == "process" else config.max_parallel_requests
         return limit - len(self._running[pool])
 
+    def _room(self, ledger: Ledger, pool: str) -> int:
+        return int(min(self._free(ledger, pool), _MOST_UNSTARTED - len(self._unstarted[pool])))
+
     def _fill(self, ledger: Ledger, pool: str) -> None:
-        tx, most = ledger.tx, int(min(self._free(ledger, pool), _MOST_CLAIMS_AT_ONCE))
+        tx, most = ledger.tx, self._room(ledger, pool)
         due = attempts.due(tx, self._pin, pool, most)
         for found in due:
             ledger.run(found.run)
@@ -99,10 +105,14 @@ class LocalDispatcher:
             tx.after_rollback.append(partial(self.review, ledger))
 
     def _claim(self, ledger: Ledger, attempt: AttemptRow) -> None:
-        running = self._running[attempt.pool]
-        running.add(attempt.key)
-        ledger.tx.after_rollback.append(partial(running.discard, attempt.key))
-        ledger.tx.after_commit.append(partial(self._engine.performer.start, claim(ledger, attempt)))
+        for keys in (self._running[attempt.pool], self._unstarted[attempt.pool]):
+            keys.add(attempt.key)
+            ledger.tx.after_rollback.append(partial(keys.discard, attempt.key))
+        ledger.tx.after_commit.append(partial(self._start, claim(ledger, attempt)))
+
+    def _start(self, job: Job) -> None:
+        self._unstarted[job.attempt.pool].discard(job.attempt.key)
+        self._engine.performer.start(job)
 
     def _set_alarm(self, at: float) -> None:
         if at < self._alarm_at:
