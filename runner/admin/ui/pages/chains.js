@@ -1,16 +1,13 @@
 // Every chain with its state, next run and recent history.
 
-import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { duration, elapsed, number } from "../core/format.js";
 import { chainHref, runHref } from "../core/router.js";
 import { pauseButton, startButton } from "../parts/actions.js";
-import { ago, card, empty, heading, rowTitle, table, twoLines } from "../parts/blocks.js";
-import { offsetOf, pager, searchBox, stateFilter, writeButton } from "../parts/controls.js";
-import { disabledTable, loadDisabled } from "../parts/disabled.js";
+import { ago, rowTitle, twoLines } from "../parts/blocks.js";
+import { listingPage } from "../parts/listing.js";
 import { badge, historyBars, mark } from "../parts/status.js";
 
-const PAGE_SIZE = 50;
 const HISTORY = 14;
 
 const COLUMNS = [
@@ -32,47 +29,14 @@ const COLUMNS = [
 ];
 
 export function chainsPage() {
-  return { title: "Chains", load, view, follows: (event) => !event.process };
-}
-
-async function load(query) {
-  const { search, state } = query;
-  const filters = { search, monitors: false, history: HISTORY };
-  if (state !== "disabled")
-    return get("chains", { ...filters, state, offset: offsetOf(query), limit: PAGE_SIZE });
-  return {
-    ...(await get("chains", { ...filters, limit: 1 })),
-    disabled: await loadDisabled("chain", search),
-  };
-}
-
-function view({ chains, counts, total, disabled }, query) {
-  const add = writeButton("New chain", { icon: "plus", look: "primary", href: "#/new/chain" });
-  const nothing =
-    query.search || query.state
-      ? empty("search", "No chain matches", "Try other words, or another state.")
-      : empty(
-          "chains",
-          "No chains yet",
-          "Write one in plan.json, and it shows here when you save. Or make one here.",
-        );
-  return [
-    heading({ title: "Chains", actions: add }),
-    h(
-      "div.toolbar",
-      stateFilter(counts, ["failed", "running", "queued", "paused"], { value: "disabled" }),
-      searchBox("Search chains"),
-    ),
-    card(
-      {},
-      disabled
-        ? disabledTable("chain", disabled)
-        : [
-            total ? table(COLUMNS, chains, (chain) => chain.id) : nothing,
-            pager(offsetOf(query), PAGE_SIZE, total),
-          ],
-    ),
-  ];
+  return listingPage({
+    kind: "chain",
+    title: "Chains",
+    columns: COLUMNS,
+    states: ["failed", "running", "queued", "paused"],
+    firstStep: "Write one in plan.json, and it shows here when you save. Or make one here.",
+    filters: { monitors: false, history: HISTORY },
+  });
 }
 
 function aboutOf({ id, name, description }) {

@@ -1,16 +1,12 @@
 // Every monitor with its state and uptime.
 
-import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { latency, percent } from "../core/format.js";
 import { monitorHref } from "../core/router.js";
 import { pauseButton } from "../parts/actions.js";
-import { ago, card, empty, heading, rowTitle, table, twoLines } from "../parts/blocks.js";
-import { offsetOf, pager, searchBox, stateFilter, writeButton } from "../parts/controls.js";
-import { disabledTable, loadDisabled } from "../parts/disabled.js";
+import { ago, rowTitle, twoLines } from "../parts/blocks.js";
+import { listingPage } from "../parts/listing.js";
 import { badge } from "../parts/status.js";
-
-const PAGE_SIZE = 50;
 
 const COLUMNS = [
   {
@@ -34,46 +30,13 @@ const COLUMNS = [
 ];
 
 export function monitorsPage() {
-  return { title: "Monitors", load, view, follows: (event) => !event.process };
-}
-
-async function load(query) {
-  const { search, state } = query;
-  if (state !== "disabled")
-    return get("monitors", { search, state, offset: offsetOf(query), limit: PAGE_SIZE });
-  return {
-    ...(await get("monitors", { search, limit: 1 })),
-    disabled: await loadDisabled("monitor", search),
-  };
-}
-
-function view({ monitors, counts, total, disabled }, query) {
-  const add = writeButton("New monitor", { icon: "plus", look: "primary", href: "#/new/monitor" });
-  const nothing =
-    query.search || query.state
-      ? empty("search", "No monitor matches", "Try other words, or another state.")
-      : empty(
-          "monitors",
-          "No monitors yet",
-          "A monitor requests an address on a schedule, and alerts you when it goes down.",
-        );
-  return [
-    heading({ title: "Monitors", actions: add }),
-    h(
-      "div.toolbar",
-      stateFilter(counts, ["down", "up", "unknown", "paused"], { value: "disabled" }),
-      searchBox("Search monitors"),
-    ),
-    card(
-      {},
-      disabled
-        ? disabledTable("monitor", disabled)
-        : [
-            total ? table(COLUMNS, monitors, (one) => one.id) : nothing,
-            pager(offsetOf(query), PAGE_SIZE, total),
-          ],
-    ),
-  ];
+  return listingPage({
+    kind: "monitor",
+    title: "Monitors",
+    columns: COLUMNS,
+    states: ["down", "up", "unknown", "paused"],
+    firstStep: "A monitor requests an address on a schedule, and alerts you when it goes down.",
+  });
 }
 
 function uptime({ uptime: share }) {
