@@ -24,7 +24,7 @@ class _Node:
     targets: list[_Target] = field(default_factory=list)
 
 
-def _segments(path: str) -> list[str]:
+def split_path(path: str) -> list[str]:
     return [segment for segment in path.split("/") if segment]
 
 
@@ -37,7 +37,7 @@ class Router:
 
     def add(self, route: Route, trigger: Trigger) -> None:
         node, names = self._root, {}
-        for index, segment in enumerate(_segments(f"{self._endpoint}/{route.path}")):
+        for index, segment in enumerate(split_path(f"{self._endpoint}/{route.path}")):
             if segment.startswith(":"):
                 names[index] = segment[1:]
             node = node.children.setdefault(
@@ -47,7 +47,7 @@ class Router:
 
     def match(self, method: str, raw_path: str) -> list[tuple[Trigger, dict[str, str]]]:
         """Each trigger with the values of its `:name` segments. Raises for 404 and 405."""
-        segments, nodes = [unquote(segment) for segment in _segments(raw_path)], [self._root]
+        segments, nodes = [unquote(segment) for segment in split_path(raw_path)], [self._root]
         for segment in segments:
             keys = dict.fromkeys((segment.lower(), _ANY_SEGMENT))
             nodes = [node.children[key] for node in nodes for key in keys if key in node.children]

@@ -6,12 +6,13 @@ from urllib.parse import unquote
 
 from starlette.types import Receive
 
-from runner.admin.api.routing import JSON, Route, split_path
+from runner.admin.api.routing import JSON, Route
 from runner.expressions.values import Json
 from runner.sdk import schema as s
 from runner.sdk.schema import Schema
 from runner.servers import bodies
 from runner.servers.errors import RefusalError
+from runner.servers.routing import split_path
 
 LARGEST_NUMBER = 2**31 - 1
 OFFSET = s.integer("How many to leave out first.", minimum=0, default=0)

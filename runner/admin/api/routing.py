@@ -10,6 +10,7 @@ import jsonschema_rs
 from runner.expressions.values import Json
 from runner.sdk.schema import Schema
 from runner.servers.errors import RefusalError
+from runner.servers.routing import split_path
 
 if TYPE_CHECKING:
     from runner.admin.api.calls import Call
@@ -73,10 +74,6 @@ class Family:
 
     def prefix_in(self, settings: Mapping[str, Json]) -> list[str]:
         return split_path(settings.get("basePath", "") if self.prefix is None else self.prefix)
-
-
-def split_path(path: str) -> list[str]:
-    return [segment for segment in path.split("/") if segment]
 
 
 def find_routes(
