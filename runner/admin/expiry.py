@@ -166,7 +166,6 @@ def delete_some(tx: Transaction, runs: list[Expired], most: int) -> tuple[Remove
     def execute(statement: Any, these: Any) -> Any:
         return tx.connection.execute(statement, {"these": list(these)})
 
-    tx.flush()
     if tx.locks_rows:
         execute(_LOCK, {run.family for run in some.values()}).all()
     # One may have been resumed since it was found. And a child needs its parent while in use.

@@ -36,7 +36,6 @@ async def run_once(engine: Engine, firings: list[Firing], stopping: asyncio.Even
             news.set()
 
     def is_busy(ledger: Ledger) -> bool:
-        ledger.tx.flush()
         return ledger.tx.one(_ANY_PINNED, pinned=engine.node.id) is not None
 
     def all_succeeded(ledger: Ledger) -> bool:

@@ -151,7 +151,6 @@ def _is_busy(ledger: Ledger, chain: Chain) -> bool:
     room = chain.max_concurrent_runs - state.running
     if room <= 0 or state.queued < room:
         return room <= 0
-    ledger.tx.flush()
     return len(ledger.tx.all(_WAITING, chain=chain.id, most=room)) == room  # held runs do not count
 
 

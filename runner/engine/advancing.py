@@ -88,7 +88,7 @@ def _end(ledger: Ledger, run: LiveRun) -> None:
     else:
         row.status = "success"
     row.ended_at = ledger.now
-    runs.save_later(ledger.tx, row)
+    runs.save(ledger.tx, row)
     ledger.announce(row)
     if run.parent:
         children.child_ended(ledger, run)

@@ -102,7 +102,6 @@ def skip_queued_children(
     ledger: Ledger, parent: LiveRun, reason: str, brood: int | None = None, chain: str | None = None
 ) -> None:
     columns = runs_table.c
-    ledger.tx.flush()
     query = runs_table.update().where(columns.parent == parent.row.seq, columns.status == "queued")
     if brood is not None:
         query = query.where(columns.brood == brood, columns.chain == chain)

@@ -17,6 +17,7 @@ from runner.engine.outbox import Outbox
 from runner.engine.performer import Performer
 from runner.plan.model import Cause, Project
 from runner.store import nodes
+from runner.store.attempts import AttemptKey
 from runner.store.connecting import StoreError
 from runner.store.nodes import NodeRow, Role
 from runner.store.store import Store
@@ -46,6 +47,8 @@ class Engine:
         self.store = store
         self.node = NodeRow(role, groups=json.dumps(groups))
         self.parallel = parallel
+        self.others: list[NodeRow] = []
+        """The other nodes that were alive at the last look."""
         self.cache = Cache()
         self.events = Events()
         self.outbox = Outbox(self)
@@ -65,10 +68,13 @@ class Engine:
             return False
         return pinned == self.node.id if pinned else self.node.role != "one-shot"
 
-    def transact(self, work: Callable[[Ledger], T], family: str = "") -> "asyncio.Future[T]":
+    def transact(
+        self, work: Callable[[Ledger], T], family: str = "", attempt: AttemptKey | None = None
+    ) -> "asyncio.Future[T]":
         """Do `work` and all that follows from it in one transaction. Raises `StoreError`.
 
-        `family` is the chain that it locks first. An exception undoes it and reaches the caller.
+        `family` is the chain that it locks first, and `attempt` is one of that family that it
+        will claim or finish. An exception undoes it and reaches the caller.
         """
 
         def in_transaction(tx: Transaction) -> T:
@@ -77,17 +83,19 @@ class Engine:
             advance_runs(ledger)
             return result
 
-        if self.store.postgres and (dependents := self.project.followers.get(Cause(family))):
-            # The end of a run would lock them later, and out of order.
-            return self.store.write(in_transaction, family, *(chain.id for chain in dependents))
-        return self.store.write(in_transaction, family)
+        locks = [family]
+        if self.store.postgres:  # the end of a run would lock these later, and out of order
+            locks += (chain.id for chain in self.project.followers.get(Cause(family), ()))
+        return self.store.write(in_transaction, *locks, attempt=attempt)
 
-    async def persist(self, work: Callable[[Ledger], T], family: str = "") -> T:
+    async def persist(
+        self, work: Callable[[Ledger], T], family: str = "", attempt: AttemptKey | None = None
+    ) -> T:
         """`transact`, again and again for as long as the store is down."""
         delay = 0.05
         while True:
             try:
-                return await self.transact(work, family)
+                return await self.transact(work, family, attempt)
             except StoreError as error:
                 if self.is_abandoning:
                     raise
@@ -114,11 +122,11 @@ class Engine:
             await self.transact(self.report_state)
             self.is_listed = True
             # First what a crash left is ended, so that nothing new starts beside it.
-            others = await recovery.recover(self)
+            self.others = await recovery.recover(self)
             self.is_working = self.node.state == "serving"
-            await self.transact(partial(reviewing.review, others))
+            await self.transact(reviewing.review)
             await self.dispatcher.start()
-            reviews = asyncio.create_task(self._keep_reviewing(others), name="review")
+            reviews = asyncio.create_task(self._keep_reviewing(), name="review")
             try:
                 yield
             finally:
@@ -154,18 +162,18 @@ class Engine:
         nodes.save(ledger.tx, self.node)
         ledger.wakes_peers = True
 
-    async def _keep_reviewing(self, others: list[NodeRow]) -> None:
+    async def _keep_reviewing(self) -> None:
         failed = False
         while True:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_AGAIN_SECONDS if others or failed else None):
+                async with asyncio.timeout(_LOOK_AGAIN_SECONDS if self.others or failed else None):
                     await self._review_wanted.wait()
             was_asked = self._review_wanted.is_set()
             self._review_wanted.clear()
             try:
-                before, others = others, await recovery.recover(self)
-                if was_asked or failed or len(others) < len(before):
-                    await self.transact(partial(reviewing.review, others))
+                before, self.others = self.others, await recovery.recover(self)
+                if was_asked or failed or len(self.others) < len(before):
+                    await self.transact(reviewing.review)
                     self.events.publish(Event("changed"))
                 failed = False
             except Exception as error:
@@ -179,6 +187,8 @@ class Engine:
         ledger = tx.session = Ledger(self, tx)
         tx.before_commit.append(partial(self._close_ledger, ledger))
         tx.after_rollback.append(self._forget)
+        if tx.expected:
+            ledger.read_ahead()
         return ledger
 
     def _close_ledger(self, ledger: Ledger) -> None:

@@ -23,7 +23,6 @@ def pause(ledger: Ledger, chain_id: str) -> bool:
     if state.paused_at is not None:
         return False
     state.paused_at = ledger.now
-    ledger.tx.flush()
     free = _COLUMNS.held.is_(None), _COLUMNS.trigger.not_in(OPERATOR_TRIGGERS)
     ledger.tx.connection.execute(
         runs_table.update().where(*_backlog(chain_id), *free).values(held="pause")

@@ -10,9 +10,9 @@ from runner.engine.live import Inputs, LiveRun
 from runner.expressions.values import Json, from_stored
 from runner.plan.chains import build_chain
 from runner.plan.model import Chain
-from runner.store import lanes, runs, values
+from runner.store import ahead, lanes, runs, values
 from runner.store.attempts import AttemptRow
-from runner.store.runs import RunRow
+from runner.store.runs import RunRow, Step
 from runner.store.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Ledger:
         self.project = engine.project
         self.tx = tx
         self.now = tx.now
-        self.chains = lanes.LockedRows(tx, lanes.CHAINS)
+        self.chains = lanes.LockedRows(tx, lanes.CHAINS, tx.locked_chains)
         self.queues = lanes.LockedRows(tx, lanes.QUEUES)
         self.runs_to_advance: dict[LiveRun, None] = {}
         self.lanes_to_promote: dict[str, None] = {}
@@ -57,6 +57,16 @@ class Ledger:
         self._cache = engine.cache
         self._runs: dict[int, LiveRun] = {}
         self._has_shared = False
+
+    def read_ahead(self) -> None:
+        """Take up the runs of the attempts that are expected, all together."""
+        kept = self._cache.runs
+        found = ahead.read(
+            self.tx, {seq: kept[seq].last_step if seq in kept else 0 for seq, _ in self.tx.expected}
+        )
+        self._has_shared = found.shared_version == self._cache.shared_version
+        for seq, steps in found.steps.items():
+            self.run(seq, found.rows.get(seq), steps)
 
     def close(self) -> None:
         self.chains.save()
@@ -87,8 +97,8 @@ class Ledger:
             raise RunGoneError(seq)
         return row
 
-    def run(self, seq: int, row: RunRow | None = None) -> LiveRun:
-        """A run, locked and up to date. `row` saves reading it again."""
+    def run(self, seq: int, row: RunRow | None = None, steps: list[Step] | None = None) -> LiveRun:
+        """A run, locked and up to date. `row`, and the `steps` that it lacks, save reading them."""
         if run := self._runs.get(seq):
             run.row = row or run.row
             return run
@@ -98,7 +108,9 @@ class Ledger:
             if run is None or run.row.id != row.id:
                 run = LiveRun(row, self.definition(row))
         self.lock(run.row.family)
-        if steps := runs.steps_after(self.tx, seq, run.last_step):
+        if steps is None:
+            steps = runs.steps_after(self.tx, seq, run.last_step)
+        if steps:
             for number, process, kind, data in steps:
                 run.apply(number, process, kind, data and json.loads(data))
             run.progress.caught_up()

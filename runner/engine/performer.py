@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import tzinfo
+from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from runner.engine import leftovers
@@ -220,7 +221,8 @@ class Performer:
                 await engine.persist(lambda ledger: put_back(ledger, job), family)
             else:
                 conclusion = await conclude(engine, job, status, result, performance.output)
-                await engine.persist(lambda ledger: record_result(ledger, conclusion), family)
+                record = partial(record_result, conclusion=conclusion)
+                await engine.persist(record, family, job.attempt.key)
         except Exception as error:
             if engine.is_abandoning:
                 return

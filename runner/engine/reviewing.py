@@ -7,13 +7,12 @@ from sqlalchemy import select
 from runner.engine import starting
 from runner.engine.ledger import Ledger
 from runner.store import attempts, notifications, runs, tables
-from runner.store.nodes import NodeRow
 from runner.store.runs import RunRow
 
 _RUNS = tables.runs.c
 
 
-def review(others: list[NodeRow], ledger: Ledger) -> None:
+def review(ledger: Ledger) -> None:
     engine, tx = ledger.engine, ledger.tx
     node, columns = engine.node, tables.attempts.c
     to_stop = (
@@ -27,7 +26,7 @@ def review(others: list[NodeRow], ledger: Ledger) -> None:
     if node.state != "serving":
         return
     if node.role == "one-shot":
-        _take_own_turns(ledger, others)
+        _take_own_turns(ledger)
         return
     in_line = *runs.is_unfinished("queued"), _RUNS.held.is_(None), _RUNS.parent.is_(None)
     lanes = tx.connection.scalars(select(_RUNS.lane).where(*in_line).distinct())
@@ -41,11 +40,11 @@ def review(others: list[NodeRow], ledger: Ledger) -> None:
         tx.after_commit.append(partial(engine.outbox.poke, lane))
 
 
-def _take_own_turns(ledger: Ledger, others: list[NodeRow]) -> None:
+def _take_own_turns(ledger: Ledger) -> None:
     """With no daemon, what one left behind will not move, so a one-shot does not wait for it."""
     own = _RUNS.pinned == ledger.engine.node.id, _RUNS.held.is_(None), _RUNS.parent.is_(None)
     waiting = runs.find(ledger.tx, *runs.is_unfinished("queued"), *own)
-    if any(node.role != "one-shot" and node.state == "serving" for node in others):
+    if any(node.role != "one-shot" and node.state == "serving" for node in ledger.engine.others):
         ledger.lanes_to_promote |= dict.fromkeys(row.lane for row in waiting if row.lane)
         return
     attended = _attended_runs(ledger) if waiting else []
@@ -64,6 +63,5 @@ def _attended_runs(ledger: Ledger) -> list[RunRow]:
     """Runs that some process is still working on: a one-shot, or a daemon that drains."""
     with_work = select(tables.attempts.c.run).where(*attempts.is_unfinished("running"))
     families = select(_RUNS.family).where(_RUNS.seq.in_(with_work)).correlate(None)
-    ledger.tx.flush()
     is_attended = (_RUNS.pinned != "") | _RUNS.chain.in_(families)
     return runs.find(ledger.tx, *runs.is_unfinished("running"), _RUNS.parent.is_(None), is_attended)

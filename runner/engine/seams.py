@@ -24,7 +24,7 @@ class Dispatcher(Protocol):
     def submit(self, ledger: Ledger, attempt: AttemptRow) -> None:
         """See that some node calls `queueing.claim` and `Performer.start`, from `due_at` on.
 
-        The attempt's row is written at the next flush, as it then stands.
+        The write of the attempt's row is still deferred, so a change made at once is part of it.
         """
 
     def interrupt(self, ledger: Ledger, attempt: AttemptRow) -> None:

@@ -53,7 +53,7 @@ def _room(ledger: Ledger, lane: str) -> int:
 def start_queued(ledger: Ledger, row: RunRow) -> None:
     resumes = row.started_at is not None
     row.status, row.started_at = "running", row.started_at or ledger.now
-    runs.save_later(ledger.tx, row)
+    runs.save(ledger.tx, row)
     if row.parent is None:
         ledger.chains[row.chain].queued -= 1
     if resumes:

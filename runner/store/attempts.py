@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from sqlalchemy import Select, bindparam, func, select
 
+from runner.store import transaction
 from runner.store.statements import (
     Statement,
     bound,
@@ -22,7 +23,7 @@ Status: TypeAlias = Literal[
     "held", "queued", "running", "success", "failed", "timeout", "killed", "lost"
 ]
 """`held` waits for its process queue, `queued` for its time and a free slot."""
-AttemptKey: TypeAlias = tuple[int, int]
+AttemptKey: TypeAlias = transaction.AttemptKey
 Chunk: TypeAlias = tuple[str, float, bytes]
 """Output: its stream, when it began, and its bytes."""
 
@@ -76,13 +77,15 @@ _SAVE = update_of(
     attempts, "status", "pinned", "node", "stop_requested", "started_at", "ended_at", "error"
 )
 _NOTE_PID = update_of(attempts, "pid", "pid_started_at")
-_FINISH = Statement(
+_RESULT = ("status", "ended_at", "code", "error", "summary")
+_FINISH = update_of(attempts, *_RESULT)
+_FINISH_IF_OWN = Statement(
     lambda _: (
         attempts.update()
         .where(
             *matches(attempts, "run", "number", "node"), attempts.c.status == constant("running")
         )
-        .values(bound(("status", "ended_at", "code", "error", "summary")))
+        .values(bound(_RESULT))
     )
 )
 _BY_KEY = Statement(lambda _: select_attempts(*matches(attempts, "run", "number")))
@@ -108,22 +111,31 @@ _INSERT_LOG = insert_into(logs)
 
 
 def _rows(tx: Transaction, statement: Statement, **parameters: Any) -> list[AttemptRow]:
-    tx.flush()
     return [AttemptRow(*row) for row in tx.all(statement, **parameters)]
 
 
 def insert(tx: Transaction, attempt: AttemptRow) -> None:
-    """Written as it stands at the next flush, so a claim in between costs no second write."""
+    """The write is deferred, so a claim that follows at once costs no second one."""
     tx.defer(_INSERT, vars(attempt))
 
 
 def save(tx: Transaction, attempt: AttemptRow) -> None:
+    tx.read_ahead.pop(attempt.key, None)
     tx.defer(_SAVE, vars(attempt))
 
 
 def finish(tx: Transaction, attempt: AttemptRow) -> bool:
     """Record a result, unless the attempt has meanwhile been taken from its node."""
-    return bool(tx.run(_FINISH, vars(attempt)).rowcount)
+    if (stored := as_read_ahead(tx, attempt.key)) is None:
+        return bool(tx.run(_FINISH_IF_OWN, vars(attempt)).rowcount)
+    if is_own := stored.status == "running" and stored.node == attempt.node:
+        tx.defer(_FINISH, vars(attempt))
+    return is_own
+
+
+def as_read_ahead(tx: Transaction, key: AttemptKey) -> AttemptRow | None:
+    """What `ahead.read` found. It is given once, and not after the attempt has been saved."""
+    return tx.read_ahead.pop(key, None)  # type: ignore[no-any-return]
 
 
 def note_pid(tx: Transaction, key: AttemptKey, pid: int, started_at: float) -> None:
@@ -139,7 +151,6 @@ def due(tx: Transaction, pinned: str, pool: str, most: int) -> list[AttemptRow]:
 
 
 def next_due_at(tx: Transaction, pinned: str, pool: str) -> float | None:
-    tx.flush()
     return tx.all(_NEXT_DUE, pinned=pinned, pool=pool)[0][0]  # type: ignore[no-any-return]
 
 
@@ -153,7 +164,6 @@ def unfinished_of(tx: Transaction, run: int) -> list[AttemptRow]:
 
 def find(tx: Transaction, *conditions: Any) -> list[AttemptRow]:
     """It builds its statement, so it is not for the path of every run."""
-    tx.flush()
     return fetch(tx.connection, AttemptRow, select_attempts(*conditions))
 
 

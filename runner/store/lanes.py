@@ -1,13 +1,14 @@
 """The rows of chains and queues: their counters, and the locks that admission takes."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from sqlalchemy import Connection, Table, select
 
 from runner.store.statements import Statement, columns_of, fetch, matches, upsert_into
 from runner.store.tables import chains, queues
-from runner.store.transaction import Transaction
+from runner.store.transaction import Row, Transaction
 
 R = TypeVar("R")
 
@@ -42,7 +43,7 @@ def read_chains(connection: Connection) -> dict[str, ChainRow]:
 
 
 class _Rows(Generic[R]):
-    def __init__(self, table: Table, row_type: Any) -> None:
+    def __init__(self, table: Table, row_type: Callable[..., R]) -> None:
         self.row_type = row_type
         (self.key,) = table.primary_key.columns.keys()
         query = select(*columns_of(table, row_type)).where(*matches(table, self.key))
@@ -58,10 +59,10 @@ QUEUES: _Rows[QueueRow] = _Rows(queues, QueueRow)
 class LockedRows(Generic[R]):
     """Rows of one table, each locked and read once a transaction, and written if changed."""
 
-    def __init__(self, tx: Transaction, rows: _Rows[R]) -> None:
+    def __init__(self, tx: Transaction, rows: _Rows[R], locked: Iterable[Row] = ()) -> None:
         self._tx = tx
         self._rows = rows
-        self._locked: dict[str, tuple[R, tuple[Any, ...]]] = {}
+        self._locked = {found[0]: (rows.row_type(*found), tuple(found)) for found in locked}
 
     def __getitem__(self, name: str) -> R:
         if name not in self._locked:

@@ -48,7 +48,6 @@ def insert(tx: Transaction, row: NotificationRow) -> None:
 
 
 def first_in_line(tx: Transaction, node: str, lane: str, most: int) -> list[NotificationRow]:
-    tx.flush()
     return [
         NotificationRow(*row) for row in tx.all(_FIRST_IN_LINE, node=node, lane=lane, most=most)
     ]
@@ -64,7 +63,6 @@ def delete(tx: Transaction, row: NotificationRow) -> None:
 
 def hand_over(tx: Transaction, giver: str, taker: str) -> list[str]:
     """Give one node's notifications to another, and return their lanes. "" is nobody."""
-    tx.flush()
     lanes = [lane for (lane,) in tx.all(_LANES, node=giver)]
     if lanes:
         tx.run(_HAND_OVER, {"giver": giver, "taker": taker})

@@ -1,15 +1,13 @@
-"""What only PostgreSQL needs: limits on every wait, the database's clock, and locks in order."""
+"""What only PostgreSQL needs: limits on every wait, and the database's clock."""
 
 import contextlib
 import os
 import socket
 import time
-from collections.abc import Callable, Collection
 from typing import Any
 from weakref import WeakSet
 
 import psycopg
-from psycopg import sql
 from sqlalchemy import URL, create_engine, event
 
 _CONNECTION_DEFAULTS = {
@@ -70,29 +68,6 @@ class Postgres:
 
     def favour_indexes(self, cursor: Any) -> None:
         cursor.execute(INDEXES_ONLY)
-
-    def begin(self, cursor: Any, chains: Collection[str], patience: float) -> float:
-        """Begin, lock these chains and return the database's time, in one round trip.
-
-        Nodes that lock in one order cannot deadlock. Any later lock may be out of order, so it is
-        waited for only `patience` seconds: PostgreSQL takes a whole one to notice a deadlock.
-        """
-        names = ", ".join(sql.quote(chain, cursor) for chain in chains)
-        lock = (
-            names
-            and f'SELECT FROM chains WHERE id IN ({names}) ORDER BY id COLLATE "C" FOR UPDATE;'
-        )
-        timeout = f"set_config('lock_timeout', '{patience * 1000:.0f}', true)"
-        cursor.execute(f"BEGIN; {lock} SELECT {CLOCK}, {timeout}", prepare=False)
-        now: float = cursor.set_result(-1).fetchone()[0]
-        self.set_clock(now)
-        return now
-
-    def commit(self, cursor: Any, flush: Callable[[], None]) -> None:
-        """Send the deferred writes and the commit together. If one fails, the rest is skipped."""
-        with cursor.connection.pipeline():
-            flush()
-            cursor.execute("COMMIT", prepare=False)
 
     def hang_up(self) -> None:
         """Fail whatever waits for a database that no longer answers."""

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 from sqlalchemy import Select, bindparam, select
 
 from runner.store.statements import (
+    RowWrite,
     Statement,
     columns_of,
     constant,
@@ -20,6 +21,8 @@ from runner.store.tables import definitions, runs, steps
 from runner.store.transaction import Transaction
 
 Status: TypeAlias = Literal["queued", "running", "success", "failed", "killed", "skipped"]
+Step: TypeAlias = tuple[int, str | None, str, str | None]
+"""Its number, process, kind and data."""
 
 
 def _new_id() -> str:
@@ -66,7 +69,12 @@ def is_unfinished(status: Status) -> list[Any]:
     return [runs.c.ended_at.is_(None), runs.c.status == constant(status)]
 
 
-_INSERT = insert_into(runs)
+def select_steps(run: Any, after: Any) -> Select[Any]:
+    query = select(steps.c.number, steps.c.process, steps.c.kind, steps.c.data)
+    return query.where(steps.c.run == run, steps.c.number > after).order_by(steps.c.number)
+
+
+_INSERT = RowWrite("insert", runs, runs.c.keys())
 _SAVE = update_of(runs, "status", "reason", "held", "pinned", "quiet", "started_at", "ended_at")
 _BY_SEQ = Statement(lambda _: select_runs(*matches(runs, "seq")))
 _BY_ID = Statement(lambda _: select_runs(*matches(runs, "id")))
@@ -97,40 +105,23 @@ _ANY_AWAITED_SIBLING = Statement(
     )
 )
 _INSERT_STEP = insert_into(steps)
-_STEPS_AFTER = Statement(
-    lambda _: (
-        select(steps.c.number, steps.c.process, steps.c.kind, steps.c.data)
-        .where(*matches(steps, "run"), steps.c.number > bindparam("number"))
-        .order_by(steps.c.number)
-    )
-)
+_STEPS_AFTER = Statement(lambda _: select_steps(bindparam("run"), bindparam("number")))
 _KEEP_DEFINITION = upsert_into(definitions, replace=False)
 _DEFINITION = Statement(
     lambda _: select(definitions.c.document).where(*matches(definitions, "version"))
 )
 
 
-def _rows(tx: Transaction, statement: Statement, **parameters: Any) -> list[Any]:
-    tx.flush(_SAVE)
-    return tx.all(statement, **parameters)
-
-
 def _run(tx: Transaction, statement: Statement, **parameters: Any) -> RunRow | None:
-    found = _rows(tx, statement, **parameters)
-    return RunRow(*found[0]) if found else None
+    found = tx.one(statement, **parameters)
+    return RunRow(*found) if found else None
 
 
 def insert(tx: Transaction, run: RunRow) -> None:
-    run.seq = tx.insert(_INSERT, vars(run))
+    tx.insert(_INSERT, vars(run))
 
 
 def save(tx: Transaction, run: RunRow) -> None:
-    tx.flush(_SAVE)
-    tx.run(_SAVE, vars(run))
-
-
-def save_later(tx: Transaction, run: RunRow) -> None:
-    """With the other runs that start or end in the transaction. The readers here wait for it."""
     tx.defer(_SAVE, vars(run))
 
 
@@ -149,12 +140,11 @@ def by_key(tx: Transaction, chain: str, trigger: str, key: str) -> RunRow | None
 def find(tx: Transaction, *conditions: Any, limit: int | None = None) -> list[RunRow]:
     """Oldest first. It builds its statement, so it is not for the path of every run."""
     query = select_runs(*conditions).order_by(runs.c.seq).limit(limit)
-    tx.flush(_SAVE)
     return fetch(tx.connection, RunRow, query)
 
 
 def first_in_line(tx: Transaction, lane: str, most: int) -> list[RunRow]:
-    return [RunRow(*row) for row in _rows(tx, _FIRST_IN_LINE, lane=lane, most=most)]
+    return [RunRow(*row) for row in tx.all(_FIRST_IN_LINE, lane=lane, most=most)]
 
 
 def next_in_series(tx: Transaction, item: RunRow) -> RunRow | None:
@@ -166,7 +156,7 @@ def next_in_series(tx: Transaction, item: RunRow) -> RunRow | None:
 def any_running(tx: Transaction, parent: int, brood: int, *, awaited_only: bool = False) -> bool:
     """Whether a child of the brood is running. A process does not await parallel items."""
     statement = _ANY_AWAITED_SIBLING if awaited_only else _ANY_SIBLING
-    return bool(_rows(tx, statement, parent=parent, brood=brood, status="running"))
+    return bool(tx.all(statement, parent=parent, brood=brood, status="running"))
 
 
 def add_step(
@@ -185,9 +175,7 @@ def add_step(
     )
 
 
-def steps_after(
-    tx: Transaction, run: int, number: int
-) -> list[tuple[int, str | None, str, str | None]]:
+def steps_after(tx: Transaction, run: int, number: int) -> list[Step]:
     return tx.all(_STEPS_AFTER, run=run, number=number)
 
 

@@ -6,7 +6,7 @@ SQLAlchemy's execution costs several times what SQLite takes to run one of these
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from sqlalchemy import (
     ClauseElement,
@@ -18,22 +18,60 @@ from sqlalchemy import (
     bindparam,
     literal_column,
 )
+from sqlalchemy.sql import visitors
 
 R = TypeVar("R")
+
+
+Action: TypeAlias = Literal["insert", "insert_if_new", "upsert", "update"]
+
+
+class Compiled(NamedTuple):
+    sql: str
+    fixed: dict[str, Any]
+    """The parameters whose values are part of the statement."""
+    tables: frozenset[str]
+    """Those that it reads or writes."""
 
 
 class Statement:
     def __init__(self, build: Callable[[Dialect], ClauseElement]) -> None:
         self._build = build
-        self._compiled: dict[str, tuple[str, dict[str, Any]]] = {}
+        self._compiled: dict[str, Compiled] = {}
 
-    def compiled(self, dialect: Dialect) -> tuple[str, dict[str, Any]]:
-        """The SQL, and the parameters whose values are part of the statement."""
+    def compiled(self, dialect: Dialect) -> Compiled:
         if dialect.name not in self._compiled:
-            compiled: Any = self._build(dialect).compile(dialect=dialect)
-            fixed = {n: b.value for b, n in compiled.bind_names.items() if not b.required}
-            self._compiled[dialect.name] = str(compiled), fixed
+            clause = self._build(dialect)
+            compiled: Any = clause.compile(dialect=dialect)
+            self._compiled[dialect.name] = Compiled(
+                str(compiled),
+                {name: b.value for b, name in compiled.bind_names.items() if not b.required},
+                frozenset(one.name for one in visitors.iterate(clause) if isinstance(one, Table)),
+            )
         return self._compiled[dialect.name]
+
+
+class RowWrite(Statement):
+    """Writes these columns of one row. Its parameters have their names."""
+
+    def __init__(self, action: Action, table: Table, names: Iterable[str]) -> None:
+        super().__init__(self._one_row)
+        self.action, self.table, self.names = action, table, tuple(names)
+        self.key = tuple(table.primary_key.columns.keys())
+        self.changed = tuple(name for name in self.names if name not in self.key)
+
+    def _one_row(self, dialect: Dialect) -> ClauseElement:
+        table = self.table
+        if self.action == "update":
+            return table.update().where(*matches(table, *self.key)).values(bound(self.changed))
+        insert = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(table)
+        insert = insert.values(bound(self.names)).inline()
+        if self.action == "insert_if_new":
+            insert = insert.on_conflict_do_nothing()
+        elif self.action == "upsert":
+            changes = {name: insert.excluded[name] for name in self.changed}
+            insert = insert.on_conflict_do_update(index_elements=self.key, set_=changes)
+        return insert  # type: ignore[no-any-return]
 
 
 def constant(value: str | int) -> ColumnElement[Any]:
@@ -59,27 +97,16 @@ def fetch(connection: Connection, row_type: Callable[..., R], query: Select[Any]
     return [row_type(*row) for row in connection.execute(query)]
 
 
-def insert_into(table: Table) -> Statement:
+def insert_into(table: Table) -> RowWrite:
     """All columns but the serial one."""
-    names = [name for name in table.c.keys() if name != "seq"]  # noqa: SIM118
-    return Statement(lambda _: table.insert().values(bound(names)).inline())
+    return RowWrite("insert", table, (column.name for column in table.c if column.name != "seq"))
 
 
-def upsert_into(table: Table, *, replace: bool = True) -> Statement:
+def upsert_into(table: Table, *, replace: bool = True) -> RowWrite:
     """Insert a row. If its primary key is taken, replace that row or leave it."""
-
-    def build(dialect: Dialect) -> ClauseElement:
-        insert = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(table)
-        insert = insert.values(bound(table.c.keys())).inline()
-        if not replace:
-            return insert.on_conflict_do_nothing()  # type: ignore[no-any-return]
-        changes = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
-        return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)  # type: ignore[no-any-return]
-
-    return Statement(build)
+    return RowWrite("upsert" if replace else "insert_if_new", table, table.c.keys())
 
 
-def update_of(table: Table, *names: str) -> Statement:
+def update_of(table: Table, *names: str) -> RowWrite:
     """Set these columns of the row with the given primary key."""
-    key = matches(table, *table.primary_key.columns.keys())
-    return Statement(lambda _: table.update().where(*key).values(bound(names)))
+    return RowWrite("update", table, (*table.primary_key.columns.keys(), *names))

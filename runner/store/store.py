@@ -19,7 +19,7 @@ from runner.store.connecting import (
     parse_store_url,
     sqlite_file,
 )
-from runner.store.transaction import Transaction
+from runner.store.transaction import AttemptKey, Transaction
 from runner.store.writer import Job, Writer
 
 T = TypeVar("T")
@@ -67,16 +67,19 @@ class Store:
         """Whether the latest write ended in a `StoreError`."""
         return self._writer is not None and self._writer.is_failing
 
-    def write(self, work: Callable[[Transaction], T], *locks: str) -> "asyncio.Future[T]":
+    def write(
+        self, work: Callable[[Transaction], T], *locks: str, attempt: AttemptKey | None = None
+    ) -> "asyncio.Future[T]":
         """Do `work` on the store's thread. The future is done once it is committed.
 
-        `locks` are the chains to lock first. Cancelling the future does not stop the work.
+        `locks` are the chains to lock first, and `attempt` is one of theirs that it will ask for.
+        Cancelling the future does not stop the work.
         """
         loop = asyncio.get_running_loop()
         if self._writer is None:
             self._writer = Writer(self.engine, self.postgres, loop, lambda: self.on_doubt())
         future: asyncio.Future[T] = loop.create_future()
-        self._writer.submit(Job(work, future, locks))
+        self._writer.submit(Job(work, future, locks, attempt))
         return future
 
     async def read(self, query: Callable[[Connection], T]) -> T:

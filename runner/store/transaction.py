@@ -5,35 +5,62 @@ from typing import Any, TypeAlias
 
 from sqlalchemy import Connection
 
-from runner.store.statements import Statement
+from runner.store.statements import RowWrite, Statement
 
 Row: TypeAlias = Any
-_NO_PARAMETERS: Mapping[str, Any] = {}
+Parameters: TypeAlias = Mapping[str, Any]
+Deferred: TypeAlias = dict[Statement, list[Parameters]]
+AttemptKey: TypeAlias = tuple[int, int]
+_NO_PARAMETERS: Parameters = {}
 
 
 class Transaction:
-    """Work given this may be rolled back and done again, so its only effects go through it."""
+    """Work given this may be rolled back and done again, so its only effects go through it.
+
+    Writes may be deferred, but every statement sees those that were asked for before it.
+    """
+
+    locks_rows = False
+    """SQLite has one writer at a time; PostgreSQL needs the rows locked."""
 
     def __init__(self, connection: Connection, cursor: Any, now: float) -> None:
-        self.connection = connection
-        """For statements that are built per call. They take part in this transaction."""
-        self.locks_rows = connection.dialect.name == "postgresql"
-        """SQLite has one writer at a time; PostgreSQL needs the rows locked."""
         self.now = now
         """On PostgreSQL, by the database's clock."""
+        self.locked_chains: list[Row] = []
+        """The rows of `chains` that were locked as it began."""
+        self.expected: list[AttemptKey] = []
+        """Attempts of those chains that its work will ask for."""
+        self.read_ahead: dict[AttemptKey, Any] = {}
+        """Their rows, from `ahead.read` until they are used or written."""
         self.session: Any = None
         """Whatever the layer above keeps for the length of the transaction."""
         self.before_commit: list[Callable[[], object]] = []
+        self.with_commit: list[Callable[[Any], object]] = []
+        """Given PostgreSQL's connection, to send writes with the commit. They get no reply."""
         self.after_commit: list[Callable[[], object]] = []
         """Called on the event loop, in order."""
         self.after_rollback: list[Callable[[], object]] = []
+        self._connection = connection
         self._cursor = cursor
         self._dialect = connection.dialect
-        self._deferred: dict[Statement, list[Mapping[str, Any]]] = {}
+        self._deferred: Deferred = {}
 
-    def run(self, statement: Statement, parameters: Mapping[str, Any] = _NO_PARAMETERS) -> Any:
+    @property
+    def connection(self) -> Connection:
+        """For a statement that is built per call. Ask for it anew after deferring a write."""
+        if self._deferred:
+            self._write(self._deferred)
+        return self._connection
+
+    def run(self, statement: Statement, parameters: Parameters = _NO_PARAMETERS) -> Any:
         """Execute, and return the driver's cursor."""
-        sql, fixed = statement.compiled(self._dialect)
+        sql, fixed, tables = statement.compiled(self._dialect)
+        if earlier := {
+            write: rows
+            for write, rows in self._deferred.items()
+            if not tables.isdisjoint(write.compiled(self._dialect).tables)
+        }:
+            self._write(earlier)
         return self._cursor.execute(sql, {**fixed, **parameters} if fixed else parameters)
 
     def all(self, statement: Statement, **parameters: Any) -> list[Row]:
@@ -43,18 +70,21 @@ class Transaction:
         rows = self.run(statement, parameters).fetchall()
         return rows[0] if rows else None
 
-    def insert(self, statement: Statement, parameters: Mapping[str, Any]) -> int:
-        """Insert one row, and return its `seq`."""
-        if not self.locks_rows:
-            return self.run(statement, parameters).lastrowid  # type: ignore[no-any-return]
-        sql = statement.compiled(self._dialect)[0]
-        return self._cursor.execute(f"{sql} RETURNING seq", parameters).fetchone()[0]  # type: ignore[no-any-return]
+    def insert(self, statement: RowWrite, row: dict[str, Any]) -> None:
+        """Insert a row under a new `seq`, which is set in it."""
+        row["seq"] = self.run(statement, {**row, "seq": None}).lastrowid
 
-    def defer(self, statement: Statement, parameters: Mapping[str, Any]) -> None:
-        """Execute at the next `flush`, in one call with the other rows of the same statement."""
+    def defer(self, statement: Statement, parameters: Parameters) -> None:
+        """Execute later, as `parameters` then stand, in the place of the statement's first row."""
         self._deferred.setdefault(statement, []).append(parameters)
 
-    def flush(self, *only: Statement) -> None:
-        for statement in only or list(self._deferred):
-            if rows := self._deferred.pop(statement, None):
-                self._cursor.executemany(statement.compiled(self._dialect)[0], rows)
+    def commit(self) -> None:
+        self._write(self._deferred)
+        self._cursor.execute("COMMIT")
+
+    def _write(self, deferred: Deferred) -> None:
+        for statement in list(deferred):
+            self._write_rows(statement, self._deferred.pop(statement))
+
+    def _write_rows(self, statement: Statement, rows: list[Parameters]) -> None:
+        self._cursor.executemany(statement.compiled(self._dialect).sql, rows)

@@ -128,7 +128,7 @@ def swap_memory(
     """Change a memory outside any transaction, unless someone else has since it was read."""
     row = {"kind": kind, "name": name, "state": json.dumps(after)}
     if before is None:
-        change = connection.exec_driver_sql(_CREATE_MEMORY.compiled(connection.dialect)[0], row)
+        change = connection.exec_driver_sql(_CREATE_MEMORY.compiled(connection.dialect).sql, row)
     else:
         unchanged = memories.c.kind == kind, memories.c.name == name, memories.c.state == before
         change = connection.execute(memories.update().where(*unchanged).values(state=row["state"]))

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
 from runner.store.connecting import StoreError, first_line
-from runner.store.transaction import Transaction
+from runner.store.transaction import AttemptKey, Transaction
 
 if TYPE_CHECKING:
     from runner.store.postgres import Postgres
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("runner.store")
 
 _LARGEST_BATCH = 256
+_MOST_TURNS_GATHERING = 6
 _CONFLICT_STATES = ("40001", "40P01", "55P03")  # serialisation, deadlock, lock timeout
 _CONFLICT_SECONDS = 10.0
 _TRIES_TOGETHER = 3
@@ -34,6 +35,7 @@ class Job:
     work: Callable[[Transaction], Any]
     future: "asyncio.Future[Any]"
     locks: tuple[str, ...]
+    attempt: AttemptKey | None
 
 
 class Writer:
@@ -51,16 +53,35 @@ class Writer:
         self._driver = engine.dialect.loaded_dbapi
         self._on_doubt = on_doubt
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._gathered: list[Job] = []
         self._connection: Connection | None = None
         self._cursor: Any = None
         self._thread = threading.Thread(target=self._serve, name="store", daemon=True)
         self._thread.start()
 
     def submit(self, job: Job) -> None:
-        self._jobs.put(job)
+        if not self._postgres:
+            self._jobs.put(job)
+            return
+        self._gathered.append(job)
+        if len(self._gathered) == 1:
+            self._loop.call_soon(self._gather, 0, _MOST_TURNS_GATHERING)
+
+    def _gather(self, before: int, turns: int) -> None:
+        """Wait for a turn of the loop that adds no job: a transaction costs as much as ten do."""
+        if turns and len(self._gathered) > before:
+            self._loop.call_soon(self._gather, len(self._gathered), turns - 1)
+        else:
+            self._hand_over()
+
+    def _hand_over(self) -> None:
+        for job in self._gathered:
+            self._jobs.put(job)
+        self._gathered.clear()
 
     def stop(self) -> None:
         """Finish what is waiting."""
+        self._hand_over()
         self._jobs.put(None)
         self._thread.join()
 
@@ -115,17 +136,13 @@ class Writer:
             results = [job.work(transaction) for job in batch]
             for finish in transaction.before_commit:
                 finish()
-            if self._postgres:
-                is_committing = True
-                self._postgres.commit(self._cursor, transaction.flush)
-            else:
-                transaction.flush()
-                self._cursor.execute("COMMIT")
+            is_committing = True
+            transaction.commit()
         except BaseException:
             self._roll_back()
             for undo in reversed(transaction.after_rollback):
                 undo()
-            if is_committing and self._cursor.connection.broken:
+            if is_committing and self._postgres and self._cursor.connection.broken:
                 self._loop.call_soon_threadsafe(self._on_doubt)
             raise
         # SQLite commits an empty transaction even on a full disk.
@@ -146,16 +163,25 @@ class Writer:
         if self._postgres is None:
             self._cursor.execute("BEGIN IMMEDIATE")
             return Transaction(self._connection, self._cursor, time.time())
+        from runner.store.postgres_transaction import PostgresTransaction
+
         try:
-            chains = {chain for job in batch for chain in job.locks if chain}
-            now = self._postgres.begin(self._cursor, chains, _FIRST_LOCK_PATIENCE * tries)
+            transaction = PostgresTransaction(
+                self._connection,
+                self._cursor,
+                {chain for job in batch for chain in job.locks if chain},
+                patience=_FIRST_LOCK_PATIENCE * tries,
+                callers=len(batch),
+            )
         except self._driver.Error:
             if is_reused and self._cursor.connection.broken:  # while idle, as by a restart
                 self._disconnect()
                 return self._begin(batch, tries)
             self._roll_back()
             raise
-        return Transaction(self._connection, self._cursor, now)
+        self._postgres.set_clock(transaction.now)
+        transaction.expected = [job.attempt for job in batch if job.attempt]
+        return transaction
 
     def _roll_back(self) -> None:
         with contextlib.suppress(self._driver.Error):

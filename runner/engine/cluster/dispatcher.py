@@ -3,7 +3,9 @@
 import asyncio
 import json
 import logging
+import random
 import sys
+from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, get_args
 
@@ -11,6 +13,7 @@ from sqlalchemy import select
 
 from runner.engine.cluster import placement, settings
 from runner.engine.cluster.claiming import Claims
+from runner.engine.cluster.news import NewJobs
 from runner.engine.cluster.placement import Ticket
 from runner.engine.cluster.presence import Presence
 from runner.engine.cluster.session import Session
@@ -30,13 +33,14 @@ log = logging.getLogger("runner.engine")
 _POOLS: tuple[str, ...] = get_args(Pool)
 _COLUMNS = tables.attempts.c
 _DRAIN_CHECK_SECONDS = 0.05
+_HEAD_START_SECONDS = 0.01
 
 
 class ClusterDispatcher:
     """PGQueuer is slow to import, so a command that queues nothing does without it."""
 
     def __init__(self, engine: "Engine", postgres: Postgres, presence: Presence) -> None:
-        self.enqueued: list[tuple[str, bool]] = []
+        self.enqueued: list[NewJobs] = []
         """What the last `close` enqueued, for `news`."""
         self._engine = engine
         self._groups: list[str] = json.loads(engine.node.groups)
@@ -94,28 +98,35 @@ class ClusterDispatcher:
 
     def review(self, ledger: Ledger) -> None:
         own = *attempts.is_unfinished("running"), _COLUMNS.node == self._engine.node.id
-        ledger.tx.flush()
         rows = ledger.tx.connection.execute(select(_COLUMNS.run, _COLUMNS.number).where(*own))
         ledger.tx.after_commit.append(partial(self._catch_up, {(run, n) for run, n in rows}))
 
     def retire(self, ledger: Ledger, node_id: str) -> None:
         from runner.engine.cluster import jobs
 
-        jobs.drop(ledger.tx.connection, [placement.node_entrypoint(p, node_id) for p in _POOLS])
+        own = [placement.node_entrypoint(pool, node_id) for pool in _POOLS]
+        ledger.tx.with_commit.append(partial(jobs.drop, own))
 
     def close(self, ledger: Ledger) -> None:
-        self.enqueued = list({(entrypoint, delay > 0) for entrypoint, _, delay in self._outgoing})
+        counts = Counter((entrypoint, delay > 0) for entrypoint, _, delay in self._outgoing)
+        self.enqueued = [
+            NewJobs(entrypoint, delayed, self._any_server(entrypoint) if count == 1 else "")
+            for (entrypoint, delayed), count in counts.items()
+        ]
         if self._outgoing:
             from runner.engine.cluster import jobs
 
-            jobs.enqueue(ledger.tx.connection, self._outgoing)
+            ledger.tx.with_commit.append(partial(jobs.enqueue, self._outgoing.copy()))
             self._outgoing.clear()
 
-    def hear(self, enqueued: list[tuple[str, bool]]) -> None:
-        for entrypoint, delayed in enqueued:
-            intake = self._intakes.get(entrypoint.partition("/")[0])
-            if intake and entrypoint in intake.entrypoint_registry:
-                intake.ring(delayed=delayed)
+    def hear(self, new: NewJobs) -> None:
+        intake = self._intakes.get(placement.pool_of(new.entrypoint))
+        if intake and new.entrypoint in intake.entrypoint_registry:
+            ring = partial(intake.ring, delayed=new.delayed)
+            if new.first in ("", self._engine.node.id):
+                ring()
+            else:
+                asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, ring)
 
     def takes(self, attempt: AttemptRow) -> bool:
         return placement.entrypoint_of(attempt) in self._entrypoints(attempt.pool)
@@ -125,6 +136,19 @@ class ClusterDispatcher:
         if self._engine.is_working:
             return [own, *(placement.group_entrypoint(pool, group) for group in self._groups)]
         return [own] if self._finishes_runs() else []
+
+    def _any_server(self, entrypoint: str) -> str:
+        """A node of the entrypoint's group, by chance. It may be full, or gone."""
+        pool = placement.pool_of(entrypoint)
+        servers = [
+            node.id
+            for node in (self._engine.node, *self._engine.others)
+            if node.state == "serving"
+            and any(
+                entrypoint == placement.group_entrypoint(pool, g) for g in json.loads(node.groups)
+            )
+        ]
+        return random.choice(servers) if servers else ""
 
     def _finishes_runs(self) -> bool:
         """Whether a drain goes on with the `same_node` runs that have begun here."""

@@ -1,6 +1,7 @@
 """Preparing a PostgreSQL store beyond our own tables."""
 
 import asyncio
+from typing import Any
 
 import psycopg
 from pgqueuer import PsycopgDriver
@@ -32,10 +33,8 @@ def enqueue_waiting(connection: Connection) -> None:
     waiting = fetch(connection, AttemptRow, query.order_by(tables.attempts.c.due_at))
     now = connection.exec_driver_sql(f"SELECT {CLOCK}").scalar_one()
     if waiting:
-        jobs.enqueue(
-            connection,
-            [
-                (entrypoint_of(a), Ticket(*a.key, "").encode(), max(0, a.due_at - now))
-                for a in waiting
-            ],
-        )
+        tickets = [
+            (entrypoint_of(a), Ticket(*a.key, "").encode(), max(0, a.due_at - now)) for a in waiting
+        ]
+        driver_connection: Any = connection.connection.driver_connection
+        jobs.enqueue(tickets, driver_connection)

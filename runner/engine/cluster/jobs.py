@@ -12,8 +12,6 @@ from pgqueuer.core.tm import TaskManager
 from pgqueuer.domain.settings import DBSettings, Durability
 from pgqueuer.ports.driver import NotifyCallback
 from pgqueuer.queries import SyncQueries
-from psycopg.rows import dict_row
-from sqlalchemy import Connection
 
 from runner.engine.cluster.session import Session
 
@@ -23,15 +21,17 @@ _BUILDER = qb.QueryQueueBuilder(SETTINGS)
 
 
 class TransactionDriver:
-    """PGQueuer's `SyncDriver` on a connection of the store, so that jobs commit with our rows."""
+    """PGQueuer's `SyncDriver` on a connection of the store, so that jobs commit with our rows.
 
-    def __init__(self, connection: Connection) -> None:
-        driver_connection: Any = connection.connection.driver_connection
-        self._cursor = psycopg.RawCursor(driver_connection, row_factory=dict_row)
+    It gives no rows. We need no job's id, and waiting for one would cost a round trip.
+    """
+
+    def __init__(self, connection: "psycopg.Connection[Any]") -> None:
+        self._cursor = psycopg.RawCursor(connection)
 
     def fetch(self, query: str, *args: object) -> list[dict[str, object]]:
         self._cursor.execute(query, args or None)
-        return self._cursor.fetchall() if self._cursor.rownumber is not None else []
+        return []
 
 
 class SessionDriver:
@@ -88,7 +88,9 @@ class JobQueries(Queries):
         await self.driver.execute(f"DELETE FROM {table} WHERE id = ANY(ARRAY({oldest}))")
 
 
-def enqueue(connection: Connection, jobs: Sequence[tuple[str, bytes, float]]) -> None:
+def enqueue(
+    jobs: Sequence[tuple[str, bytes, float]], connection: "psycopg.Connection[Any]"
+) -> None:
     """Each is an entrypoint, a payload and a delay."""
     SyncQueries(TransactionDriver(connection), _BUILDER).enqueue(
         [entrypoint for entrypoint, _, _ in jobs],
@@ -98,5 +100,5 @@ def enqueue(connection: Connection, jobs: Sequence[tuple[str, bytes, float]]) ->
     )
 
 
-def drop(connection: Connection, entrypoints: list[str]) -> None:
+def drop(entrypoints: list[str], connection: "psycopg.Connection[Any]") -> None:
     TransactionDriver(connection).fetch(_BUILDER.build_delete_from_queue_query(), entrypoints)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from runner.engine.cluster import news
 from runner.engine.cluster.dispatcher import ClusterDispatcher
-from runner.engine.cluster.news import News, Receiver
+from runner.engine.cluster.news import NewJobs, News, Receiver
 from runner.engine.cluster.presence import Presence
 from runner.engine.events import Event
 from runner.engine.ledger import Ledger
@@ -31,7 +31,9 @@ class ClusterPeers:
         self._engine = engine
         self._presence = presence
         self._dispatcher = dispatcher
-        self._receiver = Receiver(postgres, on_loss=presence.beat_soon)
+        self._receiver = Receiver(
+            postgres, presence.beat_soon, hears_events=engine.node.role != "worker"
+        )
         self._woken = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -56,10 +58,10 @@ class ClusterPeers:
             told["wake"] = True
         if jobs := self._dispatcher.enqueued:
             told["jobs"] = jobs
-        if ledger.events:
-            told["events"] = list(map(news.shortened, ledger.events))
         if len(told) > 1:
             news.send(ledger.tx, told)
+        if events := list(map(news.shortened, ledger.events)):
+            news.send(ledger.tx, {"sender": told["sender"], "events": events})
 
     async def living(self, nodes: list[NodeRow]) -> list[NodeRow]:
         return await self._presence.living(nodes)
@@ -77,14 +79,15 @@ class ClusterPeers:
         return self._presence.exclusively(name)
 
     def _hear(self, told: News) -> None:
+        """A later release may send more fields."""
         node = self._engine.node
         # Its own jobs too: hearing of them with everyone else gives every node its share.
-        self._dispatcher.hear(told.get("jobs", []))
+        for fields in told.get("jobs", ()):
+            self._dispatcher.hear(NewJobs(*fields[: len(NewJobs._fields)]))
         if told["sender"] == node.id:
             return
         if told.get("wake"):
             self._woken.set()
-        # A later release may send more fields.
         events = [Event(*fields[: len(Event._fields)]) for fields in told.get("events", ())]
         if node.role == "one-shot":  # it reports its own runs, wherever they go on, and no other
             self._engine.events.publish(*(one for one in events if one.pinned == node.id))

@@ -53,6 +53,10 @@ def node_entrypoint(pool: str, node_id: str) -> str:
     return f"{pool}/node/{node_id}"
 
 
+def pool_of(entrypoint: str) -> str:
+    return entrypoint.partition("/")[0]
+
+
 def entrypoint_of(attempt: AttemptRow) -> str:
     if attempt.pinned:
         return node_entrypoint(attempt.pool, attempt.pinned)
@@ -66,7 +70,6 @@ def place(ledger: Ledger, attempt: AttemptRow) -> None:
     if is_new and run.row.pinned and attempt.worker_group == DEFAULT_GROUP:
         node_id = run.row.pinned
     elif is_new and run.chain.same_node and attempt.pool != "idle":
-        ledger.tx.flush()
         found = ledger.tx.one(_LATEST_NODE, run=attempt.run, worker_group=attempt.worker_group)
         node_id = found[0] if found else ""
     if node_id != attempt.pinned:
