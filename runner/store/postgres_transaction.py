@@ -19,6 +19,7 @@ _RESERVE = (
     "SELECT nextval((SELECT pg_get_serial_sequence(%s, 'seq')::regclass))"
     " FROM generate_series(1, %s)"
 )
+_MOST_DEFERRED = 1000
 _MOST_TEXT = 2**22
 """In one statement, give or take a row. PostgreSQL refuses a message of a gigabyte."""
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
@@ -61,6 +62,12 @@ class PostgresTransaction(Transaction):
             seq = next(self._reserved[statement])
         row["seq"] = seq
         self.defer(statement, row)
+
+    def defer(self, statement: Statement, parameters: Parameters) -> None:
+        # A transaction that is silent for seconds is ended, as that of a frozen node.
+        if len(self._deferred.get(statement, ())) >= _MOST_DEFERRED:
+            self._write(self._deferred)
+        super().defer(statement, parameters)
 
     def commit(self) -> None:
         """If one of the writes that go with it fails, the rest is skipped."""

@@ -18,6 +18,8 @@ from runner.engine.cluster.session import Session
 # Not validated, as that would read variables as common as CHANNEL and TRIGGER.
 SETTINGS = DBSettings.model_construct(durability=Durability.balanced)
 _BUILDER = qb.QueryQueueBuilder(SETTINGS)
+_MOST_AT_ONCE = 64
+"""Its statement joins the new jobs to themselves, which under `INDEXES_ONLY` is quadratic."""
 
 
 class TransactionDriver:
@@ -92,12 +94,15 @@ def enqueue(
     jobs: Sequence[tuple[str, bytes, float]], connection: "psycopg.Connection[Any]"
 ) -> None:
     """Each is an entrypoint, a payload and a delay."""
-    SyncQueries(TransactionDriver(connection), _BUILDER).enqueue(
-        [entrypoint for entrypoint, _, _ in jobs],
-        [payload for _, payload, _ in jobs],
-        [0] * len(jobs),
-        [timedelta(seconds=delay) for _, _, delay in jobs],
-    )
+    queries = SyncQueries(TransactionDriver(connection), _BUILDER)
+    for start in range(0, len(jobs), _MOST_AT_ONCE):
+        some = jobs[start : start + _MOST_AT_ONCE]
+        queries.enqueue(
+            [entrypoint for entrypoint, _, _ in some],
+            [payload for _, payload, _ in some],
+            [0] * len(some),
+            [timedelta(seconds=delay) for _, _, delay in some],
+        )
 
 
 def drop(entrypoints: list[str], connection: "psycopg.Connection[Any]") -> None:
