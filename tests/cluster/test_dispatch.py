@@ -185,3 +185,36 @@ def test_a_node_with_an_older_config_leaves_what_it_cannot_run(cluster):
     cluster.worker("new")
     assert cluster.wait_for_runs(1, "MAIN")[0]["status"] == "success"
     assert cluster.lines() == ["ADDED old", "NEW new"]
+
+
+def test_lone_processes_are_spread_over_the_workers(cluster):
+    cluster.prepare(chain("MAIN", SAY), worker_groups=[])
+    cluster.worker("one")
+    cluster.worker("two")
+    cluster.daemon("d")
+    for count in range(1, 31):
+        cluster.post("/MAIN")
+        cluster.wait_for_runs(count)
+    assert set(cluster.lines()) == {"P1 one", "P1 two"}
+
+
+def test_a_run_too_wide_for_one_statement_runs_each_item_once(cluster):
+    items = process(
+        "LIST",
+        "iterable",
+        {"objects": list(range(2500))},
+        output_iterable="PROCESS_EXEC_DATA_OUTPUT",
+    )
+    parent = {"chain_id": "MAIN", "process_id": "LIST"}
+    say = "echo @GV(item) >> out.txt"
+    cluster.prepare(
+        chain("MAIN", items),
+        chain("EACH", say, depends_chains=parent, iterable="parallel", input="item", triggers=[]),
+        worker_groups=[],
+    )
+    cluster.daemon("d")
+    cluster.worker("one")
+    cluster.worker("two")
+    cluster.post("/MAIN")
+    assert {run["status"] for run in cluster.wait_for_runs(2501)} == {"success"}
+    assert sorted(map(int, cluster.lines())) == list(range(2500))
