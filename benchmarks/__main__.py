@@ -16,7 +16,7 @@ from benchmarks.workloads import DEFAULT_GROUPS, GROUPS
 _ALL = [workload for group in GROUPS.values() for workload in group]
 _CHOICES = {"all": _ALL, **GROUPS, **{workload.name: [workload] for workload in _ALL}}
 _EPILOG = "\b\nGroups, and the workloads in them:\n" + "\n".join(
-    f"  {name:10}{' '.join(workload.name for workload in group)}" for name, group in GROUPS.items()
+    f"  {name:16}{' '.join(workload.name for workload in group)}" for name, group in GROUPS.items()
 )
 
 

@@ -8,5 +8,6 @@ GROUPS = {
     "growth": growth.WORKLOADS,
     "volume": [*volume.WORKLOADS, *monitors.WORKLOADS],
     "cluster": cluster.WORKLOADS,
+    "cluster-growth": cluster.GROWTH,
 }
 DEFAULT_GROUPS = ("peers", "commands")

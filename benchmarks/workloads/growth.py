@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from benchmarks import plans
 from benchmarks.contenders import Contender
@@ -16,6 +17,8 @@ FLAT = Under(1.25)
 """For a ratio that should be 1, with room for noise."""
 
 Cost = Callable[[Trial, int], float]
+Shape = Callable[[int], list[Json]]
+"""The chains by which `POST /chain` runs so many steps."""
 
 _EXPRESSIONS = (
     "@UPPER(@CONCAT(@GV(CHAIN_ID), -, @GV(PROCESS_ID))) @RUNDATE(YYYYMMDD) @LENGTH(@GV(RUN_ID))"
@@ -24,7 +27,7 @@ _EXPRESSIONS = (
 )
 
 
-def _at_two_sizes(name: str, label: str, unit: str, cost: Cost) -> Workload:
+def at_two_sizes(name: str, label: str, unit: str, cost: Cost) -> Workload:
     """`cost` gives the seconds for the whole size."""
 
     def measure(_: Contender, outer: Trial) -> Readings:
@@ -38,49 +41,46 @@ def _at_two_sizes(name: str, label: str, unit: str, cost: Cost) -> Workload:
     return Workload(name, measure)
 
 
-def _run(trial: Trial, size: int, processes: list[Json], *others: Json) -> float:
-    plans.write_project(trial, [plans.step_chain(), plans.served("chain", processes), *others])
+def _run(shape: Shape, trial: Trial, size: int) -> float:
+    plans.write_project(trial, [plans.step_chain(), *shape(size)])
     trial.start([RUNNER])
     warm_up(trial)
     return seconds_until(trial, "/chain", range(size))
 
 
-def _serial(trial: Trial, size: int) -> float:
-    return _run(trial, size, plans.in_series(map(plans.step, range(size))))
+def serial(size: int) -> list[Json]:
+    return [plans.served("chain", plans.in_series(map(plans.step, range(size))))]
 
 
-def _fan_in(trial: Trial, size: int) -> float:
+def fan_in(size: int) -> list[Json]:
     first = [plans.step(tag) for tag in range(size - 1)]
     last = plans.step(size - 1, depends_process=[process["id"] for process in first])
-    return _run(trial, size, [*first, last])
+    return [plans.served("chain", [*first, last])]
 
 
-def _expressions(trial: Trial, size: int) -> float:
+def _expressions(size: int) -> list[Json]:
     share = [{"key": "KEPT", "name": "VALUE", "value": "@CONCAT(@GV(PROCESS_ID), @GV(n))"}]
     processes = (
         plans.shell(tag, f"true {_EXPRESSIONS}; {step_script(tag)}", output_share=share)
         for tag in range(size)
     )
-    return _run(trial, size, plans.in_series(processes))
+    return [plans.served("chain", plans.in_series(processes))]
 
 
-def _iterable(mode: str) -> Cost:
-    def cost(trial: Trial, size: int) -> float:
-        items = {
-            "id": "items",
-            "exec": {"id": "iterable", "objects": [{"tag": tag} for tag in range(size)]},
-            "output_iterable": "PROCESS_EXEC_DATA_OUTPUT",
-        }
-        each = {
-            "id": "each",
-            "iterable": mode,
-            "depends_chains": [{"chain_id": "chain", "process_id": "items"}],
-            "input": [{"tag": "tag"}],
-            "processes": [plans.shell(0, step_script("@GV(tag)"))],
-        }
-        return _run(trial, size, [items], each)
-
-    return cost
+def iterable(mode: str, size: int) -> list[Json]:
+    items = {
+        "id": "items",
+        "exec": {"id": "iterable", "objects": [{"tag": tag} for tag in range(size)]},
+        "output_iterable": "PROCESS_EXEC_DATA_OUTPUT",
+    }
+    each = {
+        "id": "each",
+        "iterable": mode,
+        "depends_chains": [{"chain_id": "chain", "process_id": "items"}],
+        "input": [{"tag": "tag"}],
+        "processes": [plans.shell(0, step_script("@GV(tag)"))],
+    }
+    return [plans.served("chain", [items]), each]
 
 
 def _validate(trial: Trial, size: int) -> float:
@@ -102,11 +102,13 @@ def _reload(trial: Trial, size: int) -> float:
 
 
 WORKLOADS = [
-    _at_two_sizes("long-chain", "Serial chain", "a step", _serial),
-    _at_two_sizes("fan-in", "Fan-in", "a step", _fan_in),
-    _at_two_sizes("serie", "Serie iterable", "an item", _iterable("serie")),
-    _at_two_sizes("parallel", "Parallel iterable", "an item", _iterable("parallel")),
-    _at_two_sizes("expressions", "Expression-heavy chain", "a step", _expressions),
-    _at_two_sizes("validate", "`validate`, plan", "a chain", _validate),
-    _at_two_sizes("reload", "Reload, plan", "a chain", _reload),
+    at_two_sizes("long-chain", "Serial chain", "a step", partial(_run, serial)),
+    at_two_sizes("fan-in", "Fan-in", "a step", partial(_run, fan_in)),
+    at_two_sizes("serie", "Serie iterable", "an item", partial(_run, partial(iterable, "serie"))),
+    at_two_sizes(
+        "parallel", "Parallel iterable", "an item", partial(_run, partial(iterable, "parallel"))
+    ),
+    at_two_sizes("expressions", "Expression-heavy chain", "a step", partial(_run, _expressions)),
+    at_two_sizes("validate", "`validate`, plan", "a chain", _validate),
+    at_two_sizes("reload", "Reload, plan", "a chain", _reload),
 ]
