@@ -66,13 +66,13 @@ class PostgresTransaction(Transaction):
     def defer(self, statement: Statement, parameters: Parameters) -> None:
         # A transaction that is silent for seconds is ended, as that of a frozen node.
         if len(self._deferred.get(statement, ())) >= _MOST_DEFERRED:
-            self._write(self._deferred)
+            self._write_deferred()
         super().defer(statement, parameters)
 
     def commit(self) -> None:
         """If one of the writes that go with it fails, the rest is skipped."""
         with self._cursor.connection.pipeline():
-            self._write(self._deferred)
+            self._write_deferred()
             for write in self.with_commit:
                 write(self._cursor.connection)
             self._cursor.execute("COMMIT", prepare=False)

@@ -9,7 +9,6 @@ from runner.store.statements import RowWrite, Statement
 
 Row: TypeAlias = Any
 Parameters: TypeAlias = Mapping[str, Any]
-Deferred: TypeAlias = dict[Statement, list[Parameters]]
 AttemptKey: TypeAlias = tuple[int, int]
 _NO_PARAMETERS: Parameters = {}
 
@@ -43,24 +42,20 @@ class Transaction:
         self._connection = connection
         self._cursor = cursor
         self._dialect = connection.dialect
-        self._deferred: Deferred = {}
+        self._deferred: dict[Statement, list[Parameters]] = {}
+        self._tables_behind: set[str] = set()
 
     @property
     def connection(self) -> Connection:
         """For a statement that is built per call. Ask for it anew after deferring a write."""
-        if self._deferred:
-            self._write(self._deferred)
+        self._write_deferred()
         return self._connection
 
     def run(self, statement: Statement, parameters: Parameters = _NO_PARAMETERS) -> Any:
         """Execute, and return the driver's cursor."""
         sql, fixed, tables = statement.compiled(self._dialect)
-        if earlier := {
-            write: rows
-            for write, rows in self._deferred.items()
-            if not tables.isdisjoint(write.compiled(self._dialect).tables)
-        }:
-            self._write(earlier)
+        if not tables.isdisjoint(self._tables_behind):
+            self._write_deferred(tables)
         return self._cursor.execute(sql, {**fixed, **parameters} if fixed else parameters)
 
     def all(self, statement: Statement, **parameters: Any) -> list[Row]:
@@ -76,15 +71,21 @@ class Transaction:
 
     def defer(self, statement: Statement, parameters: Parameters) -> None:
         """Execute later, as `parameters` then stand, in the place of the statement's first row."""
-        self._deferred.setdefault(statement, []).append(parameters)
+        if statement not in self._deferred:
+            self._deferred[statement] = []
+            self._tables_behind |= statement.compiled(self._dialect).tables
+        self._deferred[statement].append(parameters)
 
     def commit(self) -> None:
-        self._write(self._deferred)
+        self._write_deferred()
         self._cursor.execute("COMMIT")
 
-    def _write(self, deferred: Deferred) -> None:
-        for statement in list(deferred):
-            self._write_rows(statement, self._deferred.pop(statement))
+    def _write_deferred(self, only: frozenset[str] | None = None) -> None:
+        """`only` names tables."""
+        for statement in list(self._deferred):
+            if only is None or not only.isdisjoint(statement.compiled(self._dialect).tables):
+                self._write_rows(statement, self._deferred.pop(statement))
+        self._tables_behind = self._tables_behind - only if only else set()
 
     def _write_rows(self, statement: Statement, rows: list[Parameters]) -> None:
         self._cursor.executemany(statement.compiled(self._dialect).sql, rows)

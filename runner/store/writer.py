@@ -60,15 +60,12 @@ class Writer:
         self._thread.start()
 
     def submit(self, job: Job) -> None:
-        if not self._postgres:
-            self._jobs.put(job)
-            return
         self._gathered.append(job)
         if len(self._gathered) == 1:
             self._loop.call_soon(self._gather, 0, _MOST_TURNS_GATHERING)
 
     def _gather(self, before: int, turns: int) -> None:
-        """Wait for a turn of the loop that adds no job: a transaction costs as much as ten do."""
+        """Wait for a turn of the loop that adds no job: a transaction costs far more than a job."""
         if turns and len(self._gathered) > before:
             self._loop.call_soon(self._gather, len(self._gathered), turns - 1)
         else:
