@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from psycopg import sql
-from sqlalchemy import Connection, LargeBinary
+from sqlalchemy import Connection
 
 from runner.store.lanes import ChainRow
 from runner.store.postgres import CLOCK
@@ -20,8 +20,8 @@ _RESERVE = (
     " FROM generate_series(1, %s)"
 )
 _MOST_DEFERRED = 1000
-_MOST_TEXT = 2**22
-"""In one statement, give or take a row. PostgreSQL refuses a message of a gigabyte."""
+_LONGEST_JSON_TEXT = 2**13
+"""Escaping and parsing a longer one costs more than a statement for each row."""
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
@@ -78,19 +78,16 @@ class PostgresTransaction(Transaction):
             self._cursor.execute("COMMIT", prepare=False)
 
     def _write_rows(self, statement: Statement, rows: list[Parameters]) -> None:
-        if isinstance(statement, RowWrite) and (query := _from_json(statement)):
-            for array in _as_json(statement, rows):
-                self._cursor.execute(query, (array,))
+        if isinstance(statement, RowWrite) and (array := _as_json(statement, rows)):
+            self._cursor.execute(_from_json(statement), (array,))
         else:
             super()._write_rows(statement, rows)
 
 
 @cache
-def _from_json(write: RowWrite) -> str | None:
-    """The statement for any number of rows, if JSON can hold them."""
+def _from_json(write: RowWrite) -> str:
+    """The statement for an array of rows."""
     table = write.table.name
-    if any(isinstance(write.table.c[name].type, LargeBinary) for name in write.names):
-        return None
 
     def each(template: str, names: Collection[str], between: str = ", ") -> str:
         return between.join(template.format(f'"{name}"') for name in names)
@@ -109,15 +106,14 @@ def _from_json(write: RowWrite) -> str | None:
     return f"{insert} ON CONFLICT DO NOTHING" if write.action == "insert_if_new" else insert
 
 
-def _as_json(write: RowWrite, rows: list[Parameters]) -> Iterator[str]:
+def _as_json(write: RowWrite, rows: list[Parameters]) -> str | None:
+    """None if a value is not fit for it."""
     if write.action in ("update", "upsert"):  # a statement changes a row once: the last one counts
         rows = list({tuple(row[name] for name in write.key): row for row in rows}.values())
-    array: list[Parameters] = []
-    text = 0
-    for row in rows:
-        if text > _MOST_TEXT:
-            yield _encode(array)
-            array, text = [], 0
-        array.append({name: row[name] for name in write.names})
-        text += sum(len(value) for value in array[-1].values() if isinstance(value, str))
-    yield _encode(array)
+    array = [{name: row[name] for name in write.names} for row in rows]
+    is_unfit = any(
+        len(value) > _LONGEST_JSON_TEXT if isinstance(value, str) else isinstance(value, bytes)
+        for row in array
+        for value in row.values()
+    )
+    return None if is_unfit else _encode(array)

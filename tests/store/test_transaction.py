@@ -102,7 +102,7 @@ def test_of_several_writes_to_a_row_the_last_counts(url):
 
 
 def test_many_rows_and_long_rows_keep_their_order(url):
-    rows = [new_run(inputs="é" * (2**21 if n % 500 == 0 else n)) for n in range(2500)]
+    rows = [new_run(inputs="é" * (2**21 if n == 1500 else n)) for n in range(2500)]
     with writing(url) as write:
         write(lambda tx: [runs.insert(tx, row) for row in rows])
         assert write(runs.find) == rows
