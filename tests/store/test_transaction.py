@@ -2,13 +2,18 @@
 
 import asyncio
 import contextlib
+import pkgutil
+import re
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import text
+from sqlalchemy.dialects import postgresql
 
+import runner
 from runner.store import ahead, attempts, runs, tables, values
 from runner.store.attempts import AttemptRow
 from runner.store.runs import RunRow
@@ -82,6 +87,21 @@ def test_a_read_sees_every_write_before_it(url):
 
     with writing(url) as write:
         check()
+
+
+def test_every_statement_knows_the_tables_that_it_names():
+    """Otherwise it would run ahead of their deferred writes."""
+    modules = [
+        import_module(one.name)
+        for one in pkgutil.walk_packages(runner.__path__, "runner.")
+        if ".migrations." not in one.name and not one.name.endswith("__main__")
+    ]
+    statements = {v for one in modules for v in vars(one).values() if isinstance(v, Statement)}
+    assert len(statements) > 40
+    for statement in statements:
+        sql, _, known = statement.compiled(postgresql.dialect())
+        named = set(re.findall(r"(?:FROM|JOIN|INTO|UPDATE) (\w+)", sql))
+        assert known == named & set(tables.metadata.tables), sql
 
 
 def test_of_several_writes_to_a_row_the_last_counts(url):

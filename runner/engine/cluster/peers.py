@@ -79,9 +79,9 @@ class ClusterPeers:
         return self._presence.exclusively(name)
 
     def _hear(self, told: News) -> None:
-        """A later release may send more fields."""
         node = self._engine.node
         # Its own jobs too: hearing of them with everyone else gives every node its share.
+        # A later release may send more fields, here and in events.
         for fields in told.get("jobs", ()):
             self._dispatcher.hear(NewJobs(*fields[: len(NewJobs._fields)]))
         if told["sender"] == node.id:
