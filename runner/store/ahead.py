@@ -13,6 +13,7 @@ from runner.store.statements import Statement
 from runner.store.transaction import Transaction
 
 _ATTEMPT = slice(1, 1 + len(fields(AttemptRow)))
+_KEY = slice(_ATTEMPT.start, _ATTEMPT.start + 2)
 _RUN = slice(_ATTEMPT.stop, _ATTEMPT.stop + len(fields(RunRow)))
 _STEP = slice(_RUN.stop, None)
 
@@ -56,14 +57,16 @@ def read(tx: Transaction, last_steps: Mapping[int, int]) -> Ahead:
     )
     lacking: dict[int, list[Step]] = {seq: [] for seq in last_steps}
     for row in rows:
-        ahead.shared_version, attempt = row[0], AttemptRow(*row[_ATTEMPT])
-        tx.read_ahead[attempt.key] = attempt
+        ahead.shared_version, key = row[0], row[_KEY]
+        seq = key[0]
+        if key not in tx.read_ahead:  # its columns come again with each step
+            attempt = tx.read_ahead[key] = AttemptRow(*row[_ATTEMPT])
+            if attempt.ended_at is None:
+                ahead.steps[seq] = lacking[seq]
         if row[_STEP.start] is not None:
-            lacking[attempt.run].append(row[_STEP])
+            lacking[seq].append(row[_STEP])
         if row[_RUN.start] is not None:
-            ahead.rows[attempt.run] = RunRow(*row[_RUN])
-        if attempt.ended_at is None:
-            ahead.steps[attempt.run] = lacking[attempt.run]
+            ahead.rows[seq] = RunRow(*row[_RUN])
     for steps in ahead.steps.values():
         steps.sort()
     return ahead

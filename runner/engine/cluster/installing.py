@@ -32,9 +32,8 @@ def enqueue_waiting(connection: Connection) -> None:
     query = attempts.select_attempts(*attempts.is_unfinished("queued"))
     waiting = fetch(connection, AttemptRow, query.order_by(tables.attempts.c.due_at))
     now = connection.exec_driver_sql(f"SELECT {CLOCK}").scalar_one()
-    if waiting:
-        tickets = [
-            (entrypoint_of(a), Ticket(*a.key, "").encode(), max(0, a.due_at - now)) for a in waiting
-        ]
-        driver_connection: Any = connection.connection.driver_connection
-        jobs.enqueue(tickets, driver_connection)
+    tickets = [
+        (entrypoint_of(a), Ticket(*a.key, "").encode(), max(0, a.due_at - now)) for a in waiting
+    ]
+    driver_connection: Any = connection.connection.driver_connection
+    jobs.enqueue(tickets, driver_connection)
