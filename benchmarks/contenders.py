@@ -61,8 +61,7 @@ class Runner(Contender):
             process = plans.shell(0, step_script("@GV(file_name)"))
             chains.append({"id": "files", "triggers": [watch], "processes": [process]})
         if job.postgres:
-            plans.write_project(trial, chains, store=job.postgres, worker_groups=[])
-            trial.spawn([plans.RUNNER, "migrate"]).finish()
+            plans.prepare_cluster(trial, chains, job.postgres)
         else:
             plans.write_project(trial, chains)
         return [plans.RUNNER]

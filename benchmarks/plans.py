@@ -57,3 +57,9 @@ def write_project(
     settings = {"servers": servers, "max_parallel_processes": CONCURRENCY, **general}
     trial.write_json("config.json", {"general": settings})
     trial.write_json("plan.json", {"chains": chains, "monitors": monitors})
+
+
+def prepare_cluster(trial: Trial, chains: Sequence[Json], url: str) -> None:
+    """A project whose daemon leaves every process to the workers, and its store."""
+    write_project(trial, chains, store=url, worker_groups=[])
+    trial.spawn([RUNNER, "migrate"]).finish()

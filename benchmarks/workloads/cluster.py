@@ -62,8 +62,7 @@ def cluster(workers: int, contender: Contender, trial: Trial) -> Readings:
 
 def _on_two_workers(shape: growth.Shape, trial: Trial, size: int) -> float:
     url, _ = _start_postgres(trial)
-    plans.write_project(trial, [plans.step_chain(), *shape(size)], store=url, worker_groups=[])
-    trial.spawn([plans.RUNNER, "migrate"]).finish()
+    plans.prepare_cluster(trial, [plans.step_chain(), *shape(size)], url)
     for arguments in ([], ["worker"], ["worker"]):
         trial.start([plans.RUNNER, *arguments])
     warm_up(trial, 16)
