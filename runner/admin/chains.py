@@ -6,24 +6,24 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection, bindparam, case, select
 
-from runner.admin.errors import InvalidError
+from runner.admin.context import Context
 from runner.admin.finding import find_chain
-from runner.admin.forecast import next_firing
 from runner.admin.history import describe_process, describe_run, moment, select_summaries
-from runner.engine.engine import Engine
 from runner.expressions.values import Json
 from runner.plan.model import Chain, Project
+from runner.plan.timetables import next_firing
+from runner.sdk.errors import InvalidError
 from runner.store import tables
-from runner.store.lanes import ChainRow
-from runner.store.runs import RunRow, is_unfinished, select_runs
-from runner.store.statements import columns_of, fetch
+from runner.store.db.statements import columns_of, fetch
+from runner.store.queries.counters import ChainRow
+from runner.store.queries.runs import RunRow, is_unfinished, select_runs
 from runner.timing.instants import iso
 
 STATES = ("paused", "running", "queued", "failed", "idle")
 """The first that applies. `failed` means that its last run failed."""
 
 _RUNS, _CHAINS = tables.runs.c, tables.chains.c
-_MOST_LOOKED_UP_BY_NUMBER = 500
+_MAX_LOOKED_UP_BY_NUMBER = 500
 # `state_of` in SQL, so that a page of a large plan does not read every chain's row.
 _STATE = case(
     (_CHAINS.paused_at.is_not(None), "paused"),
@@ -42,7 +42,7 @@ def state_of(row: ChainRow) -> str:
 def read_rows(connection: Connection, chain_ids: Sequence[str]) -> list[ChainRow]:
     """In that order. A chain that has no row yet gets an empty one."""
     query = select(*columns_of(tables.chains, ChainRow))
-    if len(chain_ids) <= _MOST_LOOKED_UP_BY_NUMBER:
+    if len(chain_ids) <= _MAX_LOOKED_UP_BY_NUMBER:
         query = query.where(_CHAINS.id.in_(chain_ids))
     rows = {row.id: row for row in fetch(connection, ChainRow, query)}
     return [rows.get(name) or ChainRow(name) for name in chain_ids]
@@ -53,7 +53,7 @@ def matches(chain: Chain, search: str) -> bool:
 
 
 async def list_chains(
-    engine: Engine,
+    context: Context,
     *,
     search: str = "",
     state: str | None = None,
@@ -63,7 +63,7 @@ async def list_chains(
     with_monitors: bool = True,
 ) -> dict[str, Json]:
     """`{total, counts, chains}`, in the plan's order. `counts` is by state, before that filter."""
-    project = engine.project
+    project = context.project
     if state is not None and state not in STATES:
         raise InvalidError(f"unknown state {state!r}: use one of {', '.join(STATES)}")
 
@@ -84,12 +84,12 @@ async def list_chains(
             "chains": _describe(connection, project, page, history),
         }
 
-    return await engine.store.read(query)
+    return await context.store.read(query)
 
 
-async def show_chain(engine: Engine, chain_id: str, *, history: int = 20) -> dict[str, Json]:
+async def show_chain(context: Context, chain_id: str, *, history: int = 20) -> dict[str, Json]:
     """Adds its processes, the chains that it is linked to, and its document with secrets masked."""
-    project = engine.project
+    project = context.project
     chain = find_chain(project, chain_id)
 
     def query(connection: Connection) -> dict[str, Json]:
@@ -101,7 +101,7 @@ async def show_chain(engine: Engine, chain_id: str, *, history: int = 20) -> dic
         for cause, chains in project.followers.items()
         for follower in (chains if cause.chain == chain_id else ())
     ]
-    return await engine.store.read(query) | {
+    return await context.store.read(query) | {
         "file": None if chain_id in project.stored_ids else place.source.name,
         "iterable": chain.iterable,
         "processes": [describe_process(process) for process in chain.processes.values()],
@@ -168,7 +168,7 @@ def _runs_by_number(
     connection: Connection, numbers: Iterable[int | None]
 ) -> dict[int | None, RunRow]:
     wanted: Json = [number for number in numbers if number is not None]
-    if len(wanted) > _MOST_LOOKED_UP_BY_NUMBER:
+    if len(wanted) > _MAX_LOOKED_UP_BY_NUMBER:
         wanted = select(_CHAINS.last_run)
     return {
         row.seq: row for row in fetch(connection, RunRow, select_summaries(_RUNS.seq.in_(wanted)))

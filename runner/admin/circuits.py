@@ -3,24 +3,22 @@
 import math
 from dataclasses import asdict
 
-from runner.admin.errors import NotFoundError
+from runner.admin.context import Context
 from runner.admin.history import moment
-from runner.engine import breakers
-from runner.engine.engine import Engine
-from runner.engine.ledger import Ledger
+from runner.engine import circuits
+from runner.engine.unit_of_work import UnitOfWork
 from runner.expressions.values import Json
 from runner.plan.circuits import Limits
 from runner.plan.problems import unknown
 from runner.rules.breaker import Counters, next_trial_at, state_of
-from runner.store import values
+from runner.sdk.errors import NotFoundError
+from runner.store.queries import rule_state
 
 
-async def list_circuits(engine: Engine) -> list[dict[str, Json]]:
+async def list_circuits(context: Context) -> list[dict[str, Json]]:
     """Those of the config, then those that Python code keeps in the store."""
-    project = engine.project
-    stored = await engine.store.read(
-        lambda connection: values.read_memories(connection, values.CIRCUIT)
-    )
+    project = context.project
+    stored = await context.store.read(lambda connection: rule_state.read_all(connection, "circuit"))
     limits = {name: circuit.limits for name, circuit in project.config.circuits.items()}
     limits |= {
         n: Limits.of(one["limits"])
@@ -51,20 +49,20 @@ async def list_circuits(engine: Engine) -> list[dict[str, Json]]:
     return [describe(name) for name in limits]
 
 
-async def reset_circuit(engine: Engine, name: str) -> None:
+async def reset_circuit(context: Context, name: str) -> None:
     """Close it, and clear its counters."""
-    known = [circuit["name"] for circuit in await list_circuits(engine)]
+    known = [circuit["name"] for circuit in await list_circuits(context)]
     if name not in known:
         raise NotFoundError(unknown("circuit", name, known))
 
-    def work(ledger: Ledger) -> None:
+    def work(uow: UnitOfWork) -> None:
         stored, cleared = (
-            values.recall(ledger.tx, values.CIRCUIT, name),
-            Counters(changed_at=ledger.now),
+            rule_state.load(uow.tx, "circuit", name),
+            Counters(changed_at=uow.now),
         )
-        if circuit := ledger.project.config.circuits.get(name):
-            breakers.change(ledger, circuit, Counters.of(stored), cleared)
+        if circuit := uow.project.config.circuits.get(name):
+            circuits.change(uow, circuit, Counters.of(stored), cleared)
         else:
-            values.remember(ledger.tx, values.CIRCUIT, name, stored | asdict(cleared))
+            rule_state.save(uow.tx, "circuit", name, stored | asdict(cleared))
 
-    await engine.transact(work)
+    await context.transact(work)

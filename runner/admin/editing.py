@@ -8,26 +8,34 @@ from typing import Literal, TypeAlias
 
 from sqlalchemy import Connection
 
-from runner.admin.errors import ConflictError, InvalidError, NotFoundError
-from runner.engine.engine import Engine
-from runner.engine.ledger import Ledger
+from runner.admin.context import Context
+from runner.engine.unit_of_work import UnitOfWork
 from runner.expressions.secrets import MASK, Secrets
 from runner.expressions.values import Json
-from runner.plan.loader import StoredChain
+from runner.plan.load import StoredChain
 from runner.plan.model import Project
 from runner.plan.problems import PlanError, Problem, unknown
-from runner.store import stored_chains
-from runner.store.stored_chains import StoredRow
+from runner.sdk.errors import ConflictError, InvalidError, NotFoundError
+from runner.store.queries import stored_chains
+from runner.store.queries.stored_chains import StoredRow
 
 Kind: TypeAlias = Literal["chain", "monitor"]
 Stored: TypeAlias = dict[str, StoredRow]
+
+
+class InvalidEditError(InvalidError):
+    """The project would not load with the edit. `problems` says where and why."""
+
+    def __init__(self, message: str, problems: Sequence[Problem]) -> None:
+        super().__init__(message)
+        self.problems = problems
 
 
 @dataclass(frozen=True)
 class Editor:
     """Every change is checked by loading the whole project with it, before it is stored."""
 
-    engine: Engine
+    context: Context
     load: Callable[[Sequence[StoredChain]], Project]
     """Loads the files with these stored chains. It blocks, and raises `PlanError`."""
     apply: Callable[[Project, int], Awaitable[None]] | None = None
@@ -58,7 +66,7 @@ class Editor:
 
         def change(stored: Stored) -> None:
             before = self._stored(chain_id, stored)
-            document = _unmasked(rewrite(before), before.document, self.engine.project.secrets)
+            document = _unmasked(rewrite(before), before.document, self.context.project.secrets)
             if _id_of(document) != chain_id:
                 raise InvalidError(f"the id must stay {chain_id!r}: to rename, add and remove")
             stored[chain_id] = _row(before.kind, document, before)
@@ -75,25 +83,25 @@ class Editor:
 
     async def export(self) -> list[StoredRow]:
         """As stored, disabled ones too. Mask them before serving them."""
-        return await self.engine.store.read(stored_chains.read_all)
+        return await self.context.store.read(stored_chains.read_all)
 
     async def _edit(
         self, change: Callable[[Stored], None], *, may_stay_broken: bool = False
     ) -> list[Problem]:
         while True:
-            version, before = await self.engine.store.read(_read)
+            version, before = await self.context.store.read(_read)
             after = dict(before)
             change(after)
             project = await self._check(after, before if may_stay_broken else None)
             written = [row for name, row in after.items() if before.get(name) is not row]
 
-            def save(ledger: Ledger) -> int | None:
-                if stored_chains.locked_version(ledger.tx) != version:  # noqa: B023
+            def save(uow: UnitOfWork) -> int | None:
+                if stored_chains.locked_version(uow.tx) != version:  # noqa: B023
                     return None  # another edit came first, and this one was not checked with it
-                ledger.wakes_peers = True
-                return stored_chains.change(ledger.tx, written, before.keys() - after.keys())  # noqa: B023
+                uow.effects.wakes_peers = True
+                return stored_chains.change(uow.tx, written, before.keys() - after.keys())  # noqa: B023
 
-            if (saved := await self.engine.transact(save)) is not None:
+            if (saved := await self.context.transact(save)) is not None:
                 break
         if project is None:
             return []
@@ -115,7 +123,7 @@ class Editor:
                 await asyncio.to_thread(load, unless_broken)
             except PlanError:
                 return None  # removing may be the very mend that it needs
-        raise InvalidError("\n".join(map(str, errors)), errors)
+        raise InvalidEditError("\n".join(map(str, errors)), errors)
 
     def _stored(self, chain_id: str, stored: Stored) -> StoredRow:
         self._refuse_file_chain(chain_id, stored)
@@ -124,7 +132,7 @@ class Editor:
         return stored[chain_id]
 
     def _refuse_file_chain(self, chain_id: str, stored: Stored) -> None:
-        project = self.engine.project
+        project = self.context.project
         if chain_id in project.chains and chain_id not in stored.keys() | project.stored_ids:
             file = project.places[chain_id].source.name
             raise ConflictError(f"{chain_id} is written in {file}: edit it there")
@@ -138,7 +146,7 @@ def _read(connection: Connection) -> tuple[int, Stored]:
 def _id_of(document: Json) -> str:
     if not isinstance(document, Mapping) or not isinstance(document.get("id"), str):
         problem = Problem("", None, "id", 'expected an object with an "id" in double quotes')
-        raise InvalidError(problem.message, [problem])
+        raise InvalidEditError(problem.message, [problem])
     if not document["id"] or not document["id"].isprintable():
         raise InvalidError("an id is one line of printable text")
     return str(document["id"])

@@ -2,12 +2,12 @@
 
 from sqlalchemy import Connection
 
-from runner.admin.errors import InvalidError, NotFoundError
 from runner.plan.model import Chain, Project
 from runner.plan.problems import unknown
+from runner.sdk.errors import InvalidError, NotFoundError
 from runner.store import tables
-from runner.store.runs import RunRow, select_runs
-from runner.store.statements import fetch
+from runner.store.db.statements import fetch
+from runner.store.queries.runs import RunRow, select_runs
 
 
 def find_chain(project: Project, chain_id: str) -> Chain:

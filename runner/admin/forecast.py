@@ -1,24 +1,22 @@
 """What the schedules will do, or would have done. It needs the plan alone."""
 
-import contextlib
 import heapq
 import math
 from collections.abc import Iterator
 from itertools import islice, repeat
 
-from runner.admin.errors import InvalidError
 from runner.admin.finding import find_chain
 from runner.expressions.values import Json
 from runner.plan.model import Project, TriggerEntry
 from runner.plan.timetables import gate_of, gate_of_run, timed_entries, timetable_of
+from runner.sdk.errors import InvalidError
 from runner.timing.gate import Stretch
 from runner.timing.instants import iso
-from runner.timing.slots import Slot, just_after
+from runner.timing.slots import Slot
 from runner.timing.wall import DAY, EARLIEST, LATEST, moment_of, reading_at
 
-MOST_ROWS = 1_000_000
-_MOST_DAYS = 3660
-_MOST_BLOCKED_IN_A_ROW = 400
+MAX_ROWS = 1_000_000
+_MAX_DAYS = 3660
 
 
 def forecast(
@@ -28,12 +26,12 @@ def forecast(
     check_range(start, end)
     found: list[tuple[Slot, TriggerEntry]] = []
     for one in project.chains if chain_id is None else [find_chain(project, chain_id).id]:
-        room = MOST_ROWS + 1 - len(found)
+        room = MAX_ROWS + 1 - len(found)
         found += islice(
             slots_of(project, one, start, end), room if limit is None else min(room, limit)
         )
-        if len(found) > MOST_ROWS:
-            raise InvalidError(f"more than {MOST_ROWS:,} firings: shorten the range or set a limit")
+        if len(found) > MAX_ROWS:
+            raise InvalidError(f"more than {MAX_ROWS:,} firings: shorten the range or set a limit")
     found.sort(key=lambda pair: pair[0].at)
 
     def row(slot: Slot, entry: TriggerEntry) -> dict[str, Json]:
@@ -60,24 +58,13 @@ def slots_of(
     return heapq.merge(*each, key=lambda pair: pair[0].at)
 
 
-def next_firing(project: Project, chain_id: str, after: float) -> float | None:
-    """The next instant that the calendars let run. None if there is none in sight."""
-    found = []
-    for entry in timed_entries(project, chain_id):
-        timetable = timetable_of(project, entry)
-        end = after + _MOST_DAYS * DAY if timetable.gate else math.inf
-        with contextlib.suppress(Exception):  # the clock reports a trigger that crashes
-            found.append(timetable.next_run(just_after(after), end, _MOST_BLOCKED_IN_A_ROW))
-    return min((instant for instant in found if instant is not None), default=None)
-
-
 def blocked_days(
     project: Project, chain_id: str, start: float, end: float
 ) -> list[dict[str, Json]]:
     """The days in a range on which the calendars stop all the chain's triggers, for some time."""
     check_range(start, end)
-    if end - start > _MOST_DAYS * DAY:
-        raise InvalidError(f"the range is longer than {_MOST_DAYS} days")
+    if end - start > _MAX_DAYS * DAY:
+        raise InvalidError(f"the range is longer than {_MAX_DAYS} days")
     chain = find_chain(project, chain_id)
     obeying = [one for one in project.triggers.get(chain_id, ()) if one.trigger.obeys_calendars]
     wanted = [gate_of(project, one) for one in obeying] or [gate_of_run(project, chain, "")]

@@ -1,24 +1,26 @@
 """What ran: runs, their processes and attempts, and their logs."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, get_args
 
 from sqlalchemy import Connection, func, null, select
 
-from runner.admin.errors import InvalidError, NotFoundError
+from runner.admin.context import Context
 from runner.admin.finding import find_chain, find_run
-from runner.engine.engine import Engine
-from runner.engine.live import LiveRun
+from runner.engine.definitions import Definitions
+from runner.engine.run_state import RunState
 from runner.expressions.conditions import state_tests_in
 from runner.expressions.values import Json
-from runner.plan.chains import build_chain
-from runner.plan.model import Chain, Process, Project
+from runner.plan.model import Process, Project
+from runner.sdk.errors import InvalidError, NotFoundError
 from runner.store import tables
-from runner.store.attempts import AttemptRow, select_attempts
-from runner.store.runs import RunRow, Status, select_runs
-from runner.store.statements import columns_of, constant, fetch
+from runner.store.db.statements import columns_of, constant, fetch
+from runner.store.queries import journal
+from runner.store.queries.attempts import AttemptRow, select_attempts
+from runner.store.queries.runs import RunRow, Status, select_runs
 from runner.timing.instants import iso, iso_millis
 
 STATUSES: tuple[str, ...] = get_args(Status)
@@ -70,7 +72,7 @@ def select_summaries(*conditions: Any) -> Any:
 
 
 async def list_runs(
-    engine: Engine,
+    context: Context,
     chain_id: str | None = None,
     *,
     status: str | None = None,
@@ -80,7 +82,7 @@ async def list_runs(
     include_quiet: bool = False,
 ) -> list[dict[str, Json]]:
     """Newest first. `before` is the last run of the page before, `parent` a run with children."""
-    project = engine.project
+    project = context.project
     if status is not None and status not in STATUSES:
         raise InvalidError(f"unknown status {status!r}: use one of {', '.join(STATUSES)}")
 
@@ -106,12 +108,12 @@ async def list_runs(
         newest = select_summaries(*conditions).order_by(_RUNS.seq.desc()).limit(limit)
         return fetch(connection, RunRow, newest)
 
-    return [describe_run(project, row) for row in await engine.store.read(query)]
+    return [describe_run(project, row) for row in await context.store.read(query)]
 
 
-async def show_run(engine: Engine, run_id: str) -> dict[str, Json]:
+async def show_run(context: Context, run_id: str) -> dict[str, Json]:
     """A run with its values, its processes and their attempts, and a count of its children."""
-    project = engine.project
+    project = context.project
 
     def query(connection: Connection) -> dict[str, Json]:
         row = find_run(connection, run_id)
@@ -126,29 +128,27 @@ async def show_run(engine: Engine, run_id: str) -> dict[str, Json]:
             **progress,
         }
 
-    return await engine.store.read(query)
+    return await context.store.read(query)
 
 
 def read_progress(
     connection: Connection, project: Project, rows: Sequence[RunRow]
 ) -> dict[int, dict[str, Json]]:
     """`{values, processes}` by the `seq` of each run. Up to some hundreds at a time."""
-    steps, attempts, numbers = tables.steps.c, tables.attempts.c, [row.seq for row in rows]
+    attempts, numbers, definitions = tables.attempts.c, [row.seq for row in rows], Definitions()
     runs = {
-        row.seq: LiveRun(row, chain)
+        row.seq: RunState(row, chain)
         for row in rows
-        if (chain := _definition(connection, project, row))
+        if (chain := definitions.find(project, row, lambda: connection))
     }
-    taken = select(steps.run, steps.number, steps.process, steps.kind, steps.data)
-    taken = taken.where(steps.run.in_(list(runs))).order_by(steps.run, steps.number)
-    for seq, number, process_id, kind, data in connection.execute(taken):
-        runs[seq].apply(number, process_id, kind, data and json.loads(data))
+    for seq, entries in groupby(journal.read(connection, list(runs)), itemgetter(0)):
+        runs[seq].replay(entry for _, entry in entries)
     tried: dict[tuple[int, str], list[AttemptRow]] = {}
     made = select_attempts(attempts.run.in_(numbers)).order_by(attempts.run, attempts.number)
     for attempt in fetch(connection, AttemptRow, made):
         tried.setdefault((attempt.run, attempt.process), []).append(attempt)
 
-    def describe(run: LiveRun) -> dict[str, Json]:
+    def describe(run: RunState) -> dict[str, Json]:
         processes = () if "items" in run.inputs else run.chain.processes.values()
         return {
             "values": project.secrets.mask_all(_values(run)),
@@ -164,19 +164,7 @@ def read_progress(
     }
 
 
-def _definition(connection: Connection, project: Project, row: RunRow) -> Chain | None:
-    """The chain as it was for this run. A skip has none."""
-    if row.definition is None:
-        return None
-    chain, definitions = project.chains.get(row.chain), tables.definitions.c
-    if chain and chain.version == row.definition:
-        return chain
-    stored = select(definitions.document).where(definitions.version == row.definition)
-    document = json.loads(connection.execute(stored).scalar_one())
-    return build_chain(document, project.registry.language, project.zone)
-
-
-def _values(run: LiveRun) -> dict[str, Json]:
+def _values(run: RunState) -> dict[str, Json]:
     inputs = run.inputs
     item = {"item": inputs["item"][0]} if "item" in inputs else {}
     shared = {name: str(value)[:10_000] for name, value in run.shared.items()}
@@ -194,11 +182,18 @@ def describe_process(process: Process) -> dict[str, Json]:
     }
 
 
-def _describe_progress(run: LiveRun, process: Process, tried: list[AttemptRow]) -> dict[str, Json]:
+def _attempt_status(attempt: AttemptRow) -> str:
+    """As people see it: a parked attempt is still running."""
+    if attempt.is_parked:
+        return "running"
+    return "queued" if attempt.status == "held" else attempt.status
+
+
+def _describe_progress(run: RunState, process: Process, tried: list[AttemptRow]) -> dict[str, Json]:
     state = run.progress.state(process.id)
     status = _PROCESS_STATUS.get(state, state)
-    last = tried[-1].status if tried else None
-    if state == "running" and last in ("held", "queued"):
+    last = _attempt_status(tried[-1]) if tried else None
+    if state == "running" and last == "queued":
         status = "queued"
     elif state == "error" and last == "killed":
         status = "killed"
@@ -208,7 +203,7 @@ def _describe_progress(run: LiveRun, process: Process, tried: list[AttemptRow]) 
         "attempts": [
             {
                 "number": position,
-                "status": "queued" if attempt.status == "held" else attempt.status,
+                "status": _attempt_status(attempt),
                 "due_at": moment(attempt.due_at),
                 "started_at": moment(attempt.started_at),
                 "ended_at": moment(attempt.ended_at),
@@ -251,7 +246,7 @@ class LogPage:
 
 
 async def read_log(
-    engine: Engine,
+    context: Context,
     run_id: str,
     *,
     after: int = 0,
@@ -266,7 +261,7 @@ async def read_log(
         conditions = [_LOGS.run == row.seq, joined]
         if process is not None:
             conditions.append(attempts.process == process)
-            chain = None if after else _definition(connection, engine.project, row)
+            chain = None if after else Definitions().find(context.project, row, lambda: connection)
             if chain and process not in chain.processes:
                 raise NotFoundError(f"run {row.id} has no process {process!r}")
         sizes = select(_LOGS.seq, func.length(_LOGS.data)).where(*conditions)
@@ -286,7 +281,7 @@ async def read_log(
         is_complete = row.ended_at is not None and not has_more
         return LogPage(row.id, chunks, end, has_more, is_complete, skipped)
 
-    return await engine.store.read(query)
+    return await context.store.read(query)
 
 
 def _last_within(sizes: Any, budget: int, if_none: int) -> int:

@@ -6,21 +6,22 @@ import time
 from sqlalchemy import Connection, func, select
 
 from runner import __version__
+from runner.admin.context import Context
 from runner.admin.history import moment
-from runner.engine.engine import Engine
 from runner.expressions.values import Json
-from runner.store import attempts, nodes, tables
+from runner.store import tables
+from runner.store.queries import attempts, nodes
 
 
-async def list_nodes(engine: Engine) -> list[dict[str, Json]]:
+async def list_nodes(context: Context) -> list[dict[str, Json]]:
     def running_by_node(connection: Connection) -> dict[str, int]:
         node = tables.attempts.c.node
         query = select(node, func.count()).where(*attempts.is_unfinished("running")).group_by(node)
         return dict(connection.execute(query).all())
 
-    listed = await engine.store.read(nodes.read_all)
-    living = {node.id for node in await engine.peers.living(listed)}
-    running = await engine.store.read(running_by_node)
+    listed = await context.store.read(nodes.read_all)
+    living = {node.id for node in await context.living(listed)}
+    running = await context.store.read(running_by_node)
     return [
         {
             "id": node.id,
@@ -37,22 +38,28 @@ async def list_nodes(engine: Engine) -> list[dict[str, Json]]:
     ]
 
 
-async def list_groups(engine: Engine) -> list[dict[str, Json]]:
+async def list_groups(context: Context) -> list[dict[str, Json]]:
     """Each worker group with its live workers and its waiting attempts. One machine serves all."""
 
     def queued_by_group(connection: Connection) -> dict[str, int]:
         group = tables.attempts.c.worker_group
-        query = select(group, func.count()).where(*attempts.is_unfinished("queued")).group_by(group)
+        query = (
+            select(group, func.count())
+            .where(*attempts.is_unfinished("queued"), tables.attempts.c.started_at.is_(None))
+            .group_by(group)
+        )
         return dict(connection.execute(query).all())
 
-    queued = await engine.store.read(queued_by_group)
+    queued = await context.store.read(queued_by_group)
     serving = [
-        n for n in await list_nodes(engine) if n["state"] == "serving" and n["role"] != "one-shot"
+        n for n in await list_nodes(context) if n["state"] == "serving" and n["role"] != "one-shot"
     ]
     planned = {
-        p.worker_group for chain in engine.project.chains.values() for p in chain.processes.values()
+        p.worker_group
+        for chain in context.project.chains.values()
+        for p in chain.processes.values()
     }
-    is_cluster = engine.store.file is None
+    is_cluster = context.store.file is None
     return [
         {
             "name": name,
@@ -63,20 +70,20 @@ async def list_groups(engine: Engine) -> list[dict[str, Json]]:
     ]
 
 
-async def has_daemon(engine: Engine) -> bool:
-    return any(n["role"] == "daemon" and n["state"] == "serving" for n in await list_nodes(engine))
+async def has_daemon(context: Context) -> bool:
+    return any(n["role"] == "daemon" and n["state"] == "serving" for n in await list_nodes(context))
 
 
-def describe_instance(engine: Engine) -> dict[str, Json]:
-    project, node = engine.project, engine.node
+def describe_instance(context: Context) -> dict[str, Json]:
+    project, node = context.project, context.node
     return {
         "version": __version__,
         "node": node.id,
         "host": node.host,
         "started_at": moment(node.started_at),
         "uptime_seconds": round(time.time() - node.started_at, 3),
-        "store": project.secrets.mask(engine.store.name),
-        "cluster": engine.store.file is None,
+        "store": project.secrets.mask(context.store.name),
+        "cluster": context.store.file is None,
         "timezone": str(project.zone),
         "chains": len(project.chains) - len(project.monitors),
         "monitors": len(project.monitors),

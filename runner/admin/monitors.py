@@ -5,19 +5,19 @@ from collections import Counter
 from sqlalchemy import Connection, select
 
 from runner.admin import chains
-from runner.admin.errors import InvalidError, NotFoundError
+from runner.admin.context import Context
 from runner.admin.history import moment
-from runner.engine.engine import Engine
 from runner.expressions.values import Json
 from runner.plan.model import Project
 from runner.plan.problems import unknown
+from runner.sdk.errors import InvalidError, NotFoundError
 from runner.store import tables
-from runner.store.lanes import ChainRow
+from runner.store.queries.counters import ChainRow
 
 STATES = ("down", "up", "unknown", "paused")
 
 _RUNS, _ATTEMPTS = tables.runs.c, tables.attempts.c
-_MOST_LOOKED_UP_BY_NUMBER = 500
+_MAX_LOOKED_UP_BY_NUMBER = 500
 
 
 def _state(paused_at: float | None, last_status: str | None) -> str:
@@ -27,7 +27,7 @@ def _state(paused_at: float | None, last_status: str | None) -> str:
 
 
 async def list_monitors(
-    engine: Engine,
+    context: Context,
     *,
     search: str = "",
     state: str | None = None,
@@ -35,7 +35,7 @@ async def list_monitors(
     limit: int | None = None,
 ) -> dict[str, Json]:
     """`{total, counts, monitors}`, down ones first. `counts` is before the state filter."""
-    project = engine.project
+    project = context.project
     if state is not None and state not in STATES:
         raise InvalidError(f"unknown state {state!r}: use one of {', '.join(STATES)}")
 
@@ -60,24 +60,26 @@ async def list_monitors(
             "monitors": _describe(connection, project, page),
         }
 
-    return await engine.store.read(query)
+    return await context.store.read(query)
 
 
-async def show_monitor(engine: Engine, monitor_id: str) -> dict[str, Json]:
-    project = _having(engine, monitor_id)
+async def show_monitor(context: Context, monitor_id: str) -> dict[str, Json]:
+    project = _having(context, monitor_id)
 
     def query(connection: Connection) -> dict[str, Json]:
         return _describe(connection, project, chains.read_rows(connection, [monitor_id]))[0]
 
-    as_chain = await chains.show_chain(engine, monitor_id, history=0)
-    return await engine.store.read(query) | {key: as_chain[key] for key in ("document", "next_run")}
+    as_chain = await chains.show_chain(context, monitor_id, history=0)
+    return await context.store.read(query) | {
+        key: as_chain[key] for key in ("document", "next_run")
+    }
 
 
 async def list_checks(
-    engine: Engine, monitor_id: str, *, offset: int = 0, limit: int = 100
+    context: Context, monitor_id: str, *, offset: int = 0, limit: int = 100
 ) -> list[dict[str, Json]]:
     """Newest first. A check that was tried again shows its last attempt."""
-    _having(engine, monitor_id)
+    _having(context, monitor_id)
 
     def query(connection: Connection) -> list[dict[str, Json]]:
         ended = select(_RUNS.seq, _RUNS.id).where(
@@ -88,11 +90,11 @@ async def list_checks(
         checks = _checks(connection, [run.seq for run in runs])
         return [{"run_id": run.id} | checks[run.seq] for run in runs if run.seq in checks]
 
-    return await engine.store.read(query)
+    return await context.store.read(query)
 
 
-def _having(engine: Engine, monitor_id: str) -> Project:
-    project = engine.project
+def _having(context: Context, monitor_id: str) -> Project:
+    project = context.project
     if monitor_id not in project.monitors:
         raise NotFoundError(unknown("monitor", monitor_id, project.monitors))
     return project
@@ -123,7 +125,7 @@ def _describe(
     connection: Connection, project: Project, page: list[ChainRow]
 ) -> list[dict[str, Json]]:
     last_runs = [row.last_run for row in page if row.last_run]
-    is_long = len(last_runs) > _MOST_LOOKED_UP_BY_NUMBER
+    is_long = len(last_runs) > _MAX_LOOKED_UP_BY_NUMBER
     checks = _checks(connection, select(tables.chains.c.last_run) if is_long else last_runs)
     described = []
     for row in page:

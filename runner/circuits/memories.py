@@ -1,6 +1,5 @@
 """Where a circuit's counters are kept."""
 
-import json
 import threading
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
@@ -45,21 +44,9 @@ class InStore:
         self._store = Store(url)
 
     def change(self, name: str, change: Callable[[State], State]) -> tuple[State, State]:
-        from sqlalchemy import Connection
+        from runner.store.queries.rule_state import swap
 
-        from runner.store import values
-
-        def swap(connection: Connection) -> tuple[State, State]:
-            while True:
-                stored = values.read_memory(connection, values.CIRCUIT, name)
-                before = json.loads(stored or "{}")
-                after = change(before)
-                if after == before or values.swap_memory(
-                    connection, values.CIRCUIT, name, stored, after
-                ):
-                    return before, after
-
-        return self._store.read_now(swap)
+        return self._store.read_now(lambda connection: swap(connection, "circuit", name, change))
 
     def close(self) -> None:
         self._store.close()

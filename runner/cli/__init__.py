@@ -1,5 +1,1 @@
-"""The `runner` command."""
-
-from runner.cli.root import main
-
-__all__ = ["main"]
+"""The `runner` command. Each command parses its arguments, calls an operation and prints."""

@@ -9,19 +9,19 @@ from typing import Any
 
 import click
 
-from runner.cli.discovery import discover
+from runner.app.discovery import discover
+from runner.cli.main import EXIT_BAD_INPUT
 from runner.cli.operator import loader_for_command, read_project
 from runner.cli.options import project_options
-from runner.cli.printing import json_option, print_json, print_table
-from runner.cli.root import EXIT_BAD_INPUT
-from runner.plan import editor_schemas
-from runner.plan.loader import LoadOptions
+from runner.cli.output import json_option, print_json, print_table
+from runner.plan.load import LoadOptions
 from runner.plan.model import Project
 from runner.plan.problems import PlanError
 from runner.plan.registry import KINDS
+from runner.plan.schema import editor
 from runner.timing.instants import iso
 
-_MOST_SCHEDULES_SHOWN = 10
+_MAX_SCHEDULES_SHOWN = 10
 
 
 @click.command()
@@ -51,10 +51,10 @@ def validate(options: LoadOptions, as_json: bool) -> None:
 
 def _show_next_firings(project: Project) -> None:
     """A schedule can be valid and still not mean what its author thinks."""
-    from runner.admin.forecast import next_firing
+    from runner.plan.timetables import next_firing
 
     timed = [e for entries in project.triggers.values() for e in entries if e.trigger.is_timed]
-    for entry in timed[:_MOST_SCHEDULES_SHOWN]:
+    for entry in timed[:_MAX_SCHEDULES_SHOWN]:
         at = next_firing(project, entry.chain, time.time())
         upcoming = f"next {iso(at, entry.zone)}" if at else "nothing is coming up"
         click.echo(f"{entry.chain}: {entry.trigger.describe()}; {upcoming}")
@@ -104,9 +104,9 @@ def schema(which: str, options: LoadOptions) -> None:
 
 def _schema(which: str, options: LoadOptions) -> object:
     if which == "config":
-        return editor_schemas.config_schema(discover())
+        return editor.config_schema(discover())
     project = loader_for_command(options).settings()
-    return (editor_schemas.plan_schema if which == "plan" else editor_schemas.chain_schema)(project)
+    return (editor.plan_schema if which == "plan" else editor.chain_schema)(project)
 
 
 @click.command()

@@ -6,15 +6,15 @@ import click
 
 from runner.admin import backfill as backfilling
 from runner.admin import instance
+from runner.admin.context import Context
 from runner.cli.completion import chain_argument
+from runner.cli.main import EXIT_FAILED
 from runner.cli.operator import operate
 from runner.cli.options import project_options
-from runner.cli.printing import json_option, print_json
+from runner.cli.output import json_option, print_json
 from runner.cli.ranges import read_time, zone_for
-from runner.cli.root import EXIT_FAILED
-from runner.engine.engine import Engine
 from runner.expressions.values import Json
-from runner.plan.loader import LoadOptions
+from runner.plan.load import LoadOptions
 
 _LEFT_OUT = {
     "already_ran": "have run or are queued already (--again repeats finished ones)",
@@ -48,11 +48,11 @@ def backfill(
       runner backfill REPORT --from 2025-01-01 --to 2025-02-01
     """
 
-    async def operation(engine: Engine) -> dict[str, Json]:
-        zone = zone_for(engine.project, chain)
+    async def operation(context: Context) -> dict[str, Json]:
+        zone = zone_for(context.project, chain)
         span = read_time("--from", start, zone), read_time("--to", end, zone)
-        result = await backfilling.backfill(engine, chain, *span, progress=None, **which)
-        if result["queued"] and not await instance.has_daemon(engine):
+        result = await backfilling.backfill(context, chain, *span, progress=None, **which)
+        if result["queued"] and not await instance.has_daemon(context):
             click.echo("no daemon is running: the runs start when one does", err=True)
         return result
 

@@ -5,8 +5,8 @@ import click
 from runner.admin.circuits import list_circuits, reset_circuit
 from runner.cli.operator import operate
 from runner.cli.options import project_options
-from runner.cli.printing import json_option, local_time, print_json, print_table
-from runner.plan.loader import LoadOptions
+from runner.cli.output import json_option, local_time, print_json, print_table
+from runner.plan.load import LoadOptions
 
 _COUNTS = ("failure_count", "timeout_count", "overtime_count")
 
@@ -38,5 +38,5 @@ def circuits(options: LoadOptions, as_json: bool) -> None:
 @project_options
 def reset(name: str, options: LoadOptions) -> None:
     """Close a circuit and clear its counts."""
-    operate(options, lambda engine: reset_circuit(engine, name), needs_plan=False)
+    operate(options, lambda context: reset_circuit(context, name), needs_plan=False)
     click.echo(f"{name} is closed")

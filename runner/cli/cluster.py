@@ -8,9 +8,7 @@ import click
 from runner.cli.options import console_options, project_options
 
 if TYPE_CHECKING:
-    from runner.plan.loader import LoadOptions
-
-NEEDS_POSTGRES = "needs a PostgreSQL store: set general.store or RUNNER_STORE to its URL"
+    from runner.plan.load import LoadOptions
 
 
 @click.command()
@@ -43,7 +41,8 @@ def worker(
       runner worker
       runner worker --group gpu --parallel 2
     """
-    from runner.cli.working import work
+    from runner.app.process import ConsoleOptions
+    from runner.app.worker import run_worker
     from runner.plan.model import DEFAULT_GROUP
 
     names = [name.strip() for given in groups for name in given.split(",")]
@@ -51,7 +50,7 @@ def worker(
         raise click.UsageError("--group needs a name")
     options = replace(options, listens=False, tolerates_broken_plugins=True)
     served = list(dict.fromkeys(names)) or [DEFAULT_GROUP]
-    work(options, served, parallel, json_log=log_format == "json", verbose=verbose)
+    run_worker(options, ConsoleOptions(log_format == "json", verbose), served, parallel)
 
 
 @click.command()

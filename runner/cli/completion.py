@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from runner.engine.engine import Engine
+    from runner.admin.context import Context
 
 
 @click.command()
@@ -27,7 +27,7 @@ def completion(shell: str) -> None:
     click.echo(completer(root, {}, "runner", "_RUNNER_COMPLETE").source())
 
 
-def _completer(candidates: Callable[["Engine"], Awaitable[list[str]]]) -> Callable[..., list[str]]:
+def _completer(candidates: Callable[["Context"], Awaitable[list[str]]]) -> Callable[..., list[str]]:
     def complete(context: click.Context, _: click.Parameter, start: str) -> list[str]:
         from runner.cli.operator import operate
         from runner.cli.options import load_options
@@ -44,14 +44,14 @@ def _completer(candidates: Callable[["Engine"], Awaitable[list[str]]]) -> Callab
     return complete
 
 
-async def _chain_ids(engine: "Engine") -> list[str]:
-    return list(engine.project.chains)
+async def _chain_ids(context: "Context") -> list[str]:
+    return list(context.project.chains)
 
 
-async def _run_ids(engine: "Engine") -> list[str]:
+async def _run_ids(context: "Context") -> list[str]:
     from runner.admin.history import list_runs
 
-    return [run["id"] for run in await list_runs(engine, limit=100)]
+    return [run["id"] for run in await list_runs(context, limit=100)]
 
 
 complete_chain = _completer(_chain_ids)

@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 
 import click
 
+from runner.admin.context import Context
 from runner.admin.editing import Editor, Kind
-from runner.admin.errors import InvalidError
 from runner.cli.completion import chain_argument
 from runner.cli.operator import loader_for_command, operate
 from runner.cli.options import Duration, project_options
-from runner.engine.engine import Engine
 from runner.expressions.values import Json
-from runner.plan.loader import LoadOptions, StoredChain
+from runner.plan.load import LoadOptions, StoredChain
 from runner.plan.model import Project
 from runner.plan.problems import Problem, Problems
-from runner.plan.reading import parse_source, read_source
-from runner.store.stored_chains import StoredRow
+from runner.plan.source.reading import parse_source, read_source
+from runner.sdk.errors import InvalidError
+from runner.store.queries.stored_chains import StoredRow
 
 T = TypeVar("T")
 
@@ -144,14 +144,14 @@ def export(chains: tuple[str, ...], options: LoadOptions) -> None:
 def _edit(
     options: LoadOptions, edit: Callable[[Editor], Awaitable[T]], *, creates_store: bool = False
 ) -> T:
-    async def operation(engine: Engine) -> T:
-        project = engine.project
+    async def operation(context: Context) -> T:
+        project = context.project
 
         def load(stored: Sequence[StoredChain]) -> Project:
             loader = loader_for_command(options, project.registry)
             return loader.project(stored, project.zone, project)
 
-        return await edit(Editor(engine, load))
+        return await edit(Editor(context, load))
 
     return operate(options, operation, needs_plan=False, creates_store=creates_store)
 

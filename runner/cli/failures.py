@@ -2,10 +2,11 @@
 
 import click
 
-from runner.admin.errors import AdminError, ConflictError, InvalidError
-from runner.cli.root import EXIT_BAD_INPUT, EXIT_FAILED
+from runner.admin.editing import InvalidEditError
+from runner.cli.main import EXIT_BAD_INPUT, EXIT_FAILED
 from runner.plan.problems import PlanError
-from runner.store.connecting import StoreError
+from runner.sdk.errors import AdminError, ConflictError
+from runner.store.db.connect import StoreError
 
 
 def explain(error: Exception) -> int:
@@ -13,7 +14,7 @@ def explain(error: Exception) -> int:
     if isinstance(error, PlanError):
         click.echo(error, err=True)
         return EXIT_BAD_INPUT
-    if isinstance(error, InvalidError) and error.problems:
+    if isinstance(error, InvalidEditError):
         click.echo(error, err=True)
         return EXIT_BAD_INPUT
     if isinstance(error, StoreError | AdminError):

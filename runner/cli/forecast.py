@@ -9,10 +9,10 @@ import click
 
 from runner.cli.completion import complete_chain
 from runner.cli.options import project_options
-from runner.cli.printing import json_option, print_json, print_table
+from runner.cli.output import json_option, print_json, print_table
 
 if TYPE_CHECKING:
-    from runner.plan.loader import LoadOptions
+    from runner.plan.load import LoadOptions
     from runner.plan.model import Project
 
 _DEFAULT_LIMIT = 10
@@ -46,7 +46,7 @@ def forecast(
       runner forecast PAYROLL --from 2030-12-01 --to 2031-01-01
     """
     from runner.admin import forecast as forecasting
-    from runner.cli.opening import without_collection
+    from runner.app.project import without_collection
     from runner.cli.operator import read_project
     from runner.cli.ranges import read_time, zone_for
 

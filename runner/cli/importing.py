@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from runner.app.terminal import printable
+from runner.cli.main import EXIT_BAD_INPUT
 from runner.cli.options import project_options
-from runner.cli.printing import printable
-from runner.cli.root import EXIT_BAD_INPUT
 
 if TYPE_CHECKING:
     from runner.importers.imported import Imported
-    from runner.plan.loader import LoadOptions
+    from runner.plan.load import LoadOptions
 
 _FORMATS = ("crontab", "system-crontab", "mercury", "tilloo", "ruok")
 _MAX_SOURCE_BYTES = 16 * 2**20
@@ -129,7 +129,7 @@ def _import(
     named: str | None,
     timezone: str | None,
 ) -> None:
-    from runner.cli.discovery import discover
+    from runner.app.discovery import discover
     from runner.importers import formats
     from runner.importers.imported import SourceError
     from runner.importers.verifying import leave_out_unsound

@@ -10,26 +10,20 @@ import click
 
 from runner.admin import chains as chain_listing
 from runner.admin import history, instance
+from runner.admin.context import Context
+from runner.app.terminal import coloured, printable
 from runner.cli.completion import complete_chain, run_argument
 from runner.cli.operator import operate
 from runner.cli.options import project_options
-from runner.cli.printing import (
-    coloured,
-    json_option,
-    local_time,
-    print_json,
-    print_table,
-    printable,
-)
-from runner.engine.engine import Engine
+from runner.cli.output import json_option, local_time, print_json, print_table
 from runner.expressions.values import Json
 from runner.expressions.values import show as as_text
-from runner.plan.loader import LoadOptions
+from runner.plan.load import LoadOptions
 from runner.timing.durations import brief
 
 _FOLLOW_EVERY = 0.1
 _SHOWN_LOG_LINES = 10
-_MOST_VALUES_SHOWN = 20
+_MAX_VALUES_SHOWN = 20
 
 
 def took(subject: Json) -> str:
@@ -121,11 +115,11 @@ def show(run: str, options: LoadOptions, as_json: bool) -> None:
     RUN is a run's id, or just its start.
     """
 
-    async def gather(engine: Engine) -> tuple[Json, dict[str, bytes]]:
-        shown, tails = await history.show_run(engine, run), {}
+    async def gather(context: Context) -> tuple[Json, dict[str, bytes]]:
+        shown, tails = await history.show_run(context, run), {}
         for process in [one for one in shown["processes"] if one["status"] == "failed"][:3]:
             page = await history.read_log(
-                engine, shown["id"], process=process["id"], tail_bytes=4096
+                context, shown["id"], process=process["id"], tail_bytes=4096
             )
             last = [chunk for chunk in page.chunks if chunk.attempt == page.chunks[-1].attempt]
             tails[process["id"]] = b"".join(chunk.data for chunk in last)[-4096:]
@@ -161,8 +155,8 @@ def _print_summary(run: Json) -> None:
         ("children", children and f"{children} (runner runs --parent {run['id']})"),
     ]
     values = [f"{name} = {as_text(value)[:200]}" for name, value in run["values"].items()]
-    if len(values) > _MOST_VALUES_SHOWN:
-        values[_MOST_VALUES_SHOWN:] = [f"and {len(values) - _MOST_VALUES_SHOWN} more: see --json"]
+    if len(values) > _MAX_VALUES_SHOWN:
+        values[_MAX_VALUES_SHOWN:] = [f"and {len(values) - _MAX_VALUES_SHOWN} more: see --json"]
     lines += [("" if index else "values", value) for index, value in enumerate(values)]
     for label, text in lines:
         if text:
@@ -196,11 +190,11 @@ def _process_rows(process: Json) -> list[tuple[object, ...]]:
 def logs(run: str, follow: bool, process: str | None, options: LoadOptions) -> None:
     """Print what a run's processes wrote. With several, each line names its process."""
 
-    async def stream(engine: Engine) -> None:
-        shown = await history.show_run(engine, run)
+    async def stream(context: Context) -> None:
+        shown = await history.show_run(context, run)
         printer, after = _LogPrinter(prefixed=process is None and len(shown["processes"]) > 1), 0
         while True:
-            page = await history.read_log(engine, shown["id"], after=after, process=process)
+            page = await history.read_log(context, shown["id"], after=after, process=process)
             after = page.after
             for chunk in page.chunks:
                 printer.print(chunk)
@@ -244,8 +238,8 @@ class _LogPrinter:
 def nodes(options: LoadOptions, as_json: bool) -> None:
     """List the daemons and workers. It warns of groups that no worker serves."""
 
-    async def gather(engine: Engine) -> tuple[Json, Json]:
-        return await instance.list_nodes(engine), await instance.list_groups(engine)
+    async def gather(context: Context) -> tuple[Json, Json]:
+        return await instance.list_nodes(context), await instance.list_groups(context)
 
     listed, groups = operate(options, gather, needs_plan=False)
     if as_json:

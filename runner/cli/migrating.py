@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
-from runner.cli.cluster import NEEDS_POSTGRES
+from runner.app.project import NEEDS_POSTGRES
 from runner.cli.operator import loader_for_command
-from runner.engine.local_peers import LocalPeers
-from runner.plan.loader import LoadOptions
-from runner.store import nodes, values
-from runner.store.connecting import StoreError, parse_store_url, sqlite_file
+from runner.node.backends.local import LocalPeers
+from runner.plan.load import LoadOptions
 from runner.store.copying import copy_store
+from runner.store.db.connect import StoreError, parse_store_url, sqlite_file
+from runner.store.queries import nodes, settings
 from runner.store.schema import REVISIONS
 from runner.store.store import Store
 from runner.timing.instants import parse_zone
@@ -41,11 +41,11 @@ def migrate(options: LoadOptions, source: str | None) -> None:
 
 def _prepare_cluster(store: Store, own_zone: str) -> str:
     """Returns the cluster's time zone: that of the machine that first prepared it."""
-    from runner.engine.cluster.installing import install_queue
+    from runner.node.backends.postgres.install import install_queue
 
     async def keep_zone() -> str:
         return await store.write(
-            lambda tx: str(parse_zone(values.setting(tx, "timezone", own_zone)))
+            lambda tx: str(parse_zone(settings.load(tx, "timezone", own_zone)))
         )
 
     assert store.postgres
@@ -74,10 +74,12 @@ def _find_sqlite_file(source: str) -> Path:
 
 
 def _copy(file: Path, target: Store) -> None:
-    from runner.engine.cluster.installing import enqueue_waiting
+    from runner.node.backends.postgres.install import enqueue_waiting
 
     with closing(Store(f"sqlite:///{file}")) as source:
-        if working := asyncio.run(LocalPeers(file, "").living(source.read_now(nodes.read_all))):
+        if working := asyncio.run(
+            LocalPeers(file, nodes.NodeRow("command")).living(source.read_now(nodes.read_all))
+        ):
             raise StoreError(
                 f"a runner still works on {file}: stop it first (pid {working[0].pid})"
             )

@@ -8,9 +8,9 @@ from runner.admin.monitors import STATES, list_checks, list_monitors
 from runner.cli.completion import complete_chain
 from runner.cli.operator import operate
 from runner.cli.options import project_options
-from runner.cli.printing import json_option, local_time, print_json, print_table
+from runner.cli.output import json_option, local_time, print_json, print_table
 from runner.expressions.values import Json
-from runner.plan.loader import LoadOptions
+from runner.plan.load import LoadOptions
 from runner.timing.durations import brief
 
 

@@ -8,16 +8,17 @@ from functools import partial
 import click
 
 from runner.admin import control, history, instance
+from runner.admin.context import Context
 from runner.admin.finding import find_run
+from runner.app.terminal import coloured, printable
 from runner.cli.completion import chain_argument, run_argument
+from runner.cli.main import EXIT_FAILED
 from runner.cli.operator import operate
 from runner.cli.options import Duration, JsonText, project_options
-from runner.cli.printing import coloured, json_option, print_json, printable
-from runner.cli.root import EXIT_FAILED
-from runner.engine.engine import Engine
-from runner.engine.forcing import Order
+from runner.cli.output import json_option, print_json
+from runner.engine.admit import ManualRun
 from runner.expressions.values import Json
-from runner.plan.loader import LoadOptions
+from runner.plan.load import LoadOptions
 from runner.timing.durations import parse_duration
 
 _LOOK_EVERY = 0.05
@@ -27,7 +28,7 @@ _wait_option = click.option("--wait", is_flag=True, help="Wait for the run to en
 
 def _act(
     options: LoadOptions,
-    action: Callable[[Engine], Awaitable[Json]],
+    action: Callable[[Context], Awaitable[Json]],
     *,
     wait: bool,
     as_json: bool,
@@ -35,16 +36,16 @@ def _act(
 ) -> Json:
     """Act on a run, and print its id. How it stands goes to standard error."""
 
-    async def operation(engine: Engine) -> Json:
-        run = await action(engine)
+    async def operation(context: Context) -> Json:
+        run = await action(context)
         if not as_json:
             click.echo(run["id"])
-        if run["ended_at"] is None and not await instance.has_daemon(engine):
+        if run["ended_at"] is None and not await instance.has_daemon(context):
             click.echo("no daemon is running: this takes effect when one starts", err=True)
         while wait and run["ended_at"] is None:
             await asyncio.sleep(_LOOK_EVERY)
-            row = await engine.store.read(partial(find_run, prefix=run["id"]))
-            run = history.describe_run(engine.project, row)
+            row = await context.store.read(partial(find_run, prefix=run["id"]))
+            run = history.describe_run(context.project, row)
         return run
 
     run = operate(options, operation, needs_plan=needs_plan)
@@ -98,10 +99,10 @@ def start(
     Example:
       runner start REPORT --set day=2030-01-31 --wait
     """
-    order = Order((custom_values or {}) | assigned, input_values, process, dependents)
+    asked = ManualRun((custom_values or {}) | assigned, input_values, process, dependents)
     run = _act(
         options,
-        lambda e: control.start(e, chain, order),
+        lambda e: control.start(e, chain, asked),
         wait=wait,
         as_json=as_json,
         needs_plan=True,
@@ -119,7 +120,7 @@ def start(
 def kill(run: str, process: str | None, wait: bool, options: LoadOptions, as_json: bool) -> None:
     """Stop a run. Its processes get SIGTERM, and SIGKILL after 5 seconds."""
     action = partial(control.kill_process, process_id=process) if process else control.kill
-    _act(options, lambda engine: action(engine, run), wait=wait, as_json=as_json)
+    _act(options, lambda context: action(context, run), wait=wait, as_json=as_json)
 
 
 @click.command()
@@ -132,7 +133,9 @@ def resume(run: str, wait: bool, options: LoadOptions, as_json: bool) -> None:
 
     Processes that succeeded do not run again. The run keeps the plan that it started with.
     """
-    resumed = _act(options, lambda engine: control.resume(engine, run), wait=wait, as_json=as_json)
+    resumed = _act(
+        options, lambda context: control.resume(context, run), wait=wait, as_json=as_json
+    )
     if resumed["status"] in ("failed", "killed"):
         sys.exit(EXIT_FAILED)
 
@@ -142,7 +145,7 @@ def resume(run: str, wait: bool, options: LoadOptions, as_json: bool) -> None:
 @project_options
 def pause(chain: str, options: LoadOptions) -> None:
     """Skip a chain's firings and hold its backlog. It outlives restarts; running runs go on."""
-    changed = operate(options, lambda engine: control.pause(engine, chain))
+    changed = operate(options, lambda context: control.pause(context, chain))
     click.echo(f"{chain} {'is paused' if changed else 'was paused already'}")
 
 
@@ -151,7 +154,7 @@ def pause(chain: str, options: LoadOptions) -> None:
 @project_options
 def unpause(chain: str, options: LoadOptions) -> None:
     """Let a paused chain fire again."""
-    changed = operate(options, lambda engine: control.unpause(engine, chain))
+    changed = operate(options, lambda context: control.unpause(context, chain))
     click.echo(f"{chain} {'is no longer paused' if changed else 'was not paused'}")
 
 

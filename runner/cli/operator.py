@@ -2,17 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
 import click
 
-from runner.cli.discovery import discover
-from runner.cli.opening import load_with_store, open_store, store_exists, without_collection
-from runner.engine.engine import Engine
+from runner.admin.context import Context, context_of
+from runner.app.discovery import discover
+from runner.app.project import load_with_store, open_store, store_exists, without_collection
 from runner.expressions.secrets import MASK, Secrets
 from runner.expressions.values import ExpressionError
-from runner.plan.loader import Loader, LoadOptions
+from runner.node.node import Node
+from runner.plan.load import Loader, LoadOptions
 from runner.plan.model import Project
 from runner.plan.problems import PlanError
 from runner.plan.registry import Registry
@@ -51,12 +53,12 @@ def read_project(options: LoadOptions, *, strictly: bool = False) -> Project:
 
 def operate(
     options: LoadOptions,
-    operation: Callable[[Engine], Awaitable[T]],
+    operation: Callable[[Context], Awaitable[T]],
     *,
     needs_plan: bool = True,
     creates_store: bool = False,
 ) -> T:
-    """Run an operation on a `command` engine.
+    """Run an operation as a `command` node.
 
     Unless it `needs_plan`, a broken plan does not stop it: that is when history is wanted most.
     Unless it `creates_store`, a folder with neither files nor store is taken for a wrong folder.
@@ -82,9 +84,9 @@ def operate(
             click.echo(f"warning: the plan has mistakes: {error.problems[-1]}", err=True)
 
     async def main() -> T:
-        try:
-            return await operation(Engine(project, store, "command"))
-        finally:
-            store.close()
+        with closing(store):
+            node = Node(project, store, "command")
+            async with node.observed():
+                return await operation(context_of(node))
 
     return asyncio.run(main())

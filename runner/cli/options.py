@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from runner.plan.loader import LoadOptions
+    from runner.plan.load import LoadOptions
 
 _FILE = click.Path(dir_okay=False, readable=False)
 _OPTIONS = {
@@ -69,7 +69,7 @@ def console_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def load_options(context: click.Context) -> "LoadOptions":
-    from runner.plan.loader import LoadOptions
+    from runner.plan.load import LoadOptions
 
     given = context.meta
     _load_env_file(given.get("env_file", ".env"))

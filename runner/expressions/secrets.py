@@ -10,10 +10,10 @@ from urllib.parse import quote
 from runner.expressions.values import ExpressionError, Json
 
 MASK = "***"
-SHORTEST_MASKED = 4
+MIN_MASKED = 4
 """Masking anything shorter would garble ordinary text and give the secret away by doing so."""
-MOST_FROM_OUTSIDE = 256
-LONGEST_FROM_OUTSIDE = 64 * 1024
+MAX_FROM_OUTSIDE = 256
+MAX_OUTSIDE_LENGTH = 64 * 1024
 
 
 class Secrets:
@@ -32,17 +32,17 @@ class Secrets:
             self._add(secret.strip(), from_outside)
 
     def _add(self, secret: str, from_outside: bool) -> None:
-        if secret in self._authored or len(os.fsencode(secret)) < SHORTEST_MASKED:
+        if secret in self._authored or len(os.fsencode(secret)) < MIN_MASKED:
             return
         if not from_outside:
             self._authored.add(secret)
             self._authored_spellings |= _spellings_of(secret)
-        elif len(secret) > LONGEST_FROM_OUTSIDE:
-            raise ValueError(f"a secret from outside holds up to {LONGEST_FROM_OUTSIDE >> 10} KB")
+        elif len(secret) > MAX_OUTSIDE_LENGTH:
+            raise ValueError(f"a secret from outside holds up to {MAX_OUTSIDE_LENGTH >> 10} KB")
         else:
             spellings = self._from_outside.pop(secret, None) or _spellings_of(secret)
             self._from_outside[secret] = spellings
-            if len(self._from_outside) > MOST_FROM_OUTSIDE:
+            if len(self._from_outside) > MAX_FROM_OUTSIDE:
                 del self._from_outside[next(iter(self._from_outside))]
         self._spellings = self._authored_spellings.union(*self._from_outside.values())
 

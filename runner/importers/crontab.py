@@ -14,7 +14,7 @@ _ANOTHER_FIELD = re.compile(r"[\d*?][\d*/,-]*\s")
 _USER_COLUMN = re.compile(r"([A-Za-z_][\w.-]*)[ \t]+(?![-<>|&;#])(\S.*)")
 _PERCENT_OR_TEXT = re.compile(r"%|\\.?|[^\\%]+")
 # Linux starts no command that is longer.
-_LONGEST_LINE = 128 * 1024
+_MAX_LINE = 128 * 1024
 
 _ACCOUNTS = {"root", "www-data", "nobody", "daemon", "postgres", "apache", "ubuntu", "ec2-user"}
 _PROGRAMS = re.compile(
@@ -91,8 +91,8 @@ def _read(text: str, imported: Imported) -> list[_Entry]:
     comment = ""
     for number, whole_line in enumerate(text.split("\n"), 1):
         line, where = whole_line.strip(), f"line {number}"
-        if len(line) > _LONGEST_LINE:
-            imported.leave_out(where, f"it is over {_LONGEST_LINE >> 10} KB long")
+        if len(line) > _MAX_LINE:
+            imported.leave_out(where, f"it is over {_MAX_LINE >> 10} KB long")
         elif job := _JOB.fullmatch(line):
             entries.append(_Entry(where, job[1], job[2], dict(variables), comment))
         elif not line.startswith("#") and (variable := _VARIABLE.fullmatch(line)):

@@ -7,7 +7,7 @@ from runner.expressions.values import Json
 from runner.importers import crontab, mercury, ruok, tilloo
 from runner.importers.imported import Imported, SourceError
 from runner.plan.problems import Problems
-from runner.plan.reading import parse_source
+from runner.plan.source.reading import parse_source
 
 _STARTS_AS_JSON = re.compile(r"\s*(?:[\[{]|//|/\*)")
 _JOBS_KEY = re.compile(r"""^ *["']?jobs["']? *:""", re.MULTILINE)

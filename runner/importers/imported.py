@@ -12,7 +12,7 @@ from runner.expressions.values import Json
 OVERLAPPING = {"max_concurrent_runs": 100}
 """For the chain of a job whose source starts it whether or not the last run has ended."""
 
-_LONGEST_ID = 80
+_MAX_ID = 80
 
 
 class SourceError(ValueError):
@@ -105,7 +105,7 @@ def present(**keys: Json) -> dict[str, Json]:
 def id_from(name: str) -> str:
     """An id that needs no quoting in a command line or a URL."""
     composed = unicodedata.normalize("NFC", name)
-    return re.sub(r"[^\w.-]+", "-", composed).strip("-.")[:_LONGEST_ID] or "job"
+    return re.sub(r"[^\w.-]+", "-", composed).strip("-.")[:_MAX_ID] or "job"
 
 
 def text_of(job: Mapping[str, Json], key: str, *, required: bool = False) -> str:

@@ -17,7 +17,7 @@ from runner.importers.literal import literal
 
 _KEYS = ("name", "description", "cron", "service", "parameters")
 # YAML aliases can make a few lines stand for a value of any size.
-_MOST_NESTED_TOKENS = 10_000
+_MAX_NESTED_TOKENS = 10_000
 
 
 def convert(text: str) -> Imported:
@@ -82,9 +82,9 @@ def _as_text(value: object) -> str:
         return "" if value is None else str(value)
     encoder = json.JSONEncoder(default=str, ensure_ascii=False)
     try:
-        tokens = list(islice(encoder.iterencode(value), _MOST_NESTED_TOKENS + 1))
+        tokens = list(islice(encoder.iterencode(value), _MAX_NESTED_TOKENS + 1))
     except TypeError as error:
         raise ValueError(f"a parameter cannot be written as JSON: {error}") from None
-    if len(tokens) > _MOST_NESTED_TOKENS:
+    if len(tokens) > _MAX_NESTED_TOKENS:
         raise ValueError("a nested parameter is too large: put it in a file")
     return "".join(tokens)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.expressions.secrets import Secrets
 from runner.importers.imported import Imported, Job
-from runner.plan.loader import Loader, LoadOptions, StoredChain
+from runner.plan.load import Loader, LoadOptions, StoredChain
 from runner.plan.problems import PlanError
 from runner.plan.registry import Registry
 

@@ -12,8 +12,8 @@ from runner.expressions.values import Json
 from runner.plan.feeds import Feed, feed_url
 from runner.plan.model import CalendarRule, Config
 from runner.plan.problems import Problem, Problems, unknown
-from runner.plan.reading import MAX_FILE_BYTES
-from runner.plan.sources import Place
+from runner.plan.source.positions import Place
+from runner.plan.source.reading import MAX_FILE_BYTES
 from runner.sdk import schema as s
 from runner.timing.calendars import Calendar, Event
 from runner.timing.durations import parse_duration
@@ -22,7 +22,7 @@ from runner.timing.wall import DAY, moment_of
 
 _WARNING_DAYS = 30
 _DEFAULT_REFRESH = "6h"
-_SHORTEST_REFRESH = 1.0
+_MIN_REFRESH = 1.0
 
 _FILTER = {
     "summary": s.texts("Its title contains this, in any case."),
@@ -88,7 +88,7 @@ def feed_of(config: Config, name: str) -> Feed | None:
     settings = _settings(config, name)
     if url := feed_url(settings.get("url") or settings.get("path", "")):
         refresh = parse_duration(settings.get("refresh", _DEFAULT_REFRESH))
-        return Feed(url, max(refresh, _SHORTEST_REFRESH), config.state_folder)
+        return Feed(url, max(refresh, _MIN_REFRESH), config.state_folder)
     return None
 
 

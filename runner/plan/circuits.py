@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 from runner.expressions.values import Json, as_number
-from runner.plan.plan_schema import either, identifier, reference
 from runner.plan.problems import Problems
-from runner.plan.sources import Place
+from runner.plan.schema.plan import either, identifier, reference
+from runner.plan.source.positions import Place
 from runner.sdk import schema as s
 from runner.timing.durations import parse_duration
 

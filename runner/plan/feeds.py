@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.plan.reading import fetch, is_url
+from runner.plan.source.reading import fetch, is_url
 
 _RETRY_SECONDS = 300
 

@@ -17,7 +17,7 @@ from runner.plan.circuits import Circuit
 from runner.plan.concealing import Concealer
 from runner.plan.problems import Problem
 from runner.plan.registry import Kind, Registry
-from runner.plan.sources import Place
+from runner.plan.source.positions import Place
 from runner.sdk.trigger import OnBlocked, Overlap, Trigger
 from runner.timing.gate import Calendars
 
@@ -224,6 +224,10 @@ class Config:
     zone: tzinfo | None
     max_parallel_processes: int
     max_parallel_requests: int
+    node_timeout: float
+    """How long a node of a cluster may be silent before the others take over its work."""
+    worker_groups: tuple[str, ...]
+    """Those that a daemon of a cluster serves."""
     shutdown_timeout: float | None
     retention: float
     public_url: str

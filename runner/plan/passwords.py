@@ -14,7 +14,7 @@ PREFIX = "scrypt:"
 _HASH = re.compile(r"scrypt:(\d\d):([1-8]):([1-9]):((?:[0-9a-f]{2}){8,64}):([0-9a-f]{64})")
 _OTHER_HASH = re.compile(r"\$(2[abxy]|argon2i?d?|scrypt|pbkdf2[\w-]*|apr1|[56y])\$.{20}")
 _LOG_COSTS = range(10, 18)
-_MOST_MEMORY = 2**28
+_MAX_MEMORY = 2**28
 
 
 class _Recipe(NamedTuple):
@@ -30,7 +30,7 @@ class _Recipe(NamedTuple):
             n=2**self.log_cost,
             r=self.block_size,
             p=self.passes,
-            maxmem=_MOST_MEMORY,
+            maxmem=_MAX_MEMORY,
             dklen=32,
         )
 

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
-from runner.plan.sources import Place
+from runner.plan.source.positions import Place
 from runner.sdk.plugin import ParameterError
 
-_MOST_REPORTED = 200
-_MOST_COMPARED = 2000
+_MAX_REPORTED = 200
+_MAX_COMPARED = 2000
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,14 @@ class Problems:
         self._found[problem] = None
 
     def error(self, place: Place, message: str) -> None:
-        if self.error_count == _MOST_REPORTED:
+        if self.error_count == _MAX_REPORTED:
             self.add(Problem("", None, "", "too many mistakes: mend these to see the rest"))
             self.raise_errors()
         self.add(_located(place, message, is_error=True))
 
     def warning(self, place: Place, message: str) -> None:
         self._warning_count += 1
-        if self._warning_count <= _MOST_REPORTED:
+        if self._warning_count <= _MAX_REPORTED:
             self.add(_located(place, message, is_error=False))
 
     @contextmanager
@@ -87,14 +87,14 @@ def _located(place: Place, message: str, *, is_error: bool) -> Problem:
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
-    by_lower_case = {option.lower(): option for option in islice(known, _MOST_COMPARED)}
+    by_lower_case = {option.lower(): option for option in islice(known, _MAX_COMPARED)}
     matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None
 
 
 def unknown(what: str, name: str, known: Iterable[str], otherwise: str = "") -> str:
     """`unknown executor 'shel': did you mean 'shell'?`"""
-    options = list(islice(known, _MOST_COMPARED))
+    options = list(islice(known, _MAX_COMPARED))
     if match := nearest(name, options):
         return f"unknown {what} {name!r}: did you mean {match!r}?"
     listed = f"known are {', '.join(sorted(options))}" if 0 < len(options) <= 12 else ""

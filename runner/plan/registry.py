@@ -12,6 +12,7 @@ import pluggy
 from runner.expressions.function import Function
 from runner.expressions.parser import Language
 from runner.sdk import hooks
+from runner.sdk.events import Observer
 from runner.sdk.executor import Executor
 from runner.sdk.notifier import Notifier
 from runner.sdk.plugin import Plugin
@@ -49,6 +50,7 @@ class Registry:
         self.conflicts: list[str] = []
         self.origins: dict[type[Plugin] | Function, Provider] = {}
         self.language = Language(lambda: self.functions)
+        self._observers: list[type[Observer]] = []
         self._waiting = list(providers)
         self._types: dict[tuple[Kind, str], Any] = {}
         self._functions: dict[str, Function] = {}
@@ -86,6 +88,10 @@ class Registry:
         self._load(lambda provider: provider.name == "functions")
         return self._functions
 
+    def observers(self) -> list[type[Observer]]:
+        self._load(lambda provider: provider.name.startswith("observer_"))
+        return list(self._observers)
+
     def failure_of(self, type_name: str) -> str | None:
         """Why the plugin that seems to be meant by a type name could not be imported."""
         key = type_key(type_name)
@@ -121,6 +127,8 @@ class Registry:
                     for name in (plugin.type, *plugin.aliases):
                         key = kind, type_key(name)
                         self._claim(self._types, key, plugin, provider, f"{kind} type {name!r}")
+        for provided in manager.hook.runner_observers():
+            self._observers += provided
         for provided in manager.hook.runner_functions():
             for function in provided:
                 for name in function.names:

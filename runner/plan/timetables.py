@@ -1,13 +1,19 @@
 """A trigger's entry together with the project's calendars."""
 
+import contextlib
 import hashlib
 import json
+import math
 from collections.abc import Callable
 
 from runner.plan.model import Chain, Project, TriggerEntry
-from runner.plan.plan_schema import TRIGGER_KEYS
+from runner.plan.schema.plan import TRIGGER_KEYS
 from runner.timing.gate import Gate
-from runner.timing.slots import Timetable
+from runner.timing.slots import Timetable, just_after
+from runner.timing.wall import DAY
+
+_MAX_DAYS = 3660
+_MAX_BLOCKED_IN_A_ROW = 400
 
 
 def timed_entries(project: Project, chain_id: str) -> list[TriggerEntry]:
@@ -39,3 +45,14 @@ def timetable_of(project: Project, entry: TriggerEntry) -> Timetable:
     spelt = json.dumps([entry.type, str(entry.zone), own], sort_keys=True)
     schedule = hashlib.blake2b(spelt.encode(), digest_size=8).hexdigest()
     return Timetable(schedule, entry.trigger.occurrences, gate_of(project, entry), entry.on_blocked)
+
+
+def next_firing(project: Project, chain_id: str, after: float) -> float | None:
+    """The next instant that the calendars let run. None if there is none in sight."""
+    found = []
+    for entry in timed_entries(project, chain_id):
+        timetable = timetable_of(project, entry)
+        end = after + _MAX_DAYS * DAY if timetable.gate else math.inf
+        with contextlib.suppress(Exception):  # the clock reports a trigger that crashes
+            found.append(timetable.next_run(just_after(after), end, _MAX_BLOCKED_IN_A_ROW))
+    return min((instant for instant in found if instant is not None), default=None)

@@ -17,13 +17,14 @@ from runner.expressions.values import (
     to_json,
 )
 from runner.sdk import schema
-from runner.sdk.executor import Attempt, Executor, Output, Result, Stream
+from runner.sdk.events import AttemptEvent, Observer, RunEvent
+from runner.sdk.executor import Attempt, Executor, Output, Parked, Result, StopReason, Stream
+from runner.sdk.helpers.paths import confined_path
+from runner.sdk.helpers.process import describe_exit, run_process
 from runner.sdk.hooks import hookimpl
 from runner.sdk.http import Reply, Request, Route
 from runner.sdk.notifier import Notice, Notifier, RetryLaterError, UndeliverableError
-from runner.sdk.paths import confined_path
 from runner.sdk.plugin import ParameterError, Parameters, require
-from runner.sdk.process import describe_exit, run_process
 from runner.sdk.trigger import Outcome, StateChanges, Trigger, TriggerContext
 from runner.timing.durations import parse_duration, parse_size
 from runner.timing.instants import iso, parse_instant, parse_zone
@@ -31,24 +32,29 @@ from runner.timing.instants import iso, parse_instant, parse_zone
 __all__ = [
     "MAX_VALUE_BYTES",
     "Attempt",
+    "AttemptEvent",
     "Executor",
     "Function",
     "Json",
     "Notice",
     "Notifier",
+    "Observer",
     "Outcome",
     "Output",
     "Outside",
     "ParameterError",
     "Parameters",
+    "Parked",
     "Piece",
     "Reply",
     "Request",
     "Result",
     "RetryLaterError",
     "Route",
+    "RunEvent",
     "Scope",
     "StateChanges",
+    "StopReason",
     "Stream",
     "Text",
     "Trigger",

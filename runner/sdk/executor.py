@@ -1,8 +1,9 @@
 """Executors: what a process does."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import ClassVar, Literal, Protocol, TypeAlias
 
@@ -11,6 +12,7 @@ from runner.sdk.plugin import Parameters, Plugin
 
 Stream: TypeAlias = Literal["stdout", "stderr"]
 Pool: TypeAlias = Literal["process", "network", "idle"]
+StopReason: TypeAlias = Literal["kill", "timeout", "shutdown"]
 
 
 class Output(Protocol):
@@ -29,6 +31,19 @@ class Attempt(Protocol):
     """One try of one process."""
 
     @property
+    def run_id(self) -> str: ...
+
+    @property
+    def chain_id(self) -> str: ...
+
+    @property
+    def process_id(self) -> str: ...
+
+    @property
+    def marker(self) -> str:
+        """The id of this attempt. A retry has another."""
+
+    @property
     def parameters(self) -> Parameters:
         """Evaluated for this attempt. Strings may hold outside data: see `pieces`."""
 
@@ -36,16 +51,30 @@ class Attempt(Protocol):
     def output(self) -> Output: ...
 
     @property
-    def marker(self) -> str:
-        """Unique to this attempt."""
+    def log(self) -> logging.Logger | logging.LoggerAdapter[logging.Logger]:
+        """For runner's own console, with the chain, the process and the run on each line."""
 
     @property
     def started_at(self) -> float:
-        """When it first started, in epoch seconds. See `Executor.resumable`."""
+        """When it first started, in epoch seconds, however often `run` has been called since."""
 
     @property
     def zone(self) -> tzinfo:
         """The chain's time zone."""
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        """Why `run` is being cancelled or `on_stop` is called. None until then."""
+
+    @property
+    def state(self) -> Mapping[str, Json]:
+        """What `save` and `Parked` have committed for this attempt. A retry starts empty."""
+
+    async def save(self, state: Mapping[str, Json]) -> None:
+        """Set keys of `state`, and return once they are on disk. None removes a key.
+
+        Raises `ValueError` if the state would not be JSON, or would be over 1 MB.
+        """
 
     def render(self, template: str, values: Mapping[str, Json]) -> str:
         """Evaluate a template of the author's, such as a file, with `values` over the run's."""
@@ -56,6 +85,8 @@ class Attempt(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """How an attempt ended."""
+
     error: str | None = None
     """Why the attempt failed, in one line. None is success."""
     code: int | None = None
@@ -70,14 +101,33 @@ class Result:
     """A short note that the attempt's record keeps, such as the start of a reply."""
 
 
+@dataclass(frozen=True, slots=True)
+class Parked:
+    """The attempt is not over, but holds no task and no slot while it waits.
+
+    It ends when it is completed from outside, killed or timed out. If `until` comes first,
+    `Executor.run` is called again, perhaps on another node.
+    """
+
+    until: float | None = None
+    """In epoch seconds. None waits for as long as it takes."""
+    state: Mapping[str, Json] = field(default_factory=dict)
+    """Saved in the same commit, as by `Attempt.save`."""
+    summary: str = ""
+    """What it waits for, in a few words for people."""
+
+
 class Executor(Plugin, ABC):
-    """One instance serves every attempt of its type, so it may keep clients and pools."""
+    """A plugin that does the work of processes.
+
+    One instance serves every attempt of its type, so it may keep clients and pools.
+    """
 
     pool: ClassVar[Pool] = "process"
     """The limit that its attempts count against. `idle` has none."""
     resumable: ClassVar[bool] = False
     """True if running an attempt again does no harm. It then goes on after a shutdown or a crash,
-    with the same `started_at`, and is never `lost`."""
+    with the same `started_at` and `state`, and is never `lost`."""
 
     @classmethod
     def check(cls, parameters: Parameters) -> None:
@@ -88,12 +138,34 @@ class Executor(Plugin, ABC):
         return
 
     @abstractmethod
-    async def run(self, attempt: Attempt) -> Result:
+    async def run(self, attempt: Attempt) -> Result | Parked:
         """Do the work. An exception fails the attempt, with its message as the reason.
 
-        A timeout, a kill and a forced shutdown cancel this: stop the work, then let
-        `CancelledError` through.
+        A timeout, a kill and a forced shutdown cancel this, and `attempt.stop_reason` says which.
+        Stop the work, then let `CancelledError` through.
         """
 
-    async def close(self) -> None:
+    async def recover(self, attempt: Attempt) -> Result | Parked | None:
+        """Say what became of an attempt whose node crashed, or was shut down by force.
+
+        It is asked before anything that the attempt started is ended, and has ten seconds. Return
+        the `Result` if it is known, or `Parked` to go on with `run`. After None or an exception,
+        the attempt's processes are ended and it is lost, unless it is `resumable`.
+        """
+        return None
+
+    async def on_stop(self, attempt: Attempt) -> None:
+        """End work that goes on elsewhere, after a kill or a timeout. It has ten seconds.
+
+        It is called whether the attempt was running or parked.
+        """
         return
+
+    async def close(self) -> None:
+        """Release clients and pools. The node is stopping."""
+        return
+
+
+def overrides(executor: type[Executor], method: Literal["recover", "on_stop"]) -> bool:
+    """Whether an executor has its own version of one of the optional methods."""
+    return getattr(executor, method) is not getattr(Executor, method)

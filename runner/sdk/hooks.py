@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pluggy
 
 from runner.expressions.function import Function
+from runner.sdk.events import Observer
 from runner.sdk.executor import Executor
 from runner.sdk.notifier import Notifier
 from runner.sdk.trigger import Trigger
@@ -36,4 +37,10 @@ def runner_notifiers() -> Sequence[type[Notifier]]:
 @_hookspec
 def runner_functions() -> Sequence[Function]:
     """The expression functions that the package provides, made with `@function`."""
+    return ()
+
+
+@_hookspec
+def runner_observers() -> Sequence[type[Observer]]:
+    """The classes that hear of every run and attempt."""
     return ()

@@ -15,7 +15,7 @@ from typing import Any
 import jsonschema
 
 from runner.expressions.values import Json, Outside, join
-from runner.sdk.executor import Executor, Result, Stream
+from runner.sdk.executor import Executor, Parked, Result, StopReason, Stream
 from runner.sdk.http import Reply, Request
 from runner.sdk.notifier import Notice, Notifier
 from runner.sdk.plugin import Parameters, Plugin
@@ -34,8 +34,16 @@ def _check(plugin: type[Plugin], parameters: Parameters) -> None:
         raise ValueError(f"{error.json_path}: {error.message}") from None
 
 
+def _change(state: dict[str, Json], changes: StateChanges) -> None:
+    merged = state | json.loads(json.dumps(dict(changes)))
+    state.clear()
+    state.update({key: value for key, value in merged.items() if value is not None})
+
+
 @dataclass(frozen=True)
 class Fired:
+    """What a trigger passed to `fire`."""
+
     values: Mapping[str, Json]
     key: str | None
     scheduled_at: float | None
@@ -126,9 +134,7 @@ class TriggerBench:
         return Outcome("accepted", f"{len(self.firings):012x}", "running")
 
     async def save(self, state: StateChanges) -> None:
-        merged = self.state | json.loads(json.dumps(dict(state)))
-        self.state.clear()
-        self.state.update({key: value for key, value in merged.items() if value is not None})
+        _change(self.state, state)
 
     async def wait(self, run_id: str, timeout: float | None = None) -> Outcome:
         return Outcome("accepted", run_id, "success")
@@ -147,6 +153,14 @@ class Tried:
     result: Result = field(default_factory=Result)
     started_at: float = field(default_factory=time.time)
     marker: str = "test.1"
+    run_id: str = "test"
+    chain_id: str = "test"
+    process_id: str = "test"
+    log: logging.Logger = field(default_factory=lambda: logging.getLogger("runner.executor"))
+    stop_reason: StopReason | None = None
+    state: dict[str, Json] = field(default_factory=dict)
+    parked: Parked | None = None
+    """What the executor returned in place of a result."""
     written: dict[str, bytes] = field(default_factory=lambda: {"stdout": b"", "stderr": b""})
 
     @property
@@ -163,6 +177,9 @@ class Tried:
     def text(self, stream: Stream = "stdout") -> str:
         return self.written[stream].decode(errors="replace")
 
+    async def save(self, state: StateChanges) -> None:
+        _change(self.state, state)
+
     def render(self, template: str, values: Mapping[str, Json]) -> str:
         """There is no run, so calls stay as they are written."""
         return template
@@ -171,15 +188,25 @@ class Tried:
         return
 
 
-async def try_executor(plugin: type[Executor], parameters: Parameters) -> Tried:
-    """Check the parameters and run one attempt. What the executor raises reaches the caller."""
+async def try_executor(
+    plugin: type[Executor], parameters: Parameters, *, state: Mapping[str, Json] | None = None
+) -> Tried:
+    """Check the parameters and call `run` once. What the executor raises reaches the caller.
+
+    Pass the `state` of an attempt that parked to act out its waking.
+    """
     _check(plugin, parameters)
     plugin.check(parameters)
-    attempt = Tried(parameters)
+    attempt = Tried(parameters, state=dict(state or {}))
     async with contextlib.AsyncExitStack() as stack:
         executor = plugin()
         stack.push_async_callback(executor.close)
-        attempt.result = await executor.run(attempt)
+        returned = await executor.run(attempt)
+    if isinstance(returned, Parked):
+        attempt.parked = returned
+        await attempt.save(returned.state)
+    else:
+        attempt.result = returned
     return attempt
 
 

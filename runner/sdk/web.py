@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _URL = re.compile(r"(https?://[^/?#]+)([^#]*)", re.IGNORECASE)
-_LONGEST_ANSWER = 2**20
-_LONGEST_HEADER = 2**16
+_MAX_ANSWER = 2**20
+_MAX_HEADER = 2**16
 
 
 class Client:
@@ -75,7 +75,7 @@ class Client:
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(),
                 headers={"User-Agent": f"runner/{__version__}"},
-                max_field_size=_LONGEST_HEADER,
+                max_field_size=_MAX_HEADER,
                 middlewares=() if shares_connections else (_send_once,),
             )
         return self._sessions[shares_connections]
@@ -212,7 +212,7 @@ class WebNotifier(Notifier):
         """`url` is as evaluated: its outside values are encoded here."""
         try:
             async with self._client.request(method, encoding.url(url), **options) as response:
-                raw = await read_start(response, _LONGEST_ANSWER)
+                raw = await read_start(response, _MAX_ANSWER)
         except ValueError as error:  # no request can be made of this
             raise UndeliverableError(error) from None
         return Answer(response.status, response.headers, raw.decode(errors="replace"))

@@ -14,7 +14,7 @@ from runner.sdk.trigger import Outcome, Trigger
 from runner.servers import bodies, guards
 from runner.servers.errors import RefusalError
 from runner.servers.routing import Router
-from runner.store.connecting import StoreError
+from runner.store.db.connect import StoreError
 
 log = logging.getLogger("runner.server")
 

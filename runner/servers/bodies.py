@@ -10,7 +10,7 @@ from runner.expressions.data import parse_json
 from runner.expressions.values import Json
 from runner.servers.errors import RefusalError
 
-_MOST_FIELDS = 10_000
+_MAX_FIELDS = 10_000
 
 
 def _too_large(limit: int) -> RefusalError:
@@ -69,12 +69,12 @@ async def parse_body(body: bytes, content_type: str) -> Json:
 def parse_fields(encoded: bytes, what: str) -> dict[str, Json]:
     try:
         fields = parse_qsl(
-            encoded.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS
+            encoded.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MAX_FIELDS
         )
     except UnicodeError:
         raise RefusalError(400, f"the {what} is not UTF-8") from None
     except ValueError:
-        raise RefusalError(400, f"the {what} has more than {_MOST_FIELDS} fields") from None
+        raise RefusalError(400, f"the {what} has more than {_MAX_FIELDS} fields") from None
     return _grouped(fields)
 
 
@@ -88,7 +88,7 @@ async def _parse_multipart(body: bytes, content_type: str) -> dict[str, Json]:
     parser = MultiPartParser(
         Headers({"content-type": content_type}),
         whole(),
-        max_fields=_MOST_FIELDS,
+        max_fields=_MAX_FIELDS,
         max_part_size=len(body),
     )
     try:

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, exists, select
 
 from runner.store import tables
-from runner.store.connecting import StoreError
+from runner.store.db.connect import StoreError
 from runner.store.store import Store
 
 _TIMEZONE = tables.settings.c.name == "timezone"
@@ -56,7 +56,7 @@ def _rows_of(table: Table) -> Any:
 
 def _copy_table(reading: Connection, writing: Connection, table: Table) -> int:
     cursor: Any = writing.connection.cursor()
-    columns, count = ", ".join(f'"{name}"' for name in table.c.keys()), 0  # noqa: SIM118
+    columns, count = ", ".join(f'"{column.name}"' for column in table.c), 0
     with cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:
         for row in reading.execute(_rows_of(table)):
             copy.write_row(row)

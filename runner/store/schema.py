@@ -7,10 +7,10 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, inspect
 
-from runner.store.connecting import StoreError, sqlite_file
+from runner.store.db.connect import StoreError, sqlite_file
 from runner.store.tables import metadata
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Oldest first. Alembic takes long to import, so it is asked only when a store is behind."""
 
 _MIGRATIONS = Path(__file__).with_name("migrations")

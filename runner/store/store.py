@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from runner.store import schema
-from runner.store.connecting import (
+from runner.store.db.connect import (
     StoreError,
     connect_postgres,
     connect_sqlite,
@@ -19,14 +19,14 @@ from runner.store.connecting import (
     parse_store_url,
     sqlite_file,
 )
-from runner.store.transaction import AttemptKey, Transaction
-from runner.store.writer import Job, Writer
+from runner.store.db.transaction import AttemptKey, Transaction
+from runner.store.db.writer import Write, Writer
 
 T = TypeVar("T")
 
 
 class Store:
-    """Every method raises `StoreError` while the database is out of reach."""
+    """An open database. Every method raises `StoreError` while the database is out of reach."""
 
     def __init__(self, url: str, *, migrates: bool = False) -> None:
         """A SQLite store is made or upgraded as needed; PostgreSQL only if it `migrates`."""
@@ -79,7 +79,7 @@ class Store:
         if self._writer is None:
             self._writer = Writer(self.engine, self.postgres, loop, lambda: self.on_doubt())
         future: asyncio.Future[T] = loop.create_future()
-        self._writer.submit(Job(work, future, locks, attempt))
+        self._writer.submit(Write(work, future, locks, attempt))
         return future
 
     async def read(self, query: Callable[[Connection], T]) -> T:

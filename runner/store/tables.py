@@ -1,6 +1,7 @@
 """The schema, for SQLite and PostgreSQL alike. A change here needs a migration.
 
 Instants are epoch seconds. JSON is ASCII text, so NUL and non-UTF-8 file names survive.
+A few tables and columns have an older name in the database than here; both are given.
 """
 
 from typing import Any
@@ -24,12 +25,12 @@ metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")  # only INTEGER aliases SQLite's rowid
 
 
-def _required(name: str, kind: Any) -> Column[Any]:
-    return Column(name, kind, nullable=False)
+def _required(name: str, kind: Any, stored_as: str = "") -> Column[Any]:
+    return Column(stored_as or name, kind, key=name, nullable=False)
 
 
-def _key(name: str, kind: Any) -> Column[Any]:
-    return Column(name, kind, primary_key=True, autoincrement=False)
+def _key(name: str, kind: Any, stored_as: str = "") -> Column[Any]:
+    return Column(stored_as or name, kind, key=name, primary_key=True, autoincrement=False)
 
 
 def _partial(name: str, *columns: Any, where: str, unique: bool = False) -> Index:
@@ -54,13 +55,14 @@ runs = Table(
     _required("created_at", Double),
     _required("scheduled_at", Double),
     # The chain whose row is the lock for this run: its own, or that of its topmost parent.
-    _required("family", Text),
+    _required("root_chain", Text, stored_as="family"),
     Column("definition", Text),
     Column("key", Text),
     Column("reason", Text),
     # How many firings a skip stands for.
     _required("count", Integer),
-    Column("lane", Text),
+    # Where it waits for its turn: "queue:NAME", or "chain:ID". A child run has none.
+    Column("lane", Text, key="queue"),
     _required("priority", Double),
     # Why a queued run may not start yet: "pause" or "blocked".
     Column("held", Text),
@@ -70,8 +72,8 @@ runs = Table(
     Column("cause", Text),
     Column("parent", BigInteger),
     Column("parent_process", Text),
-    # The parent's step that made it and its siblings.
-    Column("brood", Integer),
+    # The number of the parent's journal entry that made it and its siblings.
+    Column("brood", Integer, key="batch"),
     # How it relates to its siblings: "child", "serie" or "parallel".
     Column("link", Text),
     Column("started_at", Double),
@@ -82,7 +84,7 @@ runs = Table(
     _partial("runs_by_key", "chain", "trigger", "key", where="key IS NOT NULL", unique=True),
     _partial("runs_unfinished", "status", "chain", "seq", where="ended_at IS NULL"),
     _partial(
-        "runs_by_parent", "parent", "brood", "status", "chain", "seq", where="parent IS NOT NULL"
+        "runs_by_parent", "parent", "batch", "status", "chain", "seq", where="parent IS NOT NULL"
     ),
     _partial("runs_in_trouble", "status", "seq", where="reason IS NOT NULL"),
     _partial("runs_in_trouble_by_chain", "chain", "status", "seq", where="reason IS NOT NULL"),
@@ -91,13 +93,13 @@ runs = Table(
 runs.append_constraint(
     _partial(
         "runs_in_line",
-        *(runs.c.lane, runs.c.priority.desc(), runs.c.seq),
+        *(runs.c.queue, runs.c.priority.desc(), runs.c.seq),
         where="status = 'queued' AND held IS NULL AND parent IS NULL",
     )
 )
 
-# A run's state is the replay of its steps, so any node can bring its copy up to date cheaply.
-steps = Table(
+# A run's state is the replay of its journal, so any node can bring its copy up to date cheaply.
+journal = Table(
     "steps",
     metadata,
     _key("run", BigInteger),
@@ -113,7 +115,7 @@ attempts = Table(
     "attempts",
     metadata,
     _key("run", BigInteger),
-    # That of the step that made it.
+    # That of the journal entry that made it.
     _key("number", Integer),
     _required("process", Text),
     _required("status", Text),
@@ -134,6 +136,9 @@ attempts = Table(
     Column("code", BigInteger),
     Column("error", Text),
     Column("summary", Text),
+    # JSON: what its executor has saved, and the result that was given from outside.
+    Column("state", Text),
+    Column("completion", Text),
     _partial("attempts_unfinished", "status", "pinned", "pool", "due_at", where="ended_at IS NULL"),
     sqlite_with_rowid=False,
 )
@@ -180,7 +185,10 @@ chains = Table(
     _required("failures", BigInteger),
 )
 
-queues = Table("queues", metadata, _key("lane", Text), _required("running", Integer))
+# Named queues, of runs and of processes.
+queues = Table(
+    "queues", metadata, _key("name", Text, stored_as="lane"), _required("running", Integer)
+)
 
 trigger_state = Table(
     "trigger_state",
@@ -207,12 +215,12 @@ notifications = Table(
     Column("seq", _Serial, primary_key=True),
     # The node that sends it, or "" until a daemon adopts it.
     _required("node", Text),
-    _required("lane", Text),
+    _required("destination", Text, stored_as="lane"),
     _required("due_at", Double),
     _required("tries", Integer),
     Column("run", BigInteger),
     _required("payload", Text),
-    Index("notifications_in_line", "node", "lane", "due_at", "seq"),
+    Index("notifications_in_line", "node", "destination", "due_at", "seq"),
 )
 
 nodes = Table(
@@ -240,8 +248,8 @@ stored_chains = Table(
     _required("updated_at", Double),
 )
 
-# Rules that remember: a circuit's counters, a chain's failures in a row. The state is JSON.
-memories = Table(
+# JSON that a rule keeps between runs: a circuit's counters, a chain's failures in a row.
+rule_state = Table(
     "memories", metadata, _key("kind", Text), _key("name", Text), _required("state", Text)
 )
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from runner.timing.calendars import PAGE, Calendar, Span
 from runner.timing.wall import DAY, instant_at, reading_at
 
-MOST_DAYS_MOVED = 60
-_MOST_STRETCHES = 50_000
-_LONGEST_SUMMARY = 100
+MAX_DAYS_MOVED = 60
+_MAX_STRETCHES = 50_000
+_MAX_SUMMARY = 100
 
 
 class Stretch(NamedTuple):
@@ -62,7 +62,7 @@ class Gate:
 
     def opens_at(self, start: float, end: float) -> float | None:
         """The first allowed instant in a range. It gives up behind a vast number of events."""
-        stretches = islice(self.stretches(start, end), _MOST_STRETCHES)
+        stretches = islice(self.stretches(start, end), _MAX_STRETCHES)
         return next((one.start for one in stretches if one.obstacle is None), None)
 
     def day(self, midnight: float) -> Iterator[Stretch]:
@@ -74,7 +74,7 @@ class Gate:
     def _barrier(self, utc_day: float, direction: int) -> float:
         """The far end of the nearest wholly allowed day in a direction. No move crosses it."""
         midnight = reading_at(utc_day * DAY, self.zone) // DAY * DAY
-        for _ in range(MOST_DAYS_MOVED + 1):
+        for _ in range(MAX_DAYS_MOVED + 1):
             midnight += direction * DAY
             if not any(one.obstacle for one in self.day(midnight)):
                 break
@@ -95,7 +95,7 @@ class Gate:
     def _judge(self, instant: float, spans: Mapping[Calendar, list[Span]]) -> str | None:
         for calendar in self._disable:
             if span := _covering(spans[calendar], instant):
-                event = " ".join(span.summary.split())[:_LONGEST_SUMMARY] or "an unnamed event"
+                event = " ".join(span.summary.split())[:_MAX_SUMMARY] or "an unnamed event"
                 return f"blocked by calendar {calendar.name} ({event})"
         if self._enable and not any(_covering(spans[one], instant) for one in self._enable):
             return f"outside calendar {' and '.join(one.name for one in self._enable)}"

@@ -13,10 +13,10 @@ from runner.timing.ics_zones import Zones, parse_stamp, utc
 from runner.timing.recurrence import Rule, parse_rule
 from runner.timing.wall import DAY, reading_of
 
-MOST_BYTES = 16 * 2**20
+MAX_BYTES = 16 * 2**20
 
-_MOST_PER_PAGE = 500_000
-_MOST_COUNTED = 2_000_000
+_MAX_PER_PAGE = 500_000
+_MAX_COUNTED = 2_000_000
 """Readings that a file's rules may consider: for one page, and to reach their COUNTs."""
 _COUNTED_UNTIL = reading_of(datetime(2200, 1, 1))
 """A COUNT that lasts longer is as good as none."""
@@ -32,9 +32,9 @@ class _Entry(NamedTuple):
 
 def read_events(raw: bytes) -> list[Event]:
     """Raises `CalendarError`."""
-    if len(raw) > MOST_BYTES:
-        raise CalendarError(f"larger than {MOST_BYTES >> 20} MB: export fewer years")
-    per_page, counting = _Budget(_MOST_PER_PAGE), _Budget(_MOST_COUNTED)
+    if len(raw) > MAX_BYTES:
+        raise CalendarError(f"larger than {MAX_BYTES >> 20} MB: export fewer years")
+    per_page, counting = _Budget(_MAX_PER_PAGE), _Budget(_MAX_COUNTED)
     readers = (_Reader(calendar, per_page, counting) for calendar in read_components(raw))
     return list(_reconciled([entry for reader in readers for entry in reader.entries()]))
 

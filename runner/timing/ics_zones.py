@@ -20,7 +20,7 @@ from runner.timing.wall import DAY, Zone, instant_at, moment_of, reading_of
 
 _STAMP = re.compile(r"\d{4}-?\d\d-?\d\d(T\d\d:?\d\d(:?\d\d)?Z?)?", re.ASCII)
 _FIRST_YEAR = 1970
-_MOST_OBSERVANCES = 500
+_MAX_OBSERVANCES = 500
 
 
 def utc(reading: float) -> float:
@@ -80,8 +80,8 @@ class _Observance(NamedTuple):
 class _DefinedZone:
     def __init__(self, component: Component) -> None:
         parts = [one for one in component.children if one.name in ("STANDARD", "DAYLIGHT")]
-        if not 0 < len(parts) <= _MOST_OBSERVANCES:
-            message = f"a VTIMEZONE needs 1 to {_MOST_OBSERVANCES} STANDARD or DAYLIGHT parts"
+        if not 0 < len(parts) <= _MAX_OBSERVANCES:
+            message = f"a VTIMEZONE needs 1 to {_MAX_OBSERVANCES} STANDARD or DAYLIGHT parts"
             raise CalendarError(message, component.line)
         self._observances = [_read_observance(one) for one in parts]
         self._initial = min(self._observances, key=lambda one: one.onsets[0]).offset_before

@@ -10,7 +10,7 @@ from functools import lru_cache
 from runner.timing.moment_languages import Language, language_named
 
 DEFAULT_PATTERN = "YYYY-MM-DDTHH:mm:ssZ"
-LONGEST_PATTERN = 1000
+MAX_PATTERN = 1000
 
 _ESCAPED = r"\[[^\[]*\]|\\"
 _LONG_FORMAT = re.compile(rf"{_ESCAPED}(?:LTS|LT|L+|l+)|LTS|LT|L{{1,4}}|l{{1,4}}")
@@ -53,8 +53,8 @@ _SHORT_UNITS = dict(zip(("y", "q", "M", "w", "d", "h", "m", "s", "ms"), _UNITS, 
 @lru_cache(maxsize=512)
 def tokens_of(pattern: str, language: Language) -> tuple[tuple[str, str], ...]:
     """A pattern as pairs of a token and literal text, one of which is empty."""
-    if len(pattern) > LONGEST_PATTERN:
-        raise ValueError(f"a date format holds up to {LONGEST_PATTERN} characters")
+    if len(pattern) > MAX_PATTERN:
+        raise ValueError(f"a date format holds up to {MAX_PATTERN} characters")
 
     def expand(match: re.Match[str]) -> str:
         token = match[0]

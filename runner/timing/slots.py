@@ -11,7 +11,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from runner.timing.gate import MOST_DAYS_MOVED, Gate
+from runner.timing.gate import MAX_DAYS_MOVED, Gate
 from runner.timing.wall import DAY, LATEST, reading_at
 
 _STEPS = {"next": 1, "previous": -1}
@@ -85,13 +85,13 @@ def _placed(gate: Gate, at: float, step: int) -> list[Slot]:
     if own.runs:
         return [own]
     reading = reading_at(at, gate.zone)
-    for days in range(step, step * (MOST_DAYS_MOVED + 1), step):
+    for days in range(step, step * (MAX_DAYS_MOVED + 1), step):
         if (target := gate.instant_if_open(reading + days * DAY)) is not None:
             return [
                 Slot(at, False, f"{own.reason}: moved to {_day(gate, target)}", moved_to=target),
                 Slot(target, True, f"moved from {_day(gate, at)}: {own.reason}", moved_from=at),
             ]
-    return [Slot(at, False, f"{own.reason}, and no day within {MOST_DAYS_MOVED} allows this time")]
+    return [Slot(at, False, f"{own.reason}, and no day within {MAX_DAYS_MOVED} allows this time")]
 
 
 def _day(gate: Gate, instant: float) -> str:

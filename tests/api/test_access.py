@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import jwt
 import pytest
 
-from runner.admin.api.throttle import WINDOW_SECONDS, Throttle
 from runner.servers.errors import RefusalError
+from runner.web.throttle import WINDOW_SECONDS, Throttle
 from support import chain
 from support.api_client import FULL_TOKEN, READ_TOKEN
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from runner.store import tables
-from runner.store.runs import RunRow
+from runner.store.queries.runs import RunRow
 from runner.store.store import Store
 from support import RUNNER, chain
 
@@ -29,7 +29,7 @@ class History:
             seq = len(made) + 1
             row = RunRow(chain_id, status, "manual", at, at, chain_id, seq, ended_at=at)
             made.append(vars(row) | more)
-            self.insert(tables.steps, run=seq, number=1, kind="end", at=at)
+            self.insert(tables.journal, run=seq, number=1, kind="end", at=at)
             self.insert(tables.attempts, run=seq, number=1, status="success", ended_at=at)
             for start in range(0, len(log), 2**16):
                 self.insert(tables.logs, run=seq, data=log[start : start + 2**16])
@@ -37,7 +37,7 @@ class History:
 
     def insert(self, table, **values):
         required = (c for c in table.c if not c.nullable and c.name != "seq")
-        self.rows[table].append({c.name: c.type.python_type() for c in required} | values)
+        self.rows[table].append({c.key: c.type.python_type() for c in required} | values)
 
     def save(self):
         default = f"sqlite:///{self.sandbox.path}/.runner/runner.db"

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from runner.admin.api.families import FAMILIES
+from runner.web.api.families import FAMILIES
 from support import Sandbox, chain, process, shell
 from support.api_client import READ_TOKEN, ApiClient
 from support.postgres import Postgres

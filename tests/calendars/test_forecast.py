@@ -5,9 +5,10 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from runner.admin.forecast import blocked_days, next_firing
+from runner.admin.forecast import blocked_days
 from runner.cli.operator import read_project
-from runner.plan.loader import LoadOptions
+from runner.plan.load import LoadOptions
+from runner.plan.timetables import next_firing
 from support.calendars import ics, scheduled
 
 HERE = Path(__file__).parent

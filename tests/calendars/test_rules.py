@@ -10,7 +10,7 @@ from dateutil.rrule import rrulestr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.rules.catching_up import Policy, arrears
+from runner.rules.catch_up import Policy, catch_up
 from runner.timing.calendars import Calendar
 from runner.timing.gate import Gate
 from runner.timing.ics import read_events
@@ -163,7 +163,7 @@ def test_moves_run_once_when_allowed_wherever_the_range_is_cut(rule, zone, move,
 )
 def test_catching_up_after_downtime(keys, now, hours_run):
     midnight, now = at("2030-01-01"), at(f"2030-01-01T{now}")
-    found = arrears(timetable("@hourly"), Policy.of(keys), midnight, now, now, most=100)
+    found = catch_up(timetable("@hourly"), Policy.of(keys), midnight, now, now, limit=100)
     hours = lambda slots: [(slot.at - midnight) / 3600 for slot in slots]  # noqa: E731
     assert hours(found.due) == hours_run
     assert hours(found.missed) == [hour for hour in range(1, 6) if hour not in hours_run]
@@ -171,13 +171,13 @@ def test_catching_up_after_downtime(keys, now, hours_run):
 
 def test_a_daemon_that_is_merely_late_still_runs():
     due, policy = at("2030-01-01T05:00"), Policy("none", 0)
-    found = arrears(timetable("@hourly"), policy, due - 1, due + 20, -math.inf, most=100)
+    found = catch_up(timetable("@hourly"), policy, due - 1, due + 20, -math.inf, limit=100)
     assert ([slot.at for slot in found.due], found.is_caught_up) == ([due], False)
 
 
 def test_years_of_missed_seconds_are_not_walked():
     weekend = gate_for("DTSTART:20300105|DTEND:20300107")
     now = at("2030-01-06T12:00")
-    found = arrears(timetable("* * * * * *", weekend), Policy("last", math.inf), 0, now, now, 50)
+    found = catch_up(timetable("* * * * * *", weekend), Policy("last", math.inf), 0, now, now, 50)
     assert [slot.at for slot in found.due] == [at("2030-01-04T23:59:59")]
     assert (len(found.missed), found.has_more, found.through) == (50, True, now)

@@ -106,4 +106,4 @@ def test_sqlite_migrates_too_and_imports_nothing_of_the_cluster(sandbox):
     done = run(command, cwd=sandbox.path, env=sandbox.environment(), capture_output=True, text=True)
     imported = set(done.stderr.split())
     assert "runner.engine.engine" in imported
-    assert not imported & {"psycopg", "pgqueuer", "runner.engine.cluster"}
+    assert not imported & {"psycopg", "pgqueuer", "runner.node.backends.postgres"}

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.expressions.parser import Language
-from runner.plan.chains import build_chain
+from runner.plan.build.chains import build_chain
 from runner.rules.flow import Progress, Verdict
 from support import chain, shell
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.cli.discovery import discover
+from runner.app.discovery import discover
 from runner.expressions.scope import Scope
 from runner.expressions.secrets import Secrets
 from runner.expressions.template import evaluate

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.cli.discovery import discover
+from runner.app.discovery import discover
 from runner.expressions.secrets import Secrets
-from runner.plan.loader import Loader, LoadOptions
+from runner.plan.load import Loader, LoadOptions
 from runner.plan.problems import PlanError, Problems
-from runner.plan.reading import parse_source
+from runner.plan.source.reading import parse_source
 
 TEXTS = [
     "",

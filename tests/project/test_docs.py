@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from runner.cli.discovery import discover
-from runner.cli.root import COMMANDS
-from runner.engine import built_ins
+from runner.app.discovery import discover
+from runner.cli.main import COMMANDS
+from runner.engine.values import built_ins
 from runner.expressions.secrets import Secrets
-from runner.plan.config_schema import CONFIG
-from runner.plan.loader import Loader, LoadOptions
-from runner.plan.monitors import MONITOR
-from runner.plan.plan_schema import CHAIN
+from runner.plan.build.monitors import MONITOR
+from runner.plan.load import Loader, LoadOptions
 from runner.plan.registry import KINDS
+from runner.plan.schema.config import CONFIG
+from runner.plan.schema.plan import CHAIN
 from runner.sdk import hooks
 
 ROOT = Path(__file__).parents[2]
@@ -46,7 +46,7 @@ def test_every_key_value_hook_and_command_is_in_the_manual():
         *(one.schema for kind in KINDS for one in registry.all(kind)),
     ]
     names = {key for schema in schemas for key in keys_of(schema)}
-    names |= {*built_ins.OF_RUN, *built_ins.OF_PROCESS, *built_ins.OF_FACTS}
+    names |= {*built_ins.OF_RUN, *built_ins.OF_PROCESS, *built_ins.OF_EVENT}
     names |= {name for name in vars(hooks) if name.startswith("runner_")}
     names |= {f"runner {name}" for name in COMMANDS if name != "mc"}
     assert sorted(name for name in names if name not in MANUAL) == []

@@ -14,10 +14,17 @@ from sqlalchemy import text
 from sqlalchemy.dialects import postgresql
 
 import runner
-from runner.store import ahead, attempts, runs, tables, values
-from runner.store.attempts import AttemptRow
-from runner.store.runs import RunRow
-from runner.store.statements import Statement, upsert_into
+from runner.store import tables
+from runner.store.db.statements import Statement, upsert_into
+from runner.store.queries import (
+    attempts,
+    journal,
+    read_ahead,
+    runs,
+)
+from runner.store.queries.attempts import AttemptRow
+from runner.store.queries.runs import RunRow
+from runner.store.queries.settings import load as load_setting
 from runner.store.store import Store
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0")) | st.sampled_from(
@@ -50,15 +57,15 @@ def new_run(**more):
 
 def start_attempt(tx):
     runs.insert(tx, run := new_run())
-    runs.add_step(tx, run.seq, 1, "P1", "running", None)
+    journal.append(tx, run.seq, 1, "P1", "running", None)
     attempt = AttemptRow(run.seq, 1, "P1", "running", 0, 0, "process", "default", "", 1, None, 0)
     attempt.node = "here"
     attempts.insert(tx, attempt)
     return attempt
 
 
-def read_ahead(tx, last_step=0):
-    return ahead.read(tx, {seq: last_step for seq, _ in tx.expected}) if tx.expected else None
+def look_ahead(tx, last_step=0):
+    return read_ahead.read(tx, {seq: last_step for seq, _ in tx.expected}) if tx.expected else None
 
 
 def test_a_read_sees_every_write_before_it(url):
@@ -112,7 +119,7 @@ def test_of_several_writes_to_a_row_the_last_counts(url):
             tx.defer(replacing, {"name": "replaced", "value": value})
             tx.defer(leaving, {"name": "left", "value": value})
             runs.save(tx, replace(run, reason=value))
-        stored = [values.setting(tx, name, "") for name in ("replaced", "left")]
+        stored = [load_setting(tx, name, "") for name in ("replaced", "left")]
         return *stored, runs.by_seq(tx, run.seq).reason
 
     with writing(url) as write:
@@ -130,7 +137,7 @@ def test_many_rows_and_long_rows_keep_their_order(url):
 
 def test_a_result_is_not_undone_by_a_kill_in_the_same_transaction(url):
     def work(tx):
-        read_ahead(tx)
+        look_ahead(tx)
         attempts.save(tx, replace(attempt, stop_requested=1))
         return attempts.finish(tx, replace(attempt, status="success", ended_at=2))
 
@@ -148,7 +155,7 @@ def test_a_result_is_refused_once_the_attempt_is_taken_away(url, taken, in_the_s
         attempts.save(tx, replace(attempt, **taken))
 
     def finish(tx):
-        read_ahead(tx)
+        look_ahead(tx)
         if in_the_same_transaction:
             take(tx)
         return attempts.finish(tx, replace(attempt, status="success", ended_at=3))
@@ -164,12 +171,12 @@ def test_a_result_is_refused_once_the_attempt_is_taken_away(url, taken, in_the_s
 def test_reading_ahead_gives_only_what_the_reader_lacks(postgres):
     with writing(postgres.new_database()) as write:
         attempt = write(start_attempt)
-        write(lambda tx: runs.add_step(tx, attempt.run, 2, None, "kill", "{}"))
-        behind = write(lambda tx: read_ahead(tx, 1), attempt.key)
-        up_to_date = write(lambda tx: read_ahead(tx, 2), attempt.key)
-        assert behind.steps == {attempt.run: [(2, None, "kill", "{}")]}
+        write(lambda tx: journal.append(tx, attempt.run, 2, None, "kill", "{}"))
+        behind = write(lambda tx: look_ahead(tx, 1), attempt.key)
+        up_to_date = write(lambda tx: look_ahead(tx, 2), attempt.key)
+        assert behind.entries == {attempt.run: [(2, None, "kill", "{}")]}
         assert behind.rows == {attempt.run: write(lambda tx: runs.by_seq(tx, attempt.run))}
-    assert (up_to_date.steps, up_to_date.rows) == ({attempt.run: []}, {})
+    assert (up_to_date.entries, up_to_date.rows) == ({attempt.run: []}, {})
 
 
 def test_plans_made_for_a_nearly_empty_store_do_not_read_it_all_later(postgres):
@@ -182,7 +189,7 @@ def test_plans_made_for_a_nearly_empty_store_do_not_read_it_all_later(postgres):
 
     def go_on(tx):
         (before,) = tx.one(entries_read)
-        found = read_ahead(tx)
+        found = look_ahead(tx)
         attempts.save(tx, attempt)
         runs.save(tx, found.rows[attempt.run])
         assert tx.connection  # which writes them
@@ -205,7 +212,7 @@ def test_a_long_transaction_does_not_look_frozen_to_postgres(postgres):
 
     def work(tx):
         for number in range(5000):
-            runs.add_step(tx, 1, number, None, "retry", None)
+            journal.append(tx, 1, number, None, "retry", None)
         return tx.one(written)[0]
 
     with writing(postgres.new_database()) as write:

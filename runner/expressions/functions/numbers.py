@@ -11,7 +11,7 @@ from runner.expressions.function import Function, function
 from runner.expressions.values import Json, as_number, show, whole_number
 
 _EXACT_BELOW = 10**21
-_MOST_DECIMALS = 100
+_MAX_DECIMALS = 100
 _WORDS = {"": 0, "true": 1, "false": 0, "Infinity": math.inf, "-Infinity": -math.inf}
 
 
@@ -109,8 +109,8 @@ def random_number(decimals: Json = "", low: Json = 0, high: Json = 0) -> Json:
     if decimals == "":
         return start + random.random() * (stop - start)
     places = whole_number(decimals, "the number of decimals")
-    if not 0 <= places <= _MOST_DECIMALS:
-        raise ValueError(f"the number of decimals must be from 0 to {_MOST_DECIMALS}")
+    if not 0 <= places <= _MAX_DECIMALS:
+        raise ValueError(f"the number of decimals must be from 0 to {_MAX_DECIMALS}")
     # Drawing a step, rather than rounding a draw, keeps a die from showing 7.
     first, last = (math.ceil(Decimal(str(bound)).scaleb(places)) for bound in (start, stop))
     return f"{Decimal(f'{random.randrange(first, last)}e-{places}'):f}"

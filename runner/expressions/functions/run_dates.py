@@ -8,8 +8,8 @@ from runner.expressions.values import Json, show
 from runner.timing.moment import format_moment, on_the_clock, shift
 
 _DATE = "YYYY-MM-DD"
-_MOST_STEPS = 3660
-_LONGEST_GAP = 400
+_MAX_STEPS = 3660
+_MAX_GAP = 400
 
 
 @function("RUNDATE")
@@ -23,8 +23,8 @@ def run_date(scope: Scope, format: Json = "", unit: Json = "", amount: Json = ""
 @function("BUSINESSDAY")
 def business_day(scope: Scope, steps: Json = 0, format: Json = "") -> str:
     allows, count = scope.calendar(), _whole(steps)
-    if abs(count) > _MOST_STEPS:
-        raise ValueError(f"it steps at most {_MOST_STEPS} days")
+    if abs(count) > _MAX_STEPS:
+        raise ValueError(f"it steps at most {_MAX_STEPS} days")
 
     def is_business_day(day: datetime) -> bool:
         if allows is None:
@@ -33,10 +33,10 @@ def business_day(scope: Scope, steps: Json = 0, format: Json = "") -> str:
         return allows(day.timestamp()) or allows(day.replace(hour=12, minute=0).timestamp())
 
     def following(day: datetime, step: int) -> datetime:
-        days = (day + timedelta(step * distance) for distance in range(1, _LONGEST_GAP))
+        days = (day + timedelta(step * distance) for distance in range(1, _MAX_GAP))
         if found := next(filter(is_business_day, days), None):
             return found
-        raise ValueError(f"the calendars allow no day within {_LONGEST_GAP} of {day.date()}")
+        raise ValueError(f"the calendars allow no day within {_MAX_GAP} of {day.date()}")
 
     day = datetime.fromtimestamp(scope.scheduled_at, scope.zone)
     if not count and not is_business_day(day):

@@ -1,0 +1,88 @@
+"""From evaluated parameters to what is run.
+
+Outside values reach the shell in variables, so it never parses them. If the scanner misjudges the
+quoting at some place, the value comes out garbled, but it does not run.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from runner.sdk import Json, Outside, Parameters, Text, is_outside, join, pieces, show
+from runner.sdk.helpers.environment import encode, environment, passable
+from runner_executor_shell.marks import VARIABLE, mark
+
+if TYPE_CHECKING:
+    from runner_executor_shell.analysis import Study
+
+_INSTEAD = 'give it in the "stdin" key'
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    shown: str
+    """The command line with its values in place, for people."""
+    command: str | list[str]
+    """A script for the shell, or a program and its arguments."""
+    env: dict[str, str]
+    stdin: bytes | None
+
+
+def render(parameters: Parameters) -> Invocation:
+    """Raises `ValueError` if an outside value could not stay data."""
+    has_shell = "argv" not in parameters
+    words = [parameters["command"]] if has_shell else parameters["argv"]
+    words = [*words, *parameters.get("args", ())]
+    line = words[0] if len(words) == 1 else join([p for word in words for p in (" ", word)][1:])
+    env, stdin = parameters.get("env", {}), parameters.get("stdin")
+    variables = environment(env, _INSTEAD) if env else {}
+    named = {f"${name}": show(value) for name, value in env.items() if is_outside(value)}
+    if isinstance(stdin, Text):
+        named["<"] = stdin
+
+    command: str | list[str]
+    if not named and not isinstance(line, Text):
+        command = line if has_shell else list(map(show, words))
+    elif has_shell:
+        values: list[str] = []
+        command = _checked(_shape(line, values), values, named)
+        variables |= {VARIABLE.format(number): text for number, text in enumerate(values, 1)}
+    else:
+        values = []
+        _checked(tuple(_shape(word, values) for word in words), values, named)
+        command = ["".join(map(_verbatim, pieces(word))) for word in words]
+    return Invocation(show(line), command, variables, None if stdin is None else encode(stdin))
+
+
+def _verbatim(piece: str | Outside) -> str:
+    return piece.verbatim if isinstance(piece, Outside) else piece
+
+
+def _shape(text: Json, values: list[str]) -> str:
+    """The text with a mark for each outside value. Those are added to `values`."""
+    parts = []
+    for piece in pieces(text):
+        if isinstance(piece, Outside):
+            parts.append(mark(len(values)))
+            values.append(passable(piece.verbatim, _INSTEAD))
+        elif "\0" in piece:
+            raise ValueError("a command cannot hold a NUL byte")
+        else:
+            parts.append(piece)
+    return "".join(parts)
+
+
+def _checked(shape: str | tuple[str, ...], values: list[str], named: dict[str, str]) -> str:
+    script, rules = _study(shape, len(values))
+    if rules:
+        for source, value in (*enumerate(values), *named.items()):
+            for rule in rules.get(str(source), ()):
+                rule.check(value)
+    return script
+
+
+@lru_cache(maxsize=1024)
+def _study(shape: str | tuple[str, ...], value_count: int) -> "Study":
+    from runner_executor_shell.analysis import study  # most plans never need it
+
+    return study(shape, value_count)

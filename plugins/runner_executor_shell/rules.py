@@ -1,0 +1,64 @@
+"""What a value must look like to be harmless at its place."""
+
+import re
+from dataclasses import dataclass
+
+_NUMBER = r"[-+]?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+_PLAIN = rf"(?!-)[\w./:@+-]*|{_NUMBER}"
+_NOTHING = "(?!)"
+_BE_PLAIN = "must be plain (letters, digits and _./:@+- with no leading dash) or a number"
+_MAX_SHOWN = 40
+
+AFTER_THE_SCRIPT = """pass it after a literal script: sh -c 'echo "$1"' sh @GV(name)"""
+IN_ENV = """give it in the "env" key, and keep that variable out of what is evaluated"""
+CHOOSE = "let it choose among names that you wrote: case @GV(name) in a) ./a ;; b) ./b ;; esac"
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    pattern: str
+    demand: str
+    reason: str
+    safe: str
+    is_exact: bool = False
+    """It is about the value itself, and says nothing of what a program makes from it."""
+
+    def allows_any(self) -> bool:
+        return self.pattern != _NOTHING
+
+    def loosened(self) -> "Rule":
+        return plain(self.reason, self.safe) if self.is_exact else self
+
+    def check(self, value: str) -> None:
+        if not re.fullmatch(self.pattern, value, re.DOTALL):
+            # A long value is left out whole, since a secret cut in two would not be masked.
+            shown = f" {value!r}" if len(value) <= _MAX_SHOWN else ""
+            raise ValueError(
+                f"the outside value{shown} {self.demand}: {self.reason}. To be safe, {self.safe}"
+            )
+
+
+def plain(reason: str, safe: str) -> Rule:
+    return Rule(_PLAIN, _BE_PLAIN, reason, safe)
+
+
+def number(reason: str, safe: str) -> Rule:
+    return Rule(f"{_NUMBER}|", "must be a number", reason, safe, is_exact=True)
+
+
+def without(character: str, reason: str, safe: str) -> Rule:
+    pattern = f"[^{re.escape(character)}]*"
+    return Rule(pattern, f"cannot hold {character}", reason, safe, is_exact=True)
+
+
+def never(role: str, safe: str = CHOOSE) -> Rule:
+    return Rule(_NOTHING, "is refused", f"it would choose {role}", safe)
+
+
+def no_option(program: str) -> Rule:
+    reason = f"{program} would take it for an option"
+    return Rule(f"(?!-).*|{_NUMBER}", "cannot start with a dash", reason, "put ./ or -- before it")
+
+
+NAMES_COMMAND = never("the command")
+NAMES_VARIABLE = never("a variable")

@@ -1,0 +1,119 @@
+"""Runs SQL, with outside values as bound parameters."""
+
+import asyncio
+import importlib.util
+import logging
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from runner.sdk import (
+    Attempt,
+    Executor,
+    ParameterError,
+    Parameters,
+    Result,
+    authored,
+    encoding,
+    hookimpl,
+    pieces,
+    require,
+)
+from runner_executor_sql.databases import database_for
+from runner_executor_sql.parameters import MYSQL, POSTGRES, SQL
+from runner_executor_sql.session import Session
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+_log = logging.getLogger("runner.sql")
+
+_URL_KEYS = ("host", "port", "user", "password", "database")
+_UNEVALUATED = re.compile(r"@(GV|GETVALUE)\w*\(", re.IGNORECASE)
+_MAX_CONNECTIONS = 20
+
+
+class SqlExecutor(Executor):
+    type = "sql"
+    pool = "network"
+    schema = SQL
+    default_url: ClassVar[str] = ""
+
+    def __init__(self) -> None:
+        self._connections: dict[tuple[URL, int], asyncio.Semaphore] = {}
+
+    @classmethod
+    def check(cls, parameters: Parameters) -> None:
+        if "command" not in parameters and "command_file" not in parameters:
+            raise ValueError('"command" or "command_file" is required')
+        url = parameters.get("url", cls.default_url)
+        if backend := re.match(r"(\w+)(\+\w+)?://", url):
+            needs = database_for(backend[1]).needs
+            if needs and not importlib.util.find_spec(needs[0]):
+                require(*needs)
+        elif not re.match(r"\w*@\w+\(", url):
+            raise ParameterError("url must look like postgresql://... or sqlite:///file.db", "url")
+        if "xlsxFileExport" in parameters:
+            require("xlsxwriter", "xlsx")
+
+    async def run(self, attempt: Attempt) -> Result:
+        parameters = attempt.parameters
+        url, command = self._url(parameters), await _command(attempt)
+        most = parameters.get("max_connections", _MAX_CONNECTIONS)
+        session = Session(url, parameters)
+        async with self._connections.setdefault((url, most), asyncio.Semaphore(most)):
+            error = await session.run(command)
+        results = session.results
+        attempt.output.write("stdout", encoding.utf8("\n".join(results.messages)))
+        if error:
+            return Result(" ".join(error.split()), command=command)
+        values = {"countRows": results.values["affectedRows"]} | results.values
+        return Result(
+            data=results.rows,
+            extras={"db": values},
+            command=command,
+            summary=f"rows: {values['countRows']}",
+        )
+
+    def _url(self, parameters: Parameters) -> "URL":
+        from sqlalchemy import make_url
+
+        url = make_url(authored(parameters.get("url", self.default_url), "the database"))
+        host, port, user, password, database = (
+            authored(parameters.get(key), f"the database's {key}") or None for key in _URL_KEYS
+        )
+        return url.set(None, user, password, host, int(port) if port else None, database)
+
+
+class PostgresExecutor(SqlExecutor):
+    type = "postgres"
+    aliases = ("postgresql",)
+    schema = POSTGRES
+    default_url = "postgresql://localhost"
+
+
+class MySqlExecutor(SqlExecutor):
+    type = "mysql"
+    aliases = ("mariadb",)
+    schema = MYSQL
+    default_url = "mysql://localhost"
+
+
+async def _command(attempt: Attempt) -> str:
+    parameters = attempt.parameters
+    if parameters.get("command") or "command_file" not in parameters:
+        return parameters["command"]  # type: ignore[no-any-return]
+    path = Path(authored(parameters["command_file"], "the command's file"))
+    try:
+        template = await asyncio.to_thread(path.read_text, "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8: {error}") from None
+    command = attempt.render(template, parameters.get("args", {}))
+    if any(isinstance(part, str) and _UNEVALUATED.search(part) for part in pieces(command)):
+        _log.warning("%s has a call inside single quotes, which stays as written: use @GVQ", path)
+    return command
+
+
+@hookimpl
+def runner_executors() -> list[type[Executor]]:
+    return [SqlExecutor, PostgresExecutor, MySqlExecutor]

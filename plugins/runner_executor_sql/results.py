@@ -1,0 +1,109 @@
+"""What a command gives back: rows for the data output or for files, and counts."""
+
+import contextlib
+import math
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import date, time
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from runner.sdk import MAX_VALUE_BYTES, Json, Parameters, confined_path, encoding, to_json
+from runner.sdk.helpers.drafts import replacing
+from runner_executor_sql.exports import EXPORTS, Numeral
+
+_BATCH = 100
+
+
+class Results:
+    """Of several results, the last that has columns counts."""
+
+    def __init__(self, parameters: Parameters, stopped: threading.Event) -> None:
+        self.rows: list[Json] | None = None
+        self.messages: list[str] = []
+        self.values: dict[str, Json] = {"affectedRows": 0}
+        """Become `PROCESS_EXEC_DB_*`."""
+        self._parameters, self._stopped = parameters, stopped
+        self._drafts: dict[str, Path] = {}
+
+    @contextlib.contextmanager
+    def exporting(self) -> Iterator[None]:
+        """Files are replaced once the block succeeds."""
+        with contextlib.ExitStack() as stack:
+            for key in EXPORTS.keys() & self._parameters.keys():
+                path = confined_path(self._parameters[key])
+                self._drafts[key] = stack.enter_context(replacing(path))
+            yield
+
+    def take_count(self, affected: int, insert_id: int | None = None) -> None:
+        self.values["affectedRows"] += max(affected, 0)
+        if insert_id:
+            self.values["insertId"] = insert_id
+
+    def take_copy(self, blocks: Iterable[bytes]) -> None:
+        with self._drafts.pop("fileExport").open("wb") as file:
+            file.writelines(blocks)
+
+    def take_rows(self, columns: list[str], rows: Iterable[Iterable[Any]]) -> None:
+        names, rows = _distinct(columns), iter(rows)
+        self.rows = None if self._drafts else []
+        self.values |= {"countRows": 0, "firstRow": None}
+        room = MAX_VALUE_BYTES
+        with contextlib.ExitStack() as stack:
+            writers = [
+                stack.enter_context(EXPORTS[key](draft, names, self._parameters))
+                for key, draft in self._drafts.items()
+            ]
+            size = 1
+            while batch := [
+                dict(zip(names, map(_plain, r), strict=True)) for r in islice(rows, size)
+            ]:
+                if self._stopped.is_set():
+                    raise InterruptedError
+                self.values["firstRow"] = self.values["firstRow"] or batch[0]
+                self.values["countRows"] += len(batch)
+                size = min(size * 2, _BATCH)
+                for write in writers:
+                    write(batch)
+                if self.rows is not None:
+                    self.rows += batch
+                    if (room := room - len(encoding.utf8(to_json(batch))) + 1) <= 0:
+                        raise ValueError(
+                            f"the rows are over {MAX_VALUE_BYTES >> 20} MB as JSON: select fewer,"
+                            " or set csvFileExport or jsonFileExport"
+                        )
+
+
+def _distinct(columns: list[str]) -> list[str]:
+    """`id`, `id_2`...: a join's columns may share a name, and keys cannot."""
+    names: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for column in columns:
+        name = column
+        while name in names or (name != column and name in columns):
+            repeats[column] += 1
+            name = f"{column}_{repeats[column] + 1}"
+        names[name] = None
+    return list(names)
+
+
+def _plain(value: Any) -> Json:
+    match value:
+        case None | str() | int() | dict():
+            return value
+        case float() if value.is_integer() and abs(value) < 2**53:
+            return int(value)
+        case float():
+            return value if math.isfinite(value) else str(Decimal(value))
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case Decimal():
+            return Numeral(f"{value:f}")
+        case date() | time():
+            return value.isoformat()
+        case bytes() | memoryview():
+            return value.hex()
+    return str(value)

@@ -1,0 +1,60 @@
+"""The body of a Slack message."""
+
+import html
+import re
+
+from runner.sdk import Json, Notice, Text
+from runner.sdk.chat import INVISIBLE, fit, without_mentions
+
+_MAX_TEXT = 40000
+_MAX_IN_ATTACHMENT = 8000
+_MAX_IN_BLOCK = 3000
+_EMPHASIS = re.compile(r"(?<![^\W_])[*_~](?=\S|$)")
+_OPTIONS = {
+    "channel": "channel",
+    "bot_name": "username",
+    "bot_emoji": "icon_emoji",
+    "markdown": "mrkdwn",
+    "link_names": "link_names",
+    "parse": "parse",
+}
+
+
+def compose(notice: Notice) -> dict[str, Json]:
+    """A title is the text, with the message attached below it, as Runnerty posts them."""
+    parameters = notice.parameters
+    payload = {name: parameters[key] for key, name in _OPTIONS.items() if key in parameters}
+    text = parameters.get("title")
+    message = notice.message if notice.message.strip() else notice.title
+    if "attachments" in parameters:
+        payload["attachments"] = _escaped(parameters["attachments"], _MAX_IN_ATTACHMENT)
+    elif text or "color" in parameters or ("message" in parameters and "token" in parameters):
+        attached = fit(message, _escape, _MAX_IN_ATTACHMENT)
+        payload["attachments"] = [{"text": attached, "fallback": attached}]
+        if "color" in parameters:
+            payload["attachments"][0]["color"] = parameters["color"]
+    else:
+        text = message
+    if text:
+        payload["text"] = fit(text, _escape, _MAX_TEXT)
+    return payload
+
+
+def _escape(text: str, written_before: str) -> str:
+    # Slack has entities for & < >, and no escape for the rest.
+    text = without_mentions(html.escape(text, quote=False)).replace("`", "ˋ")
+    if written_before.count("`") % 2:
+        return text
+    return _EMPHASIS.sub(rf"{INVISIBLE}\g<0>{INVISIBLE}", text)
+
+
+def _escaped(node: Json, longest: int, key: str = "") -> Json:
+    if isinstance(node, dict):
+        return {
+            name: _escaped(child, _MAX_IN_BLOCK if name == "blocks" else longest, name)
+            for name, child in node.items()
+        }
+    if isinstance(node, list):
+        return [_escaped(child, longest, key) for child in node]
+    is_shown = isinstance(node, Text) and not key.endswith(("url", "link", "icon"))
+    return fit(node, _escape, longest) if is_shown else node

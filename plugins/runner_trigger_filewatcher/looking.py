@@ -1,0 +1,182 @@
+"""Looking at files, to tell whether they are complete and what became of them. It all blocks."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from runner.sdk.helpers.files import Stamp, has_writer, opened, stamp_of
+from runner_trigger_filewatcher.area import Area
+from runner_trigger_filewatcher.candidates import Candidate
+from runner_trigger_filewatcher.memory import Changes
+from runner_trigger_filewatcher.news import News
+from runner_trigger_filewatcher.settings import Settings
+from runner_trigger_filewatcher.versions import (
+    HASHED_BYTES,
+    Version,
+    conditions_met,
+    is_unaltered,
+    read_version,
+)
+
+_MAX_PATIENCE = 1.0
+_MARKER_SETTLE = 0.1
+_HASHED_AT_FIRST_START = 256 * 2**20
+_UNKNOWN = Version(Stamp(is_folder=False, inode=0, size=-1, modified=0, changed=0))
+
+
+@dataclass(frozen=True, slots=True)
+class NotYet:
+    look_again_at: float | None
+    """None while it waits for its marker."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    changes: Changes = field(default_factory=dict)
+    condition: str | None = None
+    """The one to fire, if the plan asks for any that was met."""
+    stamp: Stamp | None = None
+    has_successor: bool = False
+    """A file took a folder's name, or the reverse, and is still to be dealt with."""
+
+
+class NowAFolder:
+    """The one file that was watched turned out to be a folder, so its content counts."""
+
+
+Verdict: TypeAlias = NotYet | Finding | NowAFolder | OSError
+
+
+@dataclass(frozen=True, slots=True)
+class Looker:
+    settings: Settings
+    area: Area
+    seen: Mapping[str, Version]
+    is_mounted: bool
+    news: News | None
+
+    def look_at_all(self, candidates: list[Candidate]) -> list[Verdict]:
+        verdicts: list[Verdict] = []
+        for candidate in candidates:
+            try:
+                verdicts.append(self._look(candidate))
+            except OSError as error:
+                verdicts.append(error)
+        return verdicts
+
+    def _look(self, candidate: Candidate) -> Verdict:
+        path, now = candidate.path, time.monotonic()
+        old, stamp = self.seen.get(path), stamp_of(path)
+        if stamp and stamp.is_folder and path == self.area.one_file:
+            return NowAFolder()
+        if stamp == (old and old.stamp):
+            return Finding()
+        if self.area.marked_by(path):
+            return Finding({path: None} if stamp is None and self._is_gone(candidate) else {})
+        if candidate.quiet_at is None or not is_unaltered(candidate.stamp, stamp):
+            is_whole = candidate.is_placed and stamp is not None
+            candidate.quiet_at = now + (0 if is_whole else self.settings.settle)
+            candidate.stamp, candidate.is_placed = stamp, False
+        if now < candidate.quiet_at:
+            return NotYet(candidate.quiet_at)
+        if stamp is None and not self._is_gone(candidate):
+            return Finding()
+        if old and (stamp is None or stamp.is_folder != old.stamp.is_folder):
+            condition = self._wanted(conditions_met(old, None))
+            return Finding({path: None}, condition, old.stamp, has_successor=stamp is not None)
+        assert stamp is not None
+        return self._examine(candidate, old, stamp)
+
+    def _is_gone(self, candidate: Candidate) -> bool:
+        """When the whole folder is missing, its disk may be all that went away."""
+        root = self.area.root
+        if self.area.awaits_folder_of(candidate.path):
+            root = self.settings.file_name
+        return candidate.was_replaced or (self.is_mounted and os.path.exists(root))
+
+    def _examine(self, candidate: Candidate, old: Version | None, stamp: Stamp) -> NotYet | Finding:
+        path = candidate.path
+        marker = self._unused_marker(candidate, stamp)
+        if isinstance(marker, NotYet):
+            return marker
+        # Asked first, as our own opening is an event too.
+        seems_in_use = self.news and self.news.suggests_writer(path, stamp.size)
+        with opened(path) as descriptor:
+            writer = self._has_writer(descriptor, stamp)
+            reading = None
+            if not (seems_in_use if writer is None else writer):
+                reading = read_version(descriptor, stamp, old)
+        if reading is None or not is_unaltered(stamp, stamp_of(path)):
+            return _patiently(candidate)
+        met = conditions_met(
+            old,
+            reading,
+            was_replaced=candidate.was_replaced,
+            was_written=candidate.was_written,
+            is_marked=bool(marker),
+        )
+        return Finding({path: reading.version, **(marker if met else {})}, self._wanted(met), stamp)
+
+    def _has_writer(self, descriptor: int | None, stamp: Stamp) -> bool | None:
+        return False if stamp.is_folder or self.area.mount.is_remote else has_writer(descriptor)
+
+    def _unused_marker(self, candidate: Candidate, stamp: Stamp) -> dict[str, Version] | NotYet:
+        """What to remember of the marker. Each serves one delivery."""
+        if not self.settings.marker or stamp.is_folder:
+            return {}
+        marker = candidate.path + self.settings.marker
+        found, used = stamp_of(marker), self.seen.get(marker)
+        if found is None or (used and used.stamp == found):
+            return NotYet(None)
+        if used and used.stamp.modified == found.modified and not candidate.was_replaced:
+            return NotYet(None)
+        # Noted before it is finished, the marker would seem new again to the next delivery.
+        now = time.monotonic()
+        if candidate.marker is None or candidate.marker[0] != found:
+            candidate.marker = found, now + min(self.settings.settle, _MARKER_SETTLE)
+        if now < candidate.marker[1]:
+            return NotYet(candidate.marker[1])
+        with opened(marker) as descriptor:
+            if self._has_writer(descriptor, found):
+                return _patiently(candidate)
+        return {marker: Version(found)}
+
+    def _wanted(self, met: tuple[str, ...]) -> str | None:
+        return next((one for one in met if one in self.settings.conditions), None)
+
+    def already_there(self, found: Mapping[str, Stamp], since: int) -> dict[str, Version]:
+        """What to remember, and so never fire for, of the files that a new watch finds."""
+        versions: dict[str, Version] = {}
+        allowance = _HASHED_AT_FIRST_START
+        for path, stamp in found.items():
+            marker = path + self.settings.marker
+            marked = stamp if stamp.is_folder else found.get(marker)
+            if marked is None or self.area.marked_by(path):
+                continue
+            allowance -= min(stamp.size, HASHED_BYTES)
+            with opened(path) as descriptor:
+                if max(stamp.changed, marked.changed) >= since or self._has_writer(
+                    descriptor, stamp
+                ):
+                    # It may be new, or an old one that is changing: take it as the plan would want.
+                    if not stamp.is_folder and "add" not in self.settings.conditions:
+                        versions[path] = _UNKNOWN
+                    continue
+                if not stamp.is_folder:
+                    versions[marker] = Version(marked)
+                versions[path] = _version_of(descriptor if allowance > 0 else None, stamp)
+        return versions
+
+
+def _patiently(candidate: Candidate) -> NotYet:
+    candidate.patience = min(2 * candidate.patience, _MAX_PATIENCE)
+    return NotYet(time.monotonic() + candidate.patience)
+
+
+def _version_of(descriptor: int | None, stamp: Stamp) -> Version:
+    try:
+        return read_version(descriptor, stamp, None).version
+    except OSError:
+        return Version(stamp)

@@ -1,0 +1,1 @@
+"""The life of a process: the daemon, a worker or a one-shot run."""

@@ -1,0 +1,74 @@
+"""What a daemon says when it is ready: what listens, and what fires next."""
+
+import asyncio
+import logging
+import time
+from typing import TYPE_CHECKING, Any
+
+from runner import __version__
+from runner.admin.context import Context
+from runner.plan.model import Project, TriggerEntry
+from runner.timing.durations import brief
+from runner.timing.instants import iso
+
+if TYPE_CHECKING:
+    from runner.servers.listening import Listeners
+
+log = logging.getLogger("runner")
+
+_MAX_TRIGGERS_LISTED = 30
+
+
+async def announce(
+    context: Context, listeners: "Listeners | None", api: Any, *, with_triggers: bool
+) -> None:
+    project, config = context.project, context.project.config
+    urls = (
+        {s.id: listeners.url_of(s.listener) for s in config.servers.values()} if listeners else {}
+    )
+    for server in config.servers.values():
+        reach = "" if server.listener.host else " and every other interface"
+        log.info(
+            "server %s listens on %s%s",
+            server.id,
+            urls[server.id],
+            reach * (not server.listener.unix_socket),
+        )
+    entries = [e for found in project.triggers.values() for e in found] if with_triggers else []
+    listed = entries[:_MAX_TRIGGERS_LISTED]
+    lines = await asyncio.to_thread(lambda: [_describe(project, entry, urls) for entry in listed])
+    for entry, line in zip(listed, lines, strict=True):
+        log.info("%s", line, extra={"chain": entry.chain})
+    if len(entries) > len(listed):
+        log.info("and %d more triggers: see `runner chains`", len(entries) - len(listed))
+    if api and listeners and config.api:
+        link = api.login_link(
+            config.general.get("public_url") or listeners.url_of(config.api.listener)
+        )
+        log.info("web UI: %s", link, extra={"unmasked": True})
+    if not project.chains:
+        log.info("there are no chains yet: write plan.json, or see `runner new` and `runner add`")
+    count, store = len(project.chains), context.store.name
+    log.info(
+        "runner %s is ready: %d chain%s, store %s", __version__, count, "s" * (count != 1), store
+    )
+
+
+def _describe(project: Project, entry: TriggerEntry, urls: dict[str, str]) -> str:
+    trigger = entry.trigger
+    if routes := trigger.routes():
+        paths = (
+            f"{project.config.servers[route.server].endpoint}/{route.path}" for route in routes
+        )
+        return "answers " + ", ".join(
+            f"{route.method.upper()} {urls[route.server]}/{'/'.join(filter(None, path.split('/')))}"
+            for route, path in zip(routes, paths, strict=True)
+        )
+    if not trigger.is_timed:
+        return f"fires: {trigger.describe()}"
+    from runner.plan.timetables import next_firing
+
+    now = time.time()
+    at = next_firing(project, entry.chain, now)
+    upcoming = f"next {iso(at, entry.zone)}, in {brief(at - now)}" if at else "nothing is coming up"
+    return f"fires: {trigger.describe()}; {upcoming}"

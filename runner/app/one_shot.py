@@ -1,0 +1,62 @@
+"""A one-shot run: `runner -f CHAIN --end`."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+
+from runner.app.process import ConsoleOptions, forced_firings, run_node
+from runner.app.project import Opened, open_project
+from runner.engine.admit import ManualRun, admit
+from runner.engine.events import ChangedEvent, Event
+from runner.engine.unit_of_work import UnitOfWork
+from runner.node.node import Node
+from runner.node.tasks import woken
+from runner.plan.load import LoadOptions
+from runner.sdk.events import RunEvent
+from runner.store.queries import runs
+
+
+def run_once(
+    options: LoadOptions, console: ConsoleOptions, chain_ids: Sequence[str], asked: ManualRun
+) -> bool:
+    """Run these chains and what they cause. True if every forced or dependent run succeeded."""
+    serve = partial(_serve, chain_ids, asked)
+    return run_node("one-shot", partial(open_project, options), console, serve)
+
+
+async def _serve(
+    chain_ids: Sequence[str], asked: ManualRun, node: Node, opened: Opened, stopping: asyncio.Event
+) -> bool:
+    node_id, transactor = node.state.row.id, node.transactor
+    firings = forced_firings(opened.project, chain_ids, asked, pinned=node_id)
+    wake, own_runs = asyncio.Event(), list[str | None]()
+
+    def hear(event: Event) -> None:
+        if isinstance(event, RunEvent) and not event.is_child and event.pinned == node_id:
+            if event.trigger == "dependency" and event.status in ("queued", "running", "skipped"):
+                own_runs.append(event.run_id)
+            if event.status != "running":
+                node.review()  # its next run may stand behind some that no daemon will start
+            wake.set()
+        elif isinstance(event, ChangedEvent):
+            wake.set()
+
+    def is_busy(uow: UnitOfWork) -> bool:
+        return runs.any_pinned(uow.tx, node_id)
+
+    def all_succeeded(uow: UnitOfWork) -> bool:
+        rows = (run_id and runs.by_id(uow.tx, run_id) for run_id in own_runs)
+        return all(row and row.status == "success" for row in rows)
+
+    async def wake_on_stop() -> None:
+        await stopping.wait()
+        wake.set()
+
+    with node.events.listening(hear):
+        async with node.working():
+            node.tasks.start("waiting for a signal", wake_on_stop())
+            outcomes = await transactor.transact(lambda uow: [admit(uow, one) for one in firings])
+            own_runs += [outcome.run_id for outcome in outcomes]
+            while not stopping.is_set() and await transactor.persist(is_busy):
+                await woken(wake, None)
+    return await transactor.transact(all_succeeded)

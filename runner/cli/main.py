@@ -1,0 +1,198 @@
+"""`runner` itself, with Runnerty's flags, and the table of its commands."""
+
+import gc
+import importlib
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from runner import __version__
+from runner.cli.options import (
+    JsonText,
+    comma_separated,
+    console_options,
+    project_options,
+)
+
+if TYPE_CHECKING:
+    from runner.plan.load import LoadOptions
+
+EXIT_FAILED = 1
+EXIT_BAD_INPUT = 2
+
+COMMANDS = {
+    "validate": "authoring",
+    "new": "authoring",
+    "schema": "authoring",
+    "plugins": "authoring",
+    "forecast": "forecast",
+    "import": "importing",
+    "migrate-cron": "importing",
+    "mc": "importing",
+    "chains": "inspecting",
+    "runs": "inspecting",
+    "show": "inspecting",
+    "logs": "inspecting",
+    "nodes": "inspecting",
+    "start": "operating",
+    "kill": "operating",
+    "resume": "operating",
+    "pause": "operating",
+    "unpause": "operating",
+    "backfill": "backfill",
+    "prune": "operating",
+    "add": "editing",
+    "update": "editing",
+    "remove": "editing",
+    "export": "editing",
+    "monitors": "monitors",
+    "circuits": "circuits",
+    "hash-password": "passwords",
+    "completion": "completion",
+    "worker": "cluster",
+    "migrate": "cluster",
+}
+"""Each command's module in this package, which is imported only when the command is used."""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"runner.cli.{COMMANDS[cmd_name]}")
+        return next(
+            c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name
+        )
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from runner.plan.problems import unknown
+
+            ctx.fail(unknown("command", args[0], COMMANDS))
+        return super().resolve_command(ctx, args)
+
+
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    subcommand_metavar="[COMMAND [ARGS]...]",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@project_options
+@click.option("--ui", is_flag=True, help="Serve the web UI and the admin API.")
+@click.option(
+    "-f",
+    "--force_chain_exec",
+    "forced",
+    metavar="A,B",
+    callback=comma_separated,
+    help="Run these chains now, and no trigger.",
+)
+@click.option("--end", is_flag=True, help="With -f: exit when they have finished.")
+@click.option(
+    "-fd",
+    "--force_chain_dependents",
+    "chain_dependents",
+    is_flag=True,
+    help="With -f: also run dependent, child and iterable chains.",
+)
+@click.option(
+    "-fp",
+    "--force_process",
+    "process",
+    metavar="ID",
+    help="With one -f chain: run only this process.",
+)
+@click.option(
+    "-fpd",
+    "--force_process_dependents",
+    "process_dependents",
+    is_flag=True,
+    help="With -fp: also run what depends on it.",
+)
+@click.option(
+    "--custom_values", type=JsonText(dict), help="With -f: laid over the chain's custom_values."
+)
+@click.option(
+    "--input_values", type=JsonText(list, dict), help="With -f: the items for the chain's input."
+)
+@click.option(
+    "-n",
+    "--namespace",
+    "namespaces",
+    metavar="A,B",
+    callback=comma_separated,
+    help="Load only these namespaces.",
+)
+@click.option(
+    "-en",
+    "--exclude_namespace",
+    "excluded",
+    metavar="A,B",
+    callback=comma_separated,
+    help="Leave these namespaces out.",
+)
+@console_options
+@click.version_option(__version__, "-v", "--version", message="%(version)s")
+def runner(
+    options: "LoadOptions",
+    ui: bool,
+    forced: tuple[str, ...],
+    end: bool,
+    namespaces: tuple[str, ...],
+    excluded: tuple[str, ...],
+    log_format: str,
+    verbose: bool,
+    **ordered: Any,
+) -> None:
+    """Run chains of processes when a schedule fires, a file arrives or a request comes in.
+
+    With no command, runner is the daemon.
+
+    \b
+    Examples:
+      runner new demo                  write a small project to start from
+      runner -c config.json --ui       serve it, with the web UI
+      runner -f BACKUP --end           run one chain and exit
+      runner runs BACKUP               see what ran, and why not
+    """
+    from runner.app.process import ConsoleOptions
+    from runner.engine.admit import ManualRun
+
+    if not forced and (end or any(value not in (None, False) for value in ordered.values())):
+        raise click.UsageError("these options need -f CHAIN")
+    if ordered["process"] and len(forced) > 1:
+        raise click.UsageError("-fp needs exactly one -f chain")
+    if ordered["process_dependents"] and not ordered["process"]:
+        raise click.UsageError("-fpd needs -fp PROCESS")
+    options = replace(
+        options,
+        namespaces=namespaces,
+        excluded_namespaces=excluded,
+        listens=not end,
+        with_api=ui and not end,
+        tolerates_broken_plugins=True,
+    )
+    console, asked = ConsoleOptions(log_format == "json", verbose), ManualRun(**ordered)
+    if end:
+        from runner.app.one_shot import run_once
+
+        sys.exit(0 if run_once(options, console, forced, asked) else EXIT_FAILED)
+    from runner.app.daemon import run_daemon
+
+    run_daemon(options, console, forced, asked)
+
+
+def main() -> None:
+    gc.set_threshold(50_000)  # at the default 700, imports alone set off hundreds of collections
+    try:
+        runner(prog_name="runner")
+    except Exception as error:
+        from runner.cli.failures import explain
+
+        sys.exit(explain(error))

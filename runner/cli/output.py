@@ -1,0 +1,66 @@
+"""Tables for people, and JSON for programs."""
+
+import json
+import shutil
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import click
+
+from runner.app.terminal import coloured, printable
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+_NARROWEST_LAST_COLUMN = 24
+
+
+def print_json(data: object) -> None:
+    click.echo(json.dumps(data, indent=2 if sys.stdout.isatty() else None))
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, if_empty: str = ""
+) -> None:
+    """Columns that are empty throughout are left out. On a terminal the last is cut to fit."""
+    cells = [
+        ["" if cell is None else " ".join(printable(str(cell)).split()) for cell in row]
+        for row in rows
+    ]
+    if not cells:
+        click.echo(if_empty, err=True, nl=bool(if_empty))
+        return
+    columns = [column for column in zip(headings, *cells, strict=True) if any(column[1:])]
+    widths = [max(map(_width, column)) for column in columns[:-1]]
+    room = None
+    if sys.stdout.isatty():
+        used = sum(widths) + 2 * len(widths)
+        room = max(shutil.get_terminal_size().columns - used, _NARROWEST_LAST_COLUMN)
+    lines = []
+    for number, (*first, last) in enumerate(zip(*columns, strict=True)):
+        last = last if room is None or len(last) <= room else f"{last[: room - 1]}…"
+        padded = [
+            _styled(cell, number) + " " * (width - _width(cell))
+            for cell, width in zip(first, widths, strict=True)
+        ]
+        lines.append("  ".join((*padded, _styled(last, number))).rstrip())
+    click.echo("\n".join(lines))
+
+
+def local_time(moment: str | None) -> str:
+    """An ISO instant on this machine's clock."""
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S}" if moment else ""
+
+
+def _styled(cell: str, row_number: int) -> str:
+    return coloured(cell) if row_number else click.style(cell, bold=True)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )

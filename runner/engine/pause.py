@@ -1,0 +1,61 @@
+"""Pauses, and the queued runs that a pause or a calendar holds back."""
+
+import math
+
+from runner.engine.events import ChangedEvent
+from runner.engine.unit_of_work import UnitOfWork
+from runner.plan.model import Project
+from runner.plan.timetables import gate_of, gate_of_run
+from runner.store.queries import runs
+from runner.timing.gate import Gate
+from runner.timing.wall import DAY
+
+_OPERATOR_TRIGGERS = ("manual", "forced")
+"""An operator who starts a paused chain means it."""
+
+
+def pause(uow: UnitOfWork, chain_id: str) -> bool:
+    """Turn firings away and hold the backlog. False if it was paused already."""
+    counts = uow.chains[chain_id]
+    if counts.paused_at is not None:
+        return False
+    counts.paused_at = uow.now
+    runs.hold(uow.tx, chain_id, except_triggers=_OPERATOR_TRIGGERS)
+    _announce(uow)
+    return True
+
+
+def unpause(uow: UnitOfWork, chain_id: str) -> bool:
+    """End a pause, and let the backlog go. False if it was not paused."""
+    counts = uow.chains[chain_id]
+    if counts.paused_at is None:
+        return False
+    counts.paused_at, counts.unpaused_at = None, uow.now
+    uow.queues_to_promote |= dict.fromkeys(runs.release(uow.tx, chain_id, "pause"))
+    _announce(uow)
+    return True
+
+
+def _announce(uow: UnitOfWork) -> None:
+    uow.effects.wakes_peers = True
+    uow.effects.events.append(ChangedEvent())
+
+
+def release_blocked(uow: UnitOfWork, chain_id: str, trigger: str) -> float:
+    """Let a trigger's blocked runs go if they may. Returns the seconds until it is worth asking."""
+    if chain_id not in uow.project.chains:  # another daemon's, or switched off
+        return math.inf
+    gate = _gate(uow.project, chain_id, trigger)
+    if gate and not gate.allows(uow.now):
+        tomorrow = uow.now + DAY
+        return (gate.opens_at(uow.now, tomorrow) or tomorrow) - uow.now
+    if uow.chains[chain_id].paused_at is None:
+        uow.queues_to_promote |= dict.fromkeys(runs.release(uow.tx, chain_id, "blocked", trigger))
+    return math.inf
+
+
+def _gate(project: Project, chain_id: str, trigger: str) -> Gate | None:
+    for entry in project.triggers[chain_id]:
+        if entry.key == trigger:
+            return gate_of(project, entry)
+    return gate_of_run(project, project.chains[chain_id], trigger)

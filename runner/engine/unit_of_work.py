@@ -1,0 +1,223 @@
+"""The engine's view of one transaction: the runs that it touches, and what is left to do."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from runner.engine.definitions import Definitions
+from runner.engine.effects import Effects, marker_of
+from runner.engine.journal import Entry, encode
+from runner.engine.node_state import NodeState
+from runner.engine.run_state import Inputs, RunState
+from runner.expressions.values import Json, from_stored
+from runner.plan.model import Chain, Project
+from runner.sdk.events import AttemptEvent, RunEvent
+from runner.store.db.transaction import Transaction
+from runner.store.queries import counters, journal, read_ahead, runs, shared_values
+from runner.store.queries.attempts import AttemptRow
+from runner.store.queries.journal import JournalRow
+from runner.store.queries.runs import RunRow
+
+_MAX_RUNS_KEPT = 2048
+_MAX_INPUT_BYTES_KEPT = 2**14
+
+
+class RunGoneError(LookupError):
+    """The run has been pruned."""
+
+
+@dataclass
+class Cache:
+    """What outlasts a transaction. All of it can be read again, and a rollback drops it."""
+
+    runs: OrderedDict[int, RunState] = field(default_factory=OrderedDict)
+    definitions: Definitions = field(default_factory=Definitions)
+    shared: dict[str, str] = field(default_factory=dict)
+    shared_version: int = 0
+
+
+class Dispatcher(Protocol):
+    """Has queued attempts claimed. The tables are the truth: offering one twice does no harm."""
+
+    def submit(self, uow: "UnitOfWork", attempt: AttemptRow) -> None:
+        """See that some node claims the attempt, from `due_at` on.
+
+        The write of the attempt's row is still deferred, so a change made at once is part of it.
+        """
+
+    def release(self, uow: "UnitOfWork", attempt: AttemptRow) -> None:
+        """Free the slot of an attempt that no longer runs."""
+
+    def review(self, uow: "UnitOfWork") -> None:
+        """Look again: others may have queued attempts, or the limits may have changed."""
+
+    def retire(self, uow: "UnitOfWork", node_id: str) -> None:
+        """Forget a node that is gone. What was pinned to it has been submitted again."""
+
+    def close(self, uow: "UnitOfWork") -> None:
+        """Finish the transaction's dispatching. It is the engine's last call before the commit."""
+
+
+class UnitOfWork:
+    """One transaction, with the runs that it has loaded, its agenda and its effects.
+
+    Changes put runs and queues on the agenda, and `advance.settle` works through it. That keeps
+    recursion out of long series.
+    """
+
+    def __init__(
+        self,
+        tx: Transaction,
+        project: Project,
+        node: NodeState,
+        dispatcher: Dispatcher,
+        cache: Cache,
+    ) -> None:
+        self.tx = tx
+        self.now = tx.now
+        self.project = project
+        self.node = node
+        self.dispatcher = dispatcher
+        self.effects = Effects()
+        self.chains = counters.LockedRows(tx, counters.CHAINS, tx.locked_chains)
+        self.queues = counters.LockedRows(tx, counters.QUEUES)
+        self.runs_to_advance: dict[RunState, None] = {}
+        self.queues_to_promote: dict[str, None] = {}
+        self.process_queues_to_promote: dict[str, None] = {}
+        self._cache = cache
+        self._runs: dict[int, RunState] = {}
+        self._has_shared = False
+
+    def read_ahead(self) -> None:
+        """Load the runs of the attempts that the transaction expects, in one statement."""
+        kept, expected = self._cache.runs, self.tx.expected
+        known = {seq: kept[seq].last_entry if seq in kept else 0 for seq, _ in expected}
+        found = read_ahead.read(self.tx, known)
+        self._has_shared = found.shared_version == self._cache.shared_version
+        for seq, entries in found.entries.items():
+            self.run(seq, found.rows.get(seq), entries)
+
+    def close(self) -> None:
+        """Write the counters, and keep the runs that the next transactions are likely to need."""
+        self.chains.save()
+        self.queues.save()
+        kept = self._cache.runs
+        for seq, run in self._runs.items():
+            if run.row.ended_at is None or (
+                run.chain.notifications and len(run.row.inputs) < _MAX_INPUT_BYTES_KEPT
+            ):
+                kept[seq] = run
+                kept.move_to_end(seq)
+            else:
+                kept.pop(seq, None)
+        while len(kept) > _MAX_RUNS_KEPT:
+            kept.popitem(last=False)
+
+    def lock(self, root_chain: str) -> None:
+        """Take the lock for all that happens to a chain's runs and to their children."""
+        if self.tx.locks_rows:
+            self.chains.lock(root_chain)
+
+    def row(self, seq: int) -> RunRow:
+        """A run's row as it stands, locked."""
+        row = runs.by_seq(self.tx, seq)
+        if row and self.tx.locks_rows:
+            self.lock(row.root_chain)
+            row = runs.by_seq(self.tx, seq)
+        if row is None:
+            raise RunGoneError(seq)
+        return row
+
+    def run(
+        self, seq: int, row: RunRow | None = None, entries: list[JournalRow] | None = None
+    ) -> RunState:
+        """A run, locked and up to date. Pass its `row` and the `entries` it lacks, if at hand."""
+        if run := self._runs.get(seq):
+            run.row = row or run.row
+            return run
+        run = self._cache.runs.get(seq)
+        if run is None or run.row.status != "running":
+            row = row or self.row(seq)
+            if run is None or run.row.id != row.id:
+                run = RunState(row, self.definition(row))
+        self.lock(run.row.root_chain)
+        if entries is None:
+            entries = journal.after(self.tx, seq, run.last_entry)
+        if entries:
+            run.replay(entries)
+            row = row or self.row(seq)
+        run.row = row or run.row
+        return self._enter(run)
+
+    def new_run(self, row: RunRow, chain: Chain, inputs: Inputs | None = None) -> RunState:
+        """A run whose journal is known to be empty."""
+        return self._enter(RunState(row, chain, inputs))
+
+    def _enter(self, run: RunState) -> RunState:
+        self._runs[run.row.seq] = run
+        if run.row.parent is not None:
+            run.parent = self.run(run.row.parent)
+        return run
+
+    def record(self, run: RunState, entry: Entry) -> int:
+        """Add an entry to a run's journal, and put the run on the agenda. Returns its number."""
+        number = run.last_entry + 1
+        journal.append(self.tx, run.row.seq, number, *encode(entry))
+        run.apply(number, entry)
+        self.runs_to_advance[run] = None
+        return number
+
+    def keep_definition(self, chain: Chain) -> str:
+        """Store this version of a chain for its runs, and return the version."""
+        return self._cache.definitions.keep(self.tx, self.project, chain)
+
+    def definition(self, row: RunRow) -> Chain:
+        """The chain as it was when the run was accepted."""
+        if chain := self._cache.definitions.find(self.project, row, lambda: self.tx.connection):
+            return chain
+        raise RunGoneError(row.seq)
+
+    def shared(self) -> dict[str, str]:
+        """The latest shared value of each name, from any run."""
+        cache = self._cache
+        if not self._has_shared:
+            self._has_shared = True
+            for name, version, stored in shared_values.after(self.tx, cache.shared_version):
+                cache.shared[name] = from_stored(stored)
+                cache.shared_version = max(cache.shared_version, version)
+        return cache.shared
+
+    def share(self, stored: dict[str, Json]) -> None:
+        shared_values.save(self.tx, stored)
+        self._has_shared = False
+
+    def announce(self, row: RunRow) -> None:
+        """Add the event for a run's new status."""
+        event = RunEvent(status=row.status, reason=row.reason, **self._about(row, row))
+        self.effects.events.append(event)
+
+    def announce_attempt(self, row: RunRow, attempt: AttemptRow) -> None:
+        """Add the event for an attempt that has started or ended."""
+        assert attempt.status != "held"
+        assert attempt.status != "queued"
+        event = AttemptEvent(
+            status=attempt.status,
+            reason=attempt.error,
+            process_id=attempt.process,
+            marker=marker_of(row.id, attempt),
+            **self._about(row, attempt),
+        )
+        self.effects.events.append(event)
+
+    def _about(self, row: RunRow, subject: RunRow | AttemptRow) -> dict[str, Any]:
+        started, ended = subject.started_at, subject.ended_at
+        return {
+            "at": self.now,
+            "chain_id": row.chain,
+            "run_id": row.id,
+            "seconds": ended - started if started and ended else None,
+            "trigger": row.trigger,
+            "quiet": bool(row.quiet),
+            "is_child": row.parent is not None,
+            "pinned": row.pinned,
+        }

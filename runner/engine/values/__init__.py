@@ -1,0 +1,1 @@
+"""What `@GV(name)` means inside a run."""

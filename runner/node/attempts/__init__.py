@@ -1,0 +1,1 @@
+"""Running the attempts that this node has claimed."""

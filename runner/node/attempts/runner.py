@@ -1,0 +1,235 @@
+"""Running claimed attempts on this node, and recording what becomes of each."""
+
+import asyncio
+import contextlib
+import json
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from runner.engine import attempts
+from runner.engine.attempts import AttemptResult, executor_of
+from runner.engine.effects import Claim
+from runner.engine.node_state import NodeState
+from runner.engine.unit_of_work import UnitOfWork
+from runner.node.attempts.attempt import RunningAttempt, describe
+from runner.node.attempts.result import build_result
+from runner.node.tasks import Supervisor, Task, is_cancelling
+from runner.node.transactor import Transactor
+from runner.sdk.executor import Executor, Parked, Result, StopReason, overrides
+from runner.store.queries.attempts import AttemptKey, Status
+from runner.timing.durations import brief
+
+log = logging.getLogger("runner.engine")
+
+T = TypeVar("T")
+
+_HOOK_TIMEOUT = 10.0
+"""For `Executor.recover` and `Executor.on_stop`."""
+_MAX_SUMMARY_LENGTH = 1000
+_LOST_IN_CRASH = "lost: the runner that started it died, so its outcome is unknown"
+_LOST_IN_SHUTDOWN = "lost: runner was shut down while it was running"
+
+
+class AttemptRunner:
+    """Gives each claimed attempt a task, and keeps one instance of each executor."""
+
+    def __init__(self, transactor: Transactor, node: NodeState, tasks: Supervisor) -> None:
+        self._transactor = transactor
+        self._node = node
+        self._supervisor = tasks
+        self._executors: dict[type[Executor], Executor] = {}
+        self._running: dict[AttemptKey, tuple[RunningAttempt, Task]] = {}
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def start(self, claim: Claim) -> None:
+        attempt = RunningAttempt(self._transactor, claim)
+        if claim.attempt.stop_requested:
+            attempt.stop("kill")
+        elif self._node.row.state == "draining":
+            self._stop_for_shutdown(attempt)
+        task = self._supervisor.start("an attempt", self._run(attempt))
+        self._running[claim.attempt.key] = attempt, task
+
+    def stop(self, key: AttemptKey, reason: StopReason) -> None:
+        if key in self._running:
+            self._running[key][0].stop(reason)
+
+    async def wait_for(self, key: AttemptKey) -> None:
+        """Return once an attempt has ended or parked, and that is committed."""
+        if key in self._running:
+            await asyncio.wait([self._running[key][1]])
+
+    def shut_down(self) -> None:
+        """Put back what can go on elsewhere. If the node is abandoning, stop the rest too."""
+        for attempt, _ in self._running.values():
+            self._stop_for_shutdown(attempt)
+
+    async def close(self) -> None:
+        """Wait for every attempt, then close the executors."""
+        while self._running:
+            await asyncio.wait([task for _, task in self._running.values()])
+        for executor in self._executors.values():
+            with contextlib.suppress(Exception):
+                await executor.close()
+
+    async def recover(self, claim: Claim) -> bool:
+        """Ask the executor about a dead node's attempt. False if it has no answer."""
+        plugin, attempt = self._plugin(claim), RunningAttempt(self._transactor, claim)
+        if claim.attempt.completion:  # it had not parked yet, but its result has come
+            await self._put_back(attempt)
+            return True
+        if plugin is None or not overrides(plugin, "recover"):
+            return False
+        returned = await self._call_hook(attempt, "recover", lambda one: one.recover(attempt))
+        if not isinstance(returned, Result | Parked):
+            await self._store_output(attempt)
+            return False
+        await self._settle(attempt, returned, leaves_node=True)
+        return True
+
+    async def give_up(self, claim: Claim) -> None:
+        """Record a dead node's attempt as lost, unless running it again does no harm."""
+        plugin, attempt = self._plugin(claim), RunningAttempt(self._transactor, claim)
+        if plugin and plugin.resumable:
+            await self._put_back(attempt)
+        else:
+            await self._record(attempt, "lost", Result(_LOST_IN_CRASH))
+
+    def _plugin(self, claim: Claim) -> type[Executor] | None:
+        return executor_of(self._transactor.project, claim.process)
+
+    def _prepare(self, attempt: RunningAttempt) -> Executor:
+        """Evaluate an attempt's parameters, and return its executor."""
+        if (plugin := self._plugin(attempt.claim)) is None:
+            name = attempt.claim.process.executor
+            raise ValueError(f"the executor {name} is not in the config, or not installed")
+        attempt.prepare(plugin)
+        return self._executors.get(plugin) or self._executors.setdefault(plugin, plugin())
+
+    def _stop_for_shutdown(self, attempt: RunningAttempt) -> None:
+        plugin = self._plugin(attempt.claim)
+        if self._node.is_abandoning or (plugin and plugin.resumable):
+            attempt.stop("shutdown")
+
+    async def _run(self, attempt: RunningAttempt) -> None:
+        claim = attempt.claim
+        try:
+            await self._settle(attempt, await self._execute(attempt))
+        except Exception as error:
+            if self._node.is_abandoning:
+                return
+            # A fault of ours or of a plugin must not leave the attempt running for ever.
+            log.exception("could not record the result of %s", claim.process.id)
+            mask, now = self._transactor.project.secrets.mask, self._transactor.store.now()
+            text = mask(f"its result could not be recorded: {error!r}")
+            failed = AttemptResult(
+                replace(claim.attempt, status="failed", error=text, ended_at=now)
+            )
+            await self._persist(attempt, partial(attempts.record_result, result=failed))
+        finally:
+            # One that parked may be running again by now, under the same key.
+            if self._running.get(claim.attempt.key, (None,))[0] is attempt:
+                del self._running[claim.attempt.key]
+
+    async def _execute(self, attempt: RunningAttempt) -> Result | Parked | None:
+        """What the attempt comes to, or None if it was stopped."""
+        claim = attempt.claim
+        if claim.refusal:
+            return Result(claim.refusal)
+        if claim.attempt.completion and not claim.attempt.stop_requested:
+            return Result(**json.loads(claim.attempt.completion))
+        try:
+            executor = self._prepare(attempt)
+        except (Exception, SystemExit) as error:
+            return Result(describe(error))
+        returned = await attempt.run(executor)
+        if attempt.stop_reason is None and not isinstance(returned, Result | Parked):
+            return Result(f"the {executor.type} executor returned neither a Result nor Parked")
+        return returned
+
+    async def _settle(
+        self,
+        attempt: RunningAttempt,
+        returned: Result | Parked | None,
+        *,
+        leaves_node: bool = False,
+    ) -> None:
+        if isinstance(returned, Result):
+            await self._record(attempt, "success" if returned.error is None else "failed", returned)
+        elif returned is None:
+            await self._settle_stopped(attempt)
+        else:
+            await self._park(attempt, returned, leaves_node=leaves_node)
+
+    async def _settle_stopped(self, attempt: RunningAttempt) -> None:
+        plugin, process = self._plugin(attempt.claim), attempt.claim.process
+        if attempt.stop_reason == "shutdown":
+            if plugin and plugin.resumable:
+                await self._put_back(attempt)
+            elif plugin and overrides(plugin, "recover"):
+                await self._store_output(attempt)  # it stays running, for the next node to ask
+            else:
+                await self._record(attempt, "lost", Result(_LOST_IN_SHUTDOWN))
+            return
+        if plugin and overrides(plugin, "on_stop"):
+            await self._call_hook(attempt, "on_stop", lambda one: one.on_stop(attempt))
+        if attempt.stop_reason == "kill":
+            await self._record(attempt, "killed", Result("killed"))
+        else:
+            limit = attempt.time_limit or 0
+            fails = process.timeout_fails or limit != process.timeout
+            error = f"timed out after {brief(limit)}" if fails else None
+            await self._record(attempt, "timeout", Result(error))
+
+    async def _park(self, attempt: RunningAttempt, parked: Parked, *, leaves_node: bool) -> None:
+        try:
+            state, until = attempt.state_with(parked.state), attempt.wake_time(parked)
+        except (TypeError, ValueError) as error:
+            await self._record(attempt, "failed", Result(f"it cannot be parked: {error}"))
+            return
+        if until is None:
+            attempt.stop("timeout")
+            await self._settle_stopped(attempt)
+            return
+        summary = self._transactor.project.secrets.mask(str(parked.summary))[:_MAX_SUMMARY_LENGTH]
+        await self._store_output(attempt)
+        parking = attempts.Parking(until, state, summary or None, leaves_node)
+        await self._persist(attempt, partial(attempts.park, claimed=attempt.claim, how=parking))
+
+    async def _put_back(self, attempt: RunningAttempt) -> None:
+        """Have any node go on with the attempt at once."""
+        await self._store_output(attempt)
+        parking = attempts.Parking(0, attempt.state_with({}), leaves_node=True)
+        await self._persist(attempt, partial(attempts.park, claimed=attempt.claim, how=parking))
+
+    async def _record(self, attempt: RunningAttempt, status: Status, returned: Result) -> None:
+        project, now = self._transactor.project, self._transactor.store.now()
+        result = await build_result(project, attempt.claim, now, status, returned, attempt.output)
+        await self._persist(attempt, partial(attempts.record_result, result=result))
+
+    async def _store_output(self, attempt: RunningAttempt) -> None:
+        if chunks := await attempt.output.close():
+            add = partial(attempts.add_output, claimed=attempt.claim, chunks=chunks)
+            await self._persist(attempt, add)
+
+    async def _persist(self, attempt: RunningAttempt, work: Callable[[UnitOfWork], None]) -> None:
+        claim = attempt.claim
+        await self._transactor.persist(work, claim.run.row.root_chain, claim.attempt.key)
+
+    async def _call_hook(
+        self, attempt: RunningAttempt, name: str, call: Callable[[Executor], Awaitable[T]]
+    ) -> T | None:
+        """Call one of an executor's optional methods. A failure is logged, and gives None."""
+        try:
+            async with asyncio.timeout(_HOOK_TIMEOUT):
+                return await call(self._prepare(attempt))
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if is_cancelling(error):
+                raise
+            attempt.log.error("the executor's %s failed: %s", name, describe(error))
+            return None

@@ -1,0 +1,37 @@
+"""Preparing a PostgreSQL store beyond our own tables."""
+
+import asyncio
+from typing import Any
+
+import psycopg
+from pgqueuer import PsycopgDriver
+
+from runner.engine.dispatch.cluster import Ticket, entrypoint_of
+from runner.store.db.connect import Connection
+from runner.store.db.postgres import Postgres
+from runner.store.queries import attempts, cluster, jobs
+from runner.store.queries.job_session import JobQueries
+
+
+def install_queue(postgres: Postgres) -> None:
+    """Create PGQueuer's tables, or bring them up to its installed version."""
+
+    async def converge() -> None:
+        async with await psycopg.AsyncConnection.connect(**postgres.parameters) as connection:
+            queries = JobQueries(PsycopgDriver(connection))
+            await queries.upgrade()
+            await queries.optimize_autovacuum()
+
+    asyncio.run(converge())
+
+
+def enqueue_waiting(connection: Connection) -> None:
+    """Give a job to each queued attempt that has come from a store without jobs."""
+    now = cluster.survey(connection).now
+    tickets = [
+        (entrypoint_of(attempt), Ticket(*attempt.key, "").encode(), max(0, attempt.due_at - now))
+        for attempt in attempts.read_queued(connection)
+        if attempt.due_at < attempts.NEVER
+    ]
+    driver_connection: Any = connection.connection.driver_connection
+    jobs.enqueue(tickets, driver_connection)

@@ -1,0 +1,1 @@
+"""What a daemon does unasked: retention, overdue alerts and calendar feeds."""

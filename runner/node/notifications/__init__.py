@@ -1,0 +1,1 @@
+"""Sending the notifications that the engine has stored."""

@@ -1,0 +1,1 @@
+"""Hosting the plan's triggers, and keeping time for the timed ones."""

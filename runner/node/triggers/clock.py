@@ -1,0 +1,249 @@
+"""One timer heap for all the timed triggers of a daemon."""
+
+import asyncio
+import heapq
+import itertools
+import logging
+import math
+import time
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TypeVar
+
+from runner.engine.schedule import MAX_SET_BACK, Tick, starting_cursor, tick
+from runner.engine.unit_of_work import UnitOfWork
+from runner.expressions.values import Json
+from runner.node.tasks import Supervisor, Task, cancel
+from runner.node.transactor import Transactor
+from runner.plan.model import TriggerEntry
+from runner.plan.timetables import timetable_of
+from runner.rules.catch_up import CatchUp, Policy, catch_up
+from runner.store.db.connect import StoreError
+from runner.store.queries import cursors
+from runner.store.queries.cursors import Cursor
+from runner.store.queries.trigger_state import TriggerKey
+from runner.timing.durations import brief
+from runner.timing.slots import Slot, Timetable, just_after
+
+log = logging.getLogger("runner.clock")
+
+T = TypeVar("T")
+
+MAX_SLEEP = 5.0
+"""The loop's timers stand still in a suspend and ignore a clock that is set, so look this often."""
+_ON_TIME = 1.0
+_OFFER_AGAIN_AFTER = 2.0
+_AFTER_A_CRASH = 60.0
+_STALE_AFTER = 30.0
+"""A decision that has waited this long for the store is made anew."""
+_MAX_COUNTED = 200_000
+"""Missed slots that are counted one by one in a tick, over all schedules."""
+_MAX_OFFERED_AT_ONCE = 256
+_NONE = Cursor(-math.inf, "")
+
+
+@dataclass(slots=True, eq=False)
+class _Timer:
+    """One timed trigger, with its cursor and its next slot."""
+
+    entry: TriggerEntry
+    timetable: Timetable
+    cursor: Cursor
+    upcoming: Slot | None = None
+    not_before: float = 0
+
+    @property
+    def name(self) -> TriggerKey:
+        return self.entry.chain, self.entry.key
+
+
+class Clock:
+    """Wakes when the next slot of any schedule is due, and has the engine tick for it."""
+
+    def __init__(self, transactor: Transactor, tasks: Supervisor) -> None:
+        self._transactor = transactor
+        self._supervisor = tasks
+        self._now = transactor.store.now
+        self._timers: dict[TriggerKey, _Timer] = {}
+        self._heap: list[tuple[float, int, _Timer]] = []
+        self._order = itertools.count()
+        self._alarm: asyncio.TimerHandle | None = None
+        self._tasks: set[Task] = set()
+        self._up_since = math.inf
+        self._drift = -math.inf
+        """The wall clock less the monotonic one, when last seen."""
+
+    async def apply(
+        self, entries: Iterable[TriggerEntry], states: Mapping[TriggerKey, Mapping[str, Json]]
+    ) -> None:
+        """Keep time for these triggers from now on. Unchanged ones go on undisturbed."""
+        project = self._transactor.project
+        timers: dict[TriggerKey, _Timer] = {}
+        fresh: list[_Timer] = []
+        for entry in entries:
+            name, timetable = (entry.chain, entry.key), timetable_of(project, entry)
+            timer = self._timers.get(name)
+            if timer is None or (timer.entry, timer.timetable) != (entry, timetable):
+                timer = _Timer(entry, timetable, cursors.in_state(states.get(name, {})) or _NONE)
+                fresh.append(timer)
+            timers[name] = timer
+        gone = sorted(self._timers.keys() - timers.keys())
+        self._timers = timers
+        self._heap = [one for one in self._heap if self._is_current(one[2])]
+        heapq.heapify(self._heap)
+        if fresh or gone:
+            await self._start(fresh, gone)
+
+    async def stop(self) -> None:
+        self._timers, self._heap = {}, []
+        if self._alarm:
+            self._alarm.cancel()
+        await cancel(self._tasks)
+
+    async def _start(self, timers: list[_Timer], gone: Iterable[TriggerKey] = ()) -> None:
+        timers.sort(key=lambda timer: timer.name)  # the order in which nodes lock chains
+
+        def work(uow: UnitOfWork) -> list[Cursor]:
+            for name in gone:  # or a chain that is switched off for a while would catch up
+                cursors.write(uow.tx, *name, None)
+            self._up_since = min(self._up_since, uow.now)
+            return [
+                starting_cursor(
+                    uow,
+                    timer.entry,
+                    timer.timetable,
+                    None if timer.cursor is _NONE else timer.cursor,
+                )
+                for timer in timers
+            ]
+
+        for timer, cursor in zip(timers, await self._transactor.persist(work), strict=True):
+            timer.cursor = cursor
+        self._drift = self._now() - time.monotonic()
+        await self._schedule(timers)
+
+    async def _schedule(self, timers: list[_Timer]) -> None:
+        """Find each timer's next slot, and put it on the heap."""
+
+        @cache
+        def next_slot(timetable: Timetable, cursor: float) -> Slot | None:
+            return next(timetable.slots(just_after(cursor)), None)
+
+        found = await self._ask(timers, lambda timer: next_slot(timer.timetable, timer.cursor.at))
+        for timer, slot in found:
+            timer.upcoming = slot
+            if slot:
+                self._push(timer, max(slot.at, timer.not_before))
+        self._set_alarm()
+
+    async def _ask(
+        self, timers: list[_Timer], question: Callable[[_Timer], T]
+    ) -> list[tuple[_Timer, T]]:
+        """Ask schedules and calendars off the loop. A trigger that raises is asked again later."""
+        answers, crashed = list[tuple[_Timer, T]](), list[_Timer]()
+
+        def ask() -> None:
+            for timer in timers:
+                try:
+                    answers.append((timer, question(timer)))
+                except (Exception, SystemExit) as error:
+                    _report_crash(timer, error)
+                    crashed.append(timer)
+
+        await asyncio.to_thread(ask)
+        for timer in crashed:
+            timer.upcoming = None
+            self._push(timer, self._now() + _AFTER_A_CRASH)
+        return answers
+
+    def _is_current(self, timer: _Timer) -> bool:
+        return self._timers.get(timer.name) is timer
+
+    def _push(self, timer: _Timer, at: float) -> None:
+        if self._is_current(timer):
+            heapq.heappush(self._heap, (at, next(self._order), timer))
+
+    def _set_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        if self._timers:
+            wait = self._heap[0][0] - self._now() if self._heap else math.inf
+            # The loop counts whole milliseconds, and may round down.
+            delay = min(wait + 0.001, MAX_SLEEP) if wait > 0 else 0
+            self._alarm = asyncio.get_running_loop().call_later(delay, self._wake)
+
+    def _wake(self) -> None:
+        drift = self._now() - time.monotonic()
+        was_set_back, self._drift = drift < self._drift - MAX_SET_BACK, drift
+        now, on_time, late = self._now(), [], []
+        if was_set_back:
+            log.warning("the clock has been set back: schedules go on, and no instant runs twice")
+            renewed = [_Timer(t.entry, t.timetable, t.cursor) for t in self._timers.values()]
+            self._timers, self._heap = {timer.name: timer for timer in renewed}, []
+            self._spawn(self._start(renewed))
+        while self._heap and self._heap[0][0] <= now:
+            timer = heapq.heappop(self._heap)[2]
+            if (slot := timer.upcoming) and max(now - _ON_TIME, self._up_since) <= slot.at:
+                on_time.append((timer, slot))
+            else:
+                late.append(timer)
+        if on_time:
+            self._spawn(self._serve_on_time(on_time, now))
+        if late:
+            self._spawn(self._serve_late(late, now))
+        self._set_alarm()
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = self._supervisor.start("the clock", work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _serve_on_time(self, due: list[tuple[_Timer, Slot]], now: float) -> None:
+        """Offer slots a part at a time, monitors last, so that a burst holds up no other chain."""
+        monitors = self._transactor.project.monitors
+        due.sort(key=lambda one: one[0].entry.chain in monitors)
+        for first in range(0, len(due), _MAX_OFFERED_AT_ONCE):
+            part = due[first : first + _MAX_OFFERED_AT_ONCE]
+            await self._serve([(timer, CatchUp(slot.at, [slot])) for timer, slot in part], now)
+
+    async def _serve_late(self, late: list[_Timer], now: float) -> None:
+        await self._serve(await self._ask(late, self._judge(late, now)), now)
+
+    async def _serve(self, due: list[tuple[_Timer, CatchUp]], now: float) -> None:
+        ticks = {timer: self._offer(timer, found, now) for timer, found in due}
+        results = await asyncio.gather(*ticks.values(), return_exceptions=True)
+        for timer, result in zip(ticks, results, strict=True):
+            if isinstance(result, StoreError):
+                log.error("schedules wait for the store: %s", result, extra={"once": True})
+                timer.not_before = self._now() + _OFFER_AGAIN_AFTER
+            elif isinstance(result, BaseException):
+                _report_crash(timer, result)
+                timer.not_before = self._now() + _AFTER_A_CRASH
+            elif result:
+                timer.cursor = result.cursor
+                timer.not_before = self._now() + _OFFER_AGAIN_AFTER if result.was_refused else 0
+        await self._schedule(list(ticks))
+
+    def _judge(self, late: list[_Timer], now: float) -> Callable[[_Timer], CatchUp]:
+        distinct = len({(timer.timetable, timer.cursor.at) for timer in late})
+        limit = max(_MAX_COUNTED // distinct, 10)
+        shared = cache(partial(catch_up, now=now, up_since=self._up_since, limit=limit))
+        return lambda t: shared(t.timetable, Policy.of(t.entry.parameters), t.cursor.at)
+
+    def _offer(self, timer: _Timer, found: CatchUp, now: float) -> "asyncio.Future[Tick | None]":
+        cursor = timer.cursor
+
+        def work(uow: UnitOfWork) -> Tick | None:
+            if not found.through <= uow.now <= now + _STALE_AFTER:
+                return None
+            return tick(uow, timer.entry, cursor, found)
+
+        return self._transactor.transact(work, timer.entry.chain)
+
+
+def _report_crash(timer: _Timer, error: BaseException) -> None:
+    extra = {"chain": timer.entry.chain, "once": True}
+    message = "trigger %s crashed, and is asked again in %s: %r"
+    log.error(message, timer.entry.key, brief(_AFTER_A_CRASH), error, extra=extra)
+    log.debug("where it crashed", exc_info=error)

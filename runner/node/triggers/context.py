@@ -1,0 +1,138 @@
+"""What a trigger's `context` does: from `fire` to admission."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+
+from runner.engine.admit import offer, trigger_firing
+from runner.engine.run_state import Inputs
+from runner.engine.unit_of_work import UnitOfWork
+from runner.engine.values.event_values import failure_values
+from runner.engine.values.scope import RunScope
+from runner.expressions.template import evaluate
+from runner.expressions.values import Json
+from runner.node.logs import LogWithFields
+from runner.node.transactor import Transactor
+from runner.node.triggers.waiters import Waiters
+from runner.plan.model import TriggerEntry
+from runner.plan.timetables import gate_of
+from runner.sdk.trigger import Outcome, StateChanges
+from runner.store.db.connect import StoreError
+from runner.store.queries import runs, trigger_state
+
+_MAX_KEY_LENGTH = 200
+
+
+class Context:
+    """A trigger's link to its chain. It implements `runner.sdk.TriggerContext`."""
+
+    def __init__(
+        self,
+        transactor: Transactor,
+        node_id: str,
+        waiters: Waiters,
+        entry: TriggerEntry,
+        state: dict[str, Json],
+        on_held: Callable[[], None],
+    ) -> None:
+        self.entry = entry
+        self.chain_id = entry.chain
+        self.state = state
+        self._transactor = transactor
+        self._node_id = node_id
+        self._waiters = waiters
+        self._on_held = on_held
+
+    @cached_property
+    def log(self) -> LogWithFields:
+        return LogWithFields(logging.getLogger("runner.trigger"), {"chain": self.chain_id})
+
+    @property
+    def own_folder(self) -> Path:
+        file = self._transactor.store.file
+        return file.parent if file else self._transactor.project.config.state_folder
+
+    async def fire(
+        self,
+        values: Mapping[str, Json] | None = None,
+        *,
+        key: str | None = None,
+        scheduled_at: float | None = None,
+        state: StateChanges | None = None,
+        fallbacks: Mapping[str, Json] | None = None,
+    ) -> Outcome:
+        project = self._transactor.project
+        chain = project.chains.get(self.chain_id)
+        # A reload replaces the project a moment before it stops the triggers that have changed.
+        entry = next(
+            (e for e in project.triggers.get(self.chain_id, ()) if e.key == self.entry.key), None
+        )
+        if chain is None or entry is None:
+            return Outcome("refused", reason="the chain or its trigger has been removed")
+        gate = gate_of(project, entry)
+        inputs = Inputs()
+        if values:
+            inputs["trigger"] = dict(values)
+        if fallbacks:
+            inputs["fallbacks"] = dict(fallbacks)
+        firing = trigger_firing(chain, self.entry, inputs)
+        firing.key, firing.scheduled_at = None if key is None else _storable(key), scheduled_at
+        if self.entry.trigger.is_local and self._transactor.store.postgres:
+            firing.pinned = self._node_id
+
+        def work(uow: UnitOfWork) -> Outcome:
+            firing.blocked = gate.obstacle(uow.now) if gate else None
+            outcome = offer(uow, self.entry, firing)
+            if firing.blocked and firing.waits_if_blocked:
+                uow.tx.after_commit.append(self._on_held)
+            if state and outcome.status != "refused":
+                self._change_state(state, uow)
+            return outcome
+
+        try:
+            return await self._transactor.transact(work, chain.id)
+        except StoreError as error:
+            self.log.error("refused a firing: %s", error, extra={"once": True})
+            return Outcome("refused", reason=self._transactor.project.secrets.mask(str(error)))
+
+    async def save(self, state: StateChanges) -> None:
+        await self._transactor.transact(partial(self._change_state, state))
+
+    async def wait(self, run_id: str, timeout: float | None = None) -> Outcome:
+        row = await self._waiters.wait(run_id, timeout)
+        return Outcome("accepted", row.id, row.status, row.reason)
+
+    async def evaluate(self, written: Json, run_id: str) -> Json:
+        def scope_of(uow: UnitOfWork) -> RunScope:
+            row = runs.by_id(uow.tx, run_id)
+            if row is None:
+                raise LookupError(f"there is no run {run_id}")
+            run = uow.run(row.seq)
+            return RunScope(uow.project, run, uow.shared(), values=failure_values(run))
+
+        project, scope = (
+            self._transactor.project,
+            await self._transactor.transact(scope_of, self.chain_id),
+        )
+        return project.secrets.mask_all(evaluate(project.registry.language.compile(written), scope))
+
+    def _change_state(self, changes: StateChanges, uow: UnitOfWork) -> None:
+        trigger_state.change(uow.tx, self.chain_id, self.entry.key, changes)
+        uow.tx.after_commit.append(partial(self._mirror, changes))
+
+    def _mirror(self, changes: StateChanges) -> None:
+        for key, value in changes.items():
+            if value is None:
+                self.state.pop(key, None)
+            else:
+                self.state[key] = value
+
+
+def _storable(key: str) -> str:
+    """Any text as one that both databases can index."""
+    if len(key) <= _MAX_KEY_LENGTH and key.isascii() and key.isprintable():
+        return key
+    return hashlib.sha256(json.dumps(key).encode()).hexdigest()

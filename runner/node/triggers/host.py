@@ -1,0 +1,125 @@
+"""Keeping the plan's triggers running, across their crashes and across reloads."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from functools import partial
+
+from runner.expressions.values import Json
+from runner.node.backends.base import Peers
+from runner.node.events import EventBus
+from runner.node.housekeeping import calendars
+from runner.node.tasks import Supervisor, Task, cancel
+from runner.node.transactor import Transactor
+from runner.node.triggers.clock import Clock
+from runner.node.triggers.context import Context
+from runner.node.triggers.release import Releaser
+from runner.node.triggers.waiters import Waiters
+from runner.plan.model import TriggerEntry
+from runner.sdk.trigger import Trigger
+from runner.store.queries import trigger_state
+from runner.store.queries.trigger_state import TriggerKey
+
+_MAX_RESTART_DELAY = 60.0
+_START_TIMEOUT = 5.0
+_TURN_TIMEOUT = 0.5
+"""A trigger that has not had its turn by then is running on another daemon."""
+
+
+class TriggerHost:
+    """Gives each trigger its context, and a task or a place on the clock."""
+
+    def __init__(
+        self,
+        transactor: Transactor,
+        node_id: str,
+        peers: Peers,
+        events: EventBus,
+        tasks: Supervisor,
+    ) -> None:
+        self._transactor = transactor
+        self._node_id = node_id
+        self._peers = peers
+        self._supervisor = tasks
+        self._waiters = Waiters(transactor.store, events)
+        self._clock = Clock(transactor, tasks)
+        self._releaser = Releaser(transactor, events)
+        self._contexts: dict[TriggerKey, Context] = {}
+        self._tasks: dict[TriggerKey, Task] = {}
+        self._turns: dict[TriggerKey, asyncio.Event] = {}
+        self._chores: list[Task] = []
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Host triggers inside the block. Nothing fires until `apply`, nor after the block."""
+        with self._waiters.listening():
+            try:
+                yield
+            finally:
+                self._waiters.dismiss()
+                await self._clock.stop()
+                await cancel([*self._chores, *self._tasks.values()])
+
+    def triggers(self) -> list[Trigger]:
+        """The hosted triggers, in the plan's order."""
+        return [context.entry.trigger for context in self._contexts.values()]
+
+    async def apply(self) -> None:
+        """Match the current project. A trigger that has not changed goes on undisturbed."""
+        project, keep = self._transactor.project, self._supervisor.keep
+        wanted = {(e.chain, e.key): e for entries in project.triggers.values() for e in entries}
+        kept = {name: one for name, one in self._contexts.items() if wanted.get(name) == one.entry}
+        changed = [self._tasks.pop(name) for name in list(self._tasks) if name not in kept]
+        await cancel([*self._chores, *changed])
+        states = await self._read_states()
+        self._contexts = {
+            name: kept.get(name) or self._start(entry, states.get(name, {}))
+            for name, entry in wanted.items()
+        }
+        starting = [e for n, e in wanted.items() if n not in kept and e.trigger.is_active]
+        await self._clock.apply((one for one in wanted.values() if one.trigger.is_timed), states)
+        self._chores = [keep("releasing blocked runs", self._releaser.run, max_delay=5)]
+        if project.calendars:
+            self._chores.append(keep("calendar upkeep", partial(calendars.keep_fresh, project)))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_START_TIMEOUT):
+                await asyncio.gather(*map(self._started, starting), return_exceptions=True)
+
+    async def _read_states(self, chain_id: str | None = None) -> dict[TriggerKey, dict[str, Json]]:
+        # Through the writer, so that the last firings of stopped triggers are in what is read.
+        return await self._transactor.persist(
+            lambda uow: trigger_state.read_all(uow.tx.connection, chain_id)
+        )
+
+    async def _started(self, entry: TriggerEntry) -> None:
+        if not entry.trigger.every_node:
+            turn = self._turns.setdefault((entry.chain, entry.key), asyncio.Event())
+            timeout = _TURN_TIMEOUT if self._transactor.store.postgres else None
+            await asyncio.wait_for(turn.wait(), timeout)
+        await entry.trigger.started()
+
+    def _start(self, entry: TriggerEntry, state: dict[str, Json]) -> Context:
+        context = Context(
+            self._transactor, self._node_id, self._waiters, entry, state, self._releaser.wake
+        )
+        entry.trigger.context = context
+        if entry.trigger.is_active:
+            self._tasks[entry.chain, entry.key] = self._supervisor.keep(
+                f"trigger {entry.key}",
+                partial(self._run, context),
+                max_delay=_MAX_RESTART_DELAY,
+                chain_id=entry.chain,
+            )
+        return context
+
+    async def _run(self, context: Context) -> None:
+        entry = context.entry
+        if entry.trigger.every_node:
+            return await entry.trigger.run()
+        async with self._peers.exclusively(f"{entry.chain}/{entry.key}"):
+            # Another daemon may have had the turn until now.
+            states = await self._read_states(entry.chain)
+            context.state.clear()
+            context.state.update(states.get((entry.chain, entry.key), {}))
+            self._turns.setdefault((entry.chain, entry.key), asyncio.Event()).set()
+            return await entry.trigger.run()

@@ -1,0 +1,1 @@
+"""From checked documents to the frozen dataclasses of `plan.model`."""

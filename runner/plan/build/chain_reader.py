@@ -1,0 +1,179 @@
+"""Checking chain documents one by one, and gathering the sound ones."""
+
+import contextlib
+import json
+from collections.abc import Callable
+
+from runner.expressions.values import Json
+from runner.plan.build import dependencies, monitors
+from runner.plan.build.chains import KNOWN_ACTIONS, build_chain, with_defaults, written_action
+from runner.plan.build.references import References
+from runner.plan.build.triggers import TriggerReader
+from runner.plan.model import CalendarRule, Chain, Project, TriggerEntry
+from runner.plan.problems import unknown
+from runner.plan.schema.checking import Checker
+from runner.plan.schema.plan import CHAIN
+from runner.plan.source.positions import Place
+
+_PROSE = ("name", "description", "meta", "runnerty.io")
+
+
+class ChainReader:
+    def __init__(
+        self,
+        project: Project,
+        checker: Checker,
+        references: References,
+        triggers: TriggerReader,
+        is_wanted: Callable[[Json], bool],
+    ) -> None:
+        self.chains: dict[str, Chain] = {}
+        self.triggers: dict[str, tuple[TriggerEntry, ...]] = {}
+        self.places: dict[str, Place] = {}
+        self.monitors: dict[str, Json] = {}
+        self.self_contained: set[str] = set()
+        self.left_out: set[str] = set()
+        self.calendar_uses: list[tuple[CalendarRule, Place]] = []
+        self._project = project
+        self._checker = checker
+        self._problems = checker.problems
+        self._references = references
+        self._trigger_reader = triggers
+        self._is_wanted = is_wanted
+        self._defaults = project.config.document.get("defaults", {})
+
+    def reuse(self, earlier: Project, document: Json, place: Place) -> bool:
+        """Take a chain or monitor from an earlier load with the same config, if it is unchanged."""
+        chain_id = document.get("id") if isinstance(document, dict) else None
+        if (
+            not isinstance(chain_id, str)
+            or chain_id not in earlier.self_contained
+            or chain_id in self.places
+        ):
+            return False
+        if json.dumps(earlier.places[chain_id].value()) != json.dumps(document):  # as 1 == True
+            return False
+        self.chains[chain_id], self.triggers[chain_id] = (
+            earlier.chains[chain_id],
+            earlier.triggers[chain_id],
+        )
+        self.places[chain_id] = place
+        self.self_contained.add(chain_id)
+        if chain_id in earlier.monitors:
+            self.monitors[chain_id] = earlier.monitors[chain_id]
+        rules = [self.chains[chain_id].calendars, *(e.calendars for e in self.triggers[chain_id])]
+        self.calendar_uses += [(rule, place / "calendars") for rule in rules if rule]
+        return True
+
+    def read(self, kind: str, document: Json, place: Place) -> None:
+        problems_before = self._problems.count
+        chain = (self._read_monitor if kind == "monitor" else self._read_chain)(document, place)
+        has_routes = chain and any(entry.trigger.routes() for entry in self.triggers[chain.id])
+        if chain and not has_routes and self._problems.count == problems_before:
+            self.self_contained.add(chain.id)
+
+    def _read_monitor(self, document: Json, place: Place) -> Chain | None:
+        if not self._checker.check(document, monitors.MONITOR, place.below):
+            return None
+        monitor = monitors.with_monitor_defaults(document, self._project)
+        made = monitors.expand(monitor, place, self._project)
+        if chain := self._read_chain(
+            made.source.data, made, monitors.chain_defaults(self._project)
+        ):
+            self.monitors[chain.id] = monitor
+        return chain
+
+    def _read_chain(self, document: Json, place: Place, defaults: Json = None) -> Chain | None:
+        """`defaults` stand in for the config's."""
+        chain_id = document.get("id") if isinstance(document, dict) else None
+        if isinstance(chain_id, str):
+            self.left_out.add(chain_id)
+            if document.get("disable") is True or not self._is_wanted(document):
+                return None
+            if first := self.places.get(chain_id):
+                where = f"{first.source.name}:{first.source.line_of(first.keys) or ''}".rstrip(":")
+                self._problems.error(place / "id", f"the chain at {where} has this id: rename one")
+                return None
+            self.places[chain_id] = place.as_written()
+        if not self._checker.check(document, CHAIN, place.below):
+            self._check_what_can_be_of(document, place)
+            return None
+        sound = self._checker.check_expressions(_without_prose(document), place)
+        self._check_references(document, place)
+        if sound:
+            with self._problems.at(place):
+                return self._build(document, place, defaults or self._defaults)
+        return None
+
+    def _build(self, document: Json, place: Place, defaults: Json) -> Chain:
+        project = self._project
+        merged = with_defaults(document, defaults)
+        if project.config.zone and "timezone" not in merged:
+            merged["timezone"] = str(project.config.zone)
+        chain = build_chain(merged, project.registry.language, project.zone)
+        dependencies.check_processes(chain, place, self._problems)
+        found = self._trigger_reader.read(chain, document.get("triggers", []), place / "triggers")
+        if chain.calendars:
+            self.calendar_uses.append((chain.calendars, place / "calendars"))
+        self.calendar_uses += [
+            (e.calendars, at) for e, at in found if e.calendars != chain.calendars
+        ]
+        self.chains[chain.id] = chain
+        self.triggers[chain.id] = tuple(entry for entry, _ in found)
+        return chain
+
+    def _check_what_can_be_of(self, malformed: Json, place: Place) -> None:
+        """Look for its other mistakes too, for as long as its shape allows."""
+        with contextlib.suppress(LookupError, TypeError, AttributeError):
+            self._checker.check_expressions(_without_prose(malformed), place)
+            self._check_references(malformed, place)
+
+    def _check_references(self, document: Json, place: Place) -> None:
+        self._check_settings(document, place)
+        if "defaults_processes" in document:
+            self._check_settings(document["defaults_processes"], place / "defaults_processes")
+        ids = set()
+        for index, process in enumerate(document["processes"]):
+            here = place.below(("processes", index))
+            if process["id"] in ids:
+                self._problems.error(here / "id", "another process has this id: rename one")
+            ids.add(process["id"])
+            self._references.check("executor", process["exec"], here / "exec")
+            self._check_settings(process, here)
+            circuits = self._project.config.circuits
+            if "circuit" in process and process["circuit"] not in circuits:
+                mend = "add it to the config's circuits"
+                self._problems.error(
+                    here / "circuit", unknown("circuit", process["circuit"], circuits, mend)
+                )
+            depends = process.get("depends_process")
+            if isinstance(depends, dict) and len(depends) > 1:
+                message = "only the first key counts: join them with $and"
+                self._problems.warning(here / "depends_process", message)
+
+    def _check_settings(self, settings: Json, place: Place) -> None:
+        if "notifications" in settings:
+            self._references.check_notifications(settings["notifications"], place / "notifications")
+        if (action := written_action(settings)) not in KNOWN_ACTIONS:
+            self._problems.warning(
+                place / "chain_action_on_fail",
+                f"unknown action {action!r} goes on, then fails: use abort, continue or retry",
+            )
+
+    def check_config_defaults(self) -> None:
+        for owner in ("chain", "process"):
+            place = self._project.config.place / "defaults" / owner
+            self._check_settings(self._defaults.get(owner, {}), place)
+        for circuit in self._project.config.circuits.values():
+            for index, one in enumerate(circuit.notifications):
+                self._references.check("notifier", one, circuit.notifications_place / index)
+
+
+def _without_prose(document: Json) -> Json:
+    """Names and descriptions are never evaluated, so they can hold no syntax error."""
+    chain = {key: value for key, value in document.items() if key not in _PROSE}
+    chain["processes"] = [
+        {key: value for key, value in process.items() if key not in _PROSE}
+        for process in document["processes"]
+    ]
+    return chain

@@ -1,0 +1,143 @@
+"""config.json."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from runner.expressions.parser import Language
+from runner.expressions.scope import Scope
+from runner.expressions.secrets import Secrets
+from runner.expressions.values import Json, show, to_json
+from runner.plan.build.listeners import check_distinct, read_api, read_servers
+from runner.plan.circuits import read_circuits
+from runner.plan.model import DEFAULT_GROUP, Config, Entry
+from runner.plan.parameters import evaluate_at_load, note_secrets
+from runner.plan.problems import Problems
+from runner.plan.registry import KINDS, Kind
+from runner.plan.schema.checking import Checker
+from runner.plan.schema.config import CONFIG
+from runner.plan.source.positions import Place, Source
+from runner.timing.durations import parse_duration
+from runner.timing.instants import machine_zone, parse_zone
+
+_MIN_NODE_TIMEOUT = 1.0
+_LISTENING_KEYS = ("servers", "api")
+_RUNNING_KEYS = ("executors", "notifiers")
+
+
+def read_config(
+    source: Source,
+    folder: Path,
+    checker: Checker,
+    language: Language,
+    secrets: Secrets,
+    *,
+    listens: bool,
+    runs_processes: bool,
+    with_api: bool,
+) -> Config | None:
+    """None if it is too broken to check a plan against.
+
+    Variables are often set only in the daemon's environment. So unless it `listens`, mistakes in
+    servers are let pass, and unless it `runs_processes`, executors and notifiers keep their calls.
+    """
+    document, place, problems = source.data, Place(source), checker.problems
+    if isinstance(document, dict) and isinstance(document.get("config"), dict):
+        document, place = document["config"], place / "config"
+    if not checker.check(document, CONFIG, place.below, calls_fit_anywhere=True):
+        return None
+    if not checker.check_expressions(document, place):
+        return None
+
+    scope = Scope(secrets, machine_zone())
+    general = document.get("general", {})
+    listening = {"general": {key: general[key] for key in _LISTENING_KEYS if key in general}}
+    document = document | {"general": {k: general[k] for k in general if k not in _LISTENING_KEYS}}
+
+    def evaluated(part: Json, checker: Checker) -> Json:
+        with checker.problems.at(place):
+            part = evaluate_at_load(part, CONFIG, language, scope)
+            note_secrets(part, CONFIG, secrets)
+            return part if checker.check(part, CONFIG, place.below) else None
+        return None
+
+    listening_checker = checker if listens else Checker(Problems(), language)
+    listening = (evaluated(listening, listening_checker) or {}).get("general", {})
+    as_written = {} if runs_processes else {key: document.get(key, []) for key in _RUNNING_KEYS}
+    document = evaluated(document | {key: [] for key in as_written}, checker)
+    if document is None:
+        return None
+    document |= as_written
+
+    general, here, issues = document["general"], place / "general", listening_checker.problems
+    servers = read_servers(listening.get("servers", []), here / "servers", issues)
+    api = None
+    if with_api or "api" in listening:
+        api = read_api(listening.get("api", {}), here / "api", issues)
+    check_distinct([owner.listener for owner in (*servers.values(), api) if owner], issues)
+
+    state_folder = Path(os.environ.get("RUNNER_STATE_DIR") or folder / ".runner").absolute()
+    store_url = os.environ.get("RUNNER_STORE") or general.get("store")
+    note_secrets(store_url, {}, secrets)
+    if store_url is not None and not re.match(
+        r"sqlite:.*[^/]|postgres(ql)?(\+psycopg)?://", store_url
+    ):
+        problems.error(here / "store", "the store must be sqlite:///PATH or a postgresql:// URL")
+    api_url = api.listener.url if api and api.listener.port else ""
+    return Config(
+        place=place,
+        folder=folder,
+        state_folder=state_folder,
+        store_url=store_url or f"sqlite:///{state_folder / 'runner.db'}",
+        entries={kind: _read_entries(document, kind, place, problems) for kind in KINDS},
+        global_values=_read_global_values(document.get("global_values", [])),
+        circuits=read_circuits(document, place, problems),
+        servers=servers,
+        api=api,
+        zone=parse_zone(general["timezone"]) if "timezone" in general else None,
+        max_parallel_processes=int(general.get("max_parallel_processes", 100)),
+        max_parallel_requests=int(general.get("max_parallel_requests", 5000)),
+        node_timeout=max(_MIN_NODE_TIMEOUT, parse_duration(general.get("node_timeout", "15s"))),
+        worker_groups=tuple(general.get("worker_groups", [DEFAULT_GROUP])),
+        shutdown_timeout=(
+            parse_duration(general["shutdown_timeout"]) if "shutdown_timeout" in general else None
+        ),
+        retention=parse_duration(general.get("retention", "30d")),
+        public_url=general.get("public_url", api_url).rstrip("/"),
+        document=document,
+    )
+
+
+def _read_entries(document: Json, kind: Kind, place: Place, problems: Problems) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for index, written in enumerate(document.get(f"{kind}s", ())):
+        here = place / f"{kind}s" / index
+        if written["id"] in entries:
+            problems.error(here / "id", f"two {kind}s have the id {written['id']!r}: rename one")
+        parameters = {key: value for key, value in written.items() if key not in ("id", "type")}
+        entries[written["id"]] = Entry(written["id"], written.get("type"), parameters, here)
+    return entries
+
+
+def _read_global_values(written: list[Mapping[str, Mapping[str, Json]]]) -> dict[str, Json]:
+    return {
+        f"{group}_{name}": _global_value(value)
+        for groups in written
+        for group, values in groups.items()
+        for name, value in values.items()
+    }
+
+
+def _global_value(written: Json) -> Json:
+    match written:
+        case {"format": "json"}:
+            return to_json(written.get("value"))
+        case {"format": "text", "value": list(items)}:
+            quote = show(written.get("quotechar"))
+            return show(written.get("delimiter")).join(quote + show(one) + quote for one in items)
+        case {"format": "text"}:
+            return written.get("value")
+        case dict() | list():
+            return ""
+    return written

@@ -1,0 +1,210 @@
+"""`general.servers` and `general.api`: where to listen, and who may come in."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from runner.expressions.values import Json
+from runner.plan import passwords
+from runner.plan.model import Api, Listener, Server
+from runner.plan.problems import Problems, nearest
+from runner.plan.schema.plan import identifier
+from runner.plan.source.positions import Place
+from runner.sdk import schema as s
+from runner.sdk.schema import Schema
+from runner.timing.durations import parse_duration, parse_size
+
+LOOPBACK = "127.0.0.1"
+EVERY_INTERFACE = ""
+DEFAULT_API_PORT = 3456
+
+_MIN_SAFE_TOKEN = 16
+_SECURITY_KEYS = ("users", "apikey", "hmac", "ssl", "key", "cert", "secret", "tokens", "host")
+_ALSO_MEANT_AS_SECURITY = ("password", "auth", "tls", "https")
+
+_LISTENER = {
+    "port": s.integer(minimum=0, maximum=65535),
+    "host": s.text("The address to bind."),
+    "unix_socket": s.text("A socket path, in place of a port.", minLength=1),
+    "ssl": s.boolean("Serve TLS with `key` and `cert`."),
+    "key": s.text("The path of the PEM private key."),
+    "cert": s.text("The path of the PEM certificate chain."),
+    "users": s.array(
+        s.record({"user": s.text(), "password": s.secret()}, required=["user", "password"])
+    ),
+    "limit_req": s.size("The largest request body."),
+}
+
+SERVER = s.record(
+    {
+        "id": identifier("The name that triggers use."),
+        "endpoint": s.text("The prefix of every path."),
+        **_LISTENER,
+        "apikey": s.secret("Required in the `x-api-key` header or the `api_key` parameter."),
+        "hmac": s.record(
+            {
+                "secret": s.secret(),
+                "header": s.text("Holds the signature of the body. Default: X-Hub-Signature-256."),
+                "algorithm": s.choice(("sha256", "sha512", "sha1")),
+            },
+            required=["secret"],
+        ),
+        "idempotency_header": s.text("Default: Idempotency-Key."),
+    },
+    required=["id"],
+)
+
+_CORS = s.record(
+    {
+        "origin": {
+            **s.texts("The origins that may call. True is any."),
+            "type": ["boolean", "string", "array"],
+        },
+        "methods": s.texts("Default: GET,POST."),
+        "allowedHeaders": s.texts("Default: any."),
+        "exposedHeaders": s.texts(),
+        "credentials": s.boolean(),
+        "maxAge": s.integer("For how many seconds a browser may keep the answer.", minimum=0),
+        "optionsSuccessStatus": s.anything("Ignored."),
+        "preflightContinue": s.anything("Ignored."),
+    },
+    "Lets pages of other origins call the API.",
+)
+
+_API_USER = s.record(
+    {
+        "user": s.text(),
+        "password": s.secret("As it is, or as `runner hash-password` prints it."),
+        "access": s.choice(("read", "full"), "Default: full."),
+    },
+    required=["user", "password"],
+)
+
+_API_TOKEN = s.record(
+    {
+        "token": s.secret(),
+        "name": s.text("For your own notes."),
+        "access": s.choice(("read", "full"), "Default: read."),
+    },
+    required=["token"],
+)
+
+API = s.record(
+    {
+        **_LISTENER,
+        "users": s.array(_API_USER, "Who may log in. With none, a generated token is printed."),
+        "secret": s.secret("Goes into the key that signs logins: change it to end them all."),
+        "tokens": s.array(_API_TOKEN, "Lasting tokens for scripts and Prometheus."),
+        "token_lifetime": s.duration("How long a login lasts. Default: 12h."),
+        "basePath": s.text("The prefix of Runnerty's routes."),
+        "cors": _CORS,
+        "chainsFieldsResponse": s.array(s.text()),
+        "processFieldsResponse": s.array(s.text()),
+        "log_display_level": s.anything("Ignored."),
+    },
+    "Turns the admin API and the web UI on.",
+)
+
+
+def read_servers(
+    documents: list[dict[str, Json]], place: Place, problems: Problems
+) -> dict[str, Server]:
+    servers: dict[str, Server] = {}
+    for index, document in enumerate(documents):
+        here = place / index
+        _check_security(document, SERVER, here, problems)
+        guarded = any(document.get(key) for key in ("users", "apikey", "hmac"))
+        if "port" not in document and "unix_socket" not in document:
+            problems.error(here, 'a server needs a "port" or a "unix_socket"')
+        if document["id"] in servers:
+            problems.error(here / "id", f"two servers have the id {document['id']!r}")
+        servers[document["id"]] = Server(
+            id=document["id"],
+            listener=_listener(document, EVERY_INTERFACE if guarded else LOOPBACK, here, problems),
+            endpoint=document.get("endpoint", "/"),
+            users=tuple((user["user"], user["password"]) for user in document.get("users", ())),
+            api_key=document.get("apikey"),
+            hmac=document.get("hmac"),
+            max_body_bytes=parse_size(document.get("limit_req", "1mb")),
+            idempotency_header=document.get("idempotency_header", "Idempotency-Key").lower(),
+        )
+    return servers
+
+
+def read_api(document: dict[str, Json], place: Place, problems: Problems) -> Api:
+    _check_security(document, API, place, problems)
+    _check_users(document.get("users", []), place / "users", problems)
+    for index, lasting in enumerate(document.get("tokens", ())):
+        if 0 < len(lasting["token"].strip()) < _MIN_SAFE_TOKEN:
+            message = "a token this short can be guessed: make one with `openssl rand -hex 24`"
+            problems.warning(place / "tokens" / index / "token", message)
+    if not parse_duration(document.get("token_lifetime", 1)):
+        problems.error(place / "token_lifetime", "a login would expire at once")
+    if document.get("basePath", "").strip("/") == "api/v1":
+        problems.warning(place / "basePath", "runner's own /api/v1/chains hides Runnerty's here")
+    return Api(
+        _listener({"port": DEFAULT_API_PORT} | document, LOOPBACK, place, problems), document
+    )
+
+
+def _check_users(users: list[dict[str, str]], place: Place, problems: Problems) -> None:
+    for index, user in enumerate(users):
+        here = place / index
+        if any(user["user"] == earlier["user"] for earlier in users[:index]):
+            problems.error(here / "user", f"two users have the name {user['user']!r}")
+        for key in user.keys() - _API_USER["properties"].keys():
+            if nearest(key, ["access"]):
+                problems.error(here / key, f"unknown key {key!r}: did you mean 'access'?")
+        with problems.at(here / "password"):
+            passwords.check_written(user["password"])
+
+
+def check_distinct(listeners: list[Listener], problems: Problems) -> None:
+    taken: set[object] = set()
+    for listener in listeners:
+        address = listener.unix_socket or (listener.host, listener.port)
+        if address in taken and listener.port != 0:
+            key = "unix_socket" if listener.unix_socket else "port"
+            problems.error(listener.place / key, f"another server already has this {key}")
+        taken.add(address)
+
+
+def _listener(
+    document: Mapping[str, Json], host: str, place: Place, problems: Problems
+) -> Listener:
+    uses_tls = document.get("ssl", "cert" in document)
+    for key in ("key", "cert") if uses_tls else ():
+        if not os.path.isfile(document.get(key, "")):
+            problems.error(place / key, f'TLS needs "{key}" to be the path of a PEM file')
+    return Listener(
+        host=document.get("host") or os.environ.get("RUNNER_HOST") or host,
+        port=None if "unix_socket" in document else int(document.get("port", 0)),
+        unix_socket=document.get("unix_socket"),
+        key=document.get("key") if uses_tls else None,
+        cert=document.get("cert") if uses_tls else None,
+        place=place,
+    )
+
+
+def _check_security(document: Json, schema: Schema, place: Place, problems: Problems) -> None:
+    """A slip in these keys would leave a door open, so it is an error and not a warning."""
+    for key in document.keys() - schema["properties"].keys():
+        plain = re.sub(r"[^a-z]", "", key.lower())
+        if meant := nearest(plain, (*_SECURITY_KEYS, *_ALSO_MEANT_AS_SECURITY), cutoff=0.75):
+            known = [name for name in _SECURITY_KEYS if name in schema["properties"]]
+            mend = f"did you mean {meant!r}?" if meant in known else f"use {', '.join(known)}"
+            problems.error(place / key, f"unknown key {key!r} would protect nothing: {mend}")
+    _check_not_empty(document, schema, place, problems)
+
+
+def _check_not_empty(node: Json, schema: Schema, place: Place, problems: Problems) -> None:
+    if schema.get(s.SECRET) and not node.strip():
+        problems.error(place, "it is empty, so it would protect nothing: is a variable unset?")
+    elif isinstance(node, list):
+        for index, child in enumerate(node):
+            _check_not_empty(child, schema.get("items", {}), place / index, problems)
+    elif isinstance(node, dict):
+        for key, child in node.items():
+            _check_not_empty(
+                child, schema.get("properties", {}).get(key, {}), place / key, problems
+            )

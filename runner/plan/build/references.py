@@ -1,0 +1,126 @@
+"""Checking what a plan asks of the config's executors, notifiers and triggers."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from runner.expressions.values import Json
+from runner.plan.build.chains import own_parameters
+from runner.plan.model import Entry, Project
+from runner.plan.parameters import note_secrets
+from runner.plan.problems import keys_of, unknown
+from runner.plan.registry import Kind
+from runner.plan.schema.checking import Checker, Locate
+from runner.plan.schema.plan import TRIGGER_KEYS
+from runner.plan.source.positions import Keys, Place
+from runner.sdk import schema as s
+from runner.sdk.schema import Schema
+
+NOTIFIER_KEYS = {
+    "message": s.scalar("Default: what happened, why, and a link to the run."),
+    "maxConcurrents": s.integer("Notifications that it sends at once.", minimum=1),
+    "minInterval": s.duration("The least time between two notifications."),
+}
+_COMMON_KEYS: Mapping[Kind, Mapping[str, Schema]] = {
+    "trigger": TRIGGER_KEYS,
+    "notifier": NOTIFIER_KEYS,
+    "executor": {},
+}
+
+
+def full_schema(kind: Kind, plugin: Any) -> Schema:
+    """A plugin's schema, with the keys that runner reads for every plugin of its kind."""
+    schema = dict(plugin.schema)
+    if "properties" not in schema:
+        schema.setdefault("additionalProperties", True)
+    return schema | {"properties": {**_COMMON_KEYS[kind], **schema.get("properties", {})}}
+
+
+class Resolved(NamedTuple):
+    plugin: Any
+    schema: Schema
+    parameters: dict[str, Json]
+    locate: Locate
+    """Finds a parameter in the plan, or in the config if that is where it is written."""
+
+
+class References:
+    def __init__(self, project: Project, checker: Checker, *, tolerates_broken_plugins: bool):
+        self._project = project
+        self._checker = checker
+        self._problems = checker.problems
+        self._tolerates_broken_plugins = tolerates_broken_plugins
+        self._schemas: dict[Any, Schema] = {}
+
+    def check_notifications(self, written: Mapping[str, list[Json]], place: Place) -> None:
+        for event, notifications in written.items():
+            for index, one in enumerate(notifications if isinstance(notifications, list) else ()):
+                if isinstance(one, dict) and isinstance(one.get("id"), str):
+                    self.check("notifier", one, place / event / index)
+
+    def check(self, kind: Kind, written: Json, place: Place) -> None:
+        """Check an `exec` or a notification, whose calls are evaluated on each use."""
+        found = self.resolve(kind, written, place)
+        if found and self._checker.check(
+            found.parameters, found.schema, found.locate, calls_fit_anywhere=True
+        ):
+            note_secrets(found.parameters, found.schema, self._project.secrets)
+            with self.reporting(found):
+                found.plugin.check(found.parameters)
+
+    def resolve(self, kind: Kind, written: Json, place: Place) -> Resolved | None:
+        entry, own = self._project.config.entry(kind, written["id"]), own_parameters(written)
+        parameters = {**entry.parameters, **own}
+        plugin = self._plugin(kind, entry, parameters, place)
+        if plugin is None:
+            return None
+        if plugin not in self._schemas:
+            self._schemas[plugin] = full_schema(kind, plugin)
+
+        def locate(keys: Keys) -> Place:
+            inherited = keys and keys[0] not in own and keys[0] in entry.parameters
+            return (entry.place if inherited and entry.place else place).below(keys)
+
+        return Resolved(plugin, self._schemas[plugin], parameters, locate)
+
+    @contextmanager
+    def reporting(self, found: Resolved) -> Iterator[None]:
+        """Whatever a plugin raises about its parameters is a mistake to report."""
+        try:
+            yield
+        except ValueError as error:
+            self._problems.error(found.locate(keys_of(error)), str(error))
+        except Exception as error:
+            self._problems.error(
+                found.locate(()), f"the {found.plugin.type} plugin raised {error!r}"
+            )
+
+    def _plugin(self, kind: Kind, entry: Entry, parameters: Json, place: Place) -> Any:
+        registry, problems = self._project.registry, self._problems
+        if entry.type is None:
+            return self._implied_trigger(parameters, entry.place or place)
+        if plugin := registry.find(kind, entry.type):
+            return plugin
+        if failure := registry.failure_of(entry.type):
+            report = problems.warning if self._tolerates_broken_plugins else problems.error
+            report(entry.place / "type" if entry.place else place / "id", failure)
+        elif entry.place:
+            types = [plugin.type for plugin in registry.all(kind)]
+            message = unknown(f"{kind} type", entry.type, types, "is its package installed?")
+            problems.error(entry.place / "type", message)
+        else:
+            listed, mend = self._project.config.entries[kind], f"add it to the config's {kind}s"
+            problems.error(place / "id", unknown(kind, entry.id, listed, mend))
+        return None
+
+    def _implied_trigger(self, parameters: Json, place: Place) -> Any:
+        implied = [
+            plugin
+            for plugin in self._project.registry.all("trigger")
+            if any(key in parameters for key in plugin.implied_by)
+        ]
+        if len(implied) == 1:
+            return implied[0]
+        fits = f"fit {' and '.join(plugin.type for plugin in implied)}" if implied else "fit none"
+        self._problems.error(place, f'this trigger needs a "type": its parameters {fits}')
+        return None

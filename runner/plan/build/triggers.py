@@ -1,0 +1,106 @@
+"""A chain's triggers: merged with the config, evaluated, checked and made."""
+
+import re
+from collections import Counter
+
+from runner.expressions.conditions import parse_condition
+from runner.expressions.values import Json
+from runner.plan.build.references import References, Resolved
+from runner.plan.calendars import read_rule
+from runner.plan.model import Chain, Project, TriggerEntry
+from runner.plan.parameters import evaluate_at_load, note_secrets
+from runner.plan.problems import unknown
+from runner.plan.schema.checking import Checker
+from runner.plan.scopes import ChainScope
+from runner.plan.source.positions import Place
+from runner.sdk.http import Route
+from runner.sdk.plugin import ParameterError
+from runner.timing.instants import parse_zone
+
+
+class TriggerReader:
+    def __init__(
+        self, project: Project, references: References, checker: Checker, *, listens: bool
+    ):
+        self._project = project
+        self._references = references
+        self._checker = checker
+        self._listens = listens
+        self._answered: dict[tuple[str, str, str], str] = {}
+
+    def read(
+        self, chain: Chain, written: list[Json], place: Place
+    ) -> list[tuple[TriggerEntry, Place]]:
+        """Each sound trigger, with the place of its `calendars`."""
+        entries = []
+        seen: Counter[str] = Counter()
+        for index, one in enumerate(written):
+            seen[one["id"]] += 1
+            key = one["id"] if seen[one["id"]] == 1 else f"{one['id']}#{seen[one['id']]}"
+            if found := self._references.resolve("trigger", one, place / index):
+                with self._references.reporting(found):
+                    if entry := self._make(chain, one["id"], key, found):
+                        entries.append((entry, found.locate(("calendars",))))
+        return entries
+
+    def _make(self, chain: Chain, own_id: str, key: str, found: Resolved) -> TriggerEntry | None:
+        project, language = self._project, self._project.registry.language
+        scope = ChainScope(project, chain)
+        parameters = evaluate_at_load(found.parameters, found.schema, language, scope)
+        note_secrets(parameters, found.schema, project.secrets)
+        if not self._checker.check(parameters, found.schema, found.locate):
+            return None
+        zone = parse_zone(parameters["timezone"]) if "timezone" in parameters else chain.zone
+        trigger = found.plugin(parameters, zone)
+
+        on_blocked = parameters.get("on_blocked", trigger.on_blocked)
+        if on_blocked == "previous" and not trigger.is_timed:
+            raise ParameterError('only a schedule can move back: use "next"', "on_blocked")
+        calendars = chain.calendars
+        if "calendars" in parameters:
+            calendars = read_rule(chain.document.get("calendars", {}), parameters["calendars"])
+        entry = TriggerEntry(
+            chain=chain.id,
+            id=own_id,
+            key=key,
+            type=found.plugin.type,
+            parameters=parameters,
+            zone=trigger.zone,
+            calendars=calendars,
+            on_blocked=on_blocked,
+            trigger=trigger,
+            when=self._condition(parameters),
+        )
+        for route in trigger.routes() if self._listens else ():
+            self._check_route(route, entry, found)
+        return entry
+
+    def _condition(self, parameters: Json) -> Json:
+        # A trigger that listens may keep its `when` beside its route.
+        server = parameters.get("server")
+        holder = ("server",) if isinstance(server, dict) and "when" in server else ()
+        written = [
+            one["when"] for one in (parameters, server)[: 1 + len(holder)] if one.get("when")
+        ]
+        try:
+            return parse_condition(written, self._project.registry.language) if written else None
+        except ValueError as error:
+            raise ParameterError(str(error), *holder, "when") from None
+
+    def _check_route(self, route: Route, entry: TriggerEntry, found: Resolved) -> None:
+        servers = self._project.config.servers
+        if route.server not in servers:
+            message = unknown("server", route.server, servers, "add it to general.servers")
+            raise ParameterError(message, "server", "id")
+        address = (
+            route.server,
+            route.method.upper(),
+            re.sub(r":\w+", ":", route.path.strip("/").lower()),
+        )
+        if first := self._answered.get(address):
+            self._checker.problems.warning(
+                found.locate(("server",)),
+                f"chain {first} answers this route first: give its trigger a `when`, or move one",
+            )
+        elif entry.when is None:
+            self._answered[address] = entry.chain

@@ -1,0 +1,256 @@
+"""Loading a project from its files, and from the chains kept in the store."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+from runner.expressions.secrets import Secrets
+from runner.expressions.values import ExpressionError, Json
+from runner.plan.build import dependencies
+from runner.plan.build.chain_reader import ChainReader
+from runner.plan.build.config import read_config
+from runner.plan.build.references import References
+from runner.plan.build.triggers import TriggerReader
+from runner.plan.calendars import load_calendars
+from runner.plan.model import Project
+from runner.plan.problems import Problem, Problems
+from runner.plan.registry import Registry
+from runner.plan.schema.checking import Checker
+from runner.plan.schema.plan import CHAIN_PATH, PLAN
+from runner.plan.source.positions import Place, Source
+from runner.plan.source.reading import is_unicode, is_url, read_source
+from runner.timing.instants import machine_zone
+
+DEFAULT_CONFIG = "config.json"
+DEFAULT_PLAN = "plan.json"
+
+_SECRET_CALL = re.compile(r"@SECRET\( *'?(\w+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    config: str | None = None
+    """A path or URL. Only a default file may be missing; it then counts as empty."""
+    plan: str | None = None
+    credentials: tuple[str, str] | None = None
+    namespaces: tuple[str, ...] = ()
+    excluded_namespaces: tuple[str, ...] = ()
+    listens: bool = True
+    """Whether servers and routes have to be sound."""
+    runs_processes: bool = True
+    """Whether the parameters of the config's executors and notifiers have to be evaluated."""
+    with_api: bool = False
+    tolerates_broken_plugins: bool = False
+    """Load without what an installed plugin that fails to import would provide."""
+
+
+class StoredChain(NamedTuple):
+    kind: str
+    """`chain` or `monitor`."""
+    document: Json
+
+    @property
+    def name(self) -> str:
+        """What stands for a file's name in reports."""
+        return f"stored {self.kind} {self.document.get('id', '')}"
+
+
+class Loader:
+    """One load. `settings` needs only the config; the store that it names then feeds `project`.
+
+    Both raise `PlanError`.
+    """
+
+    def __init__(
+        self,
+        options: LoadOptions,
+        registry: Registry,
+        secrets: Secrets,
+        required: Collection[Path] = (),
+    ) -> None:
+        """`required` are default files that existed before: one that is gone now is not empty."""
+        self._began_at = time.time()
+        self._required = required
+        self.files: list[Path] = []
+        """Every file that was looked for so far, found or not."""
+        self._options = options
+        self._registry = registry
+        self._secrets = secrets
+        self._problems = Problems()
+        self._checker = Checker(self._problems, registry.language)
+        self._base = self._read_config()
+
+    def settings(self) -> Project:
+        """The project without any chain."""
+        if self._base is None or self._problems.error_count:
+            self.project()  # so that the plan's mistakes are reported along with the config's
+        assert self._base
+        return self._base
+
+    def project(
+        self,
+        stored: Iterable[StoredChain] = (),
+        zone: tzinfo | None = None,
+        earlier: Project | None = None,
+    ) -> Project:
+        """`zone` stands in for the machine's. Chains as in `earlier` are not read again."""
+        if self._base is None:
+            beside = _beside(DEFAULT_PLAN, self._options.config or DEFAULT_CONFIG)
+            if self._options.plan or os.path.exists(beside):
+                self._read(self._options.plan or beside)
+            self._problems.raise_errors()
+        assert self._base
+        base, problems = self._base, self._problems
+        base = replace(base, zone=base.config.zone or zone or base.zone)
+        reader = self._chain_reader(base)
+        if earlier and not _reads_chains_alike(earlier, base):
+            earlier = None
+
+        def read(kind: str, document: Json, place: Place) -> None:
+            if not (earlier and reader.reuse(earlier, document, place)):
+                reader.read(kind, document, place)
+
+        for found in self._documents(base):
+            read(*found)
+        from_files = set(reader.chains)
+        for one in stored:
+            source = Source(one.name, one.document)
+            self._note_secrets(str(one.document))
+            if is_unicode(source, problems):
+                read(one.kind, one.document, Place(source))
+        if reader.places or base.config.circuits:
+            reader.check_config_defaults()
+
+        dependencies.check_chains(reader.chains, reader.places, reader.left_out, problems)
+        calendars = load_calendars(base.config, reader.calendar_uses, problems, self.files)
+        if self._options.namespaces and not reader.places:
+            wanted = ", ".join(self._options.namespaces)
+            problems.add(Problem("", None, "", f"no chain is in the namespace {wanted}"))
+        for conflict in self._registry.conflicts:
+            problems.add(Problem("", None, "", conflict))
+        for provider, error in self._registry.failures.items():
+            message = f"the plugin {provider.name} failed to load: {error}"
+            problems.add(Problem("", None, "", message, is_error=False))
+        problems.raise_errors()
+        return replace(
+            base,
+            chains=reader.chains,
+            triggers=reader.triggers,
+            places=reader.places,
+            stored_ids=frozenset(reader.chains.keys() - from_files),
+            monitors=reader.monitors,
+            self_contained=frozenset(reader.self_contained),
+            calendars=calendars,
+            files=tuple(self.files),
+            loaded_at=self._began_at,
+            warnings=tuple(problems.all()),
+        )
+
+    def _read_config(self) -> Project | None:
+        options = self._options
+        location = options.config or DEFAULT_CONFIG
+        source = self._read(location, may_be_missing=options.config is None)
+        if source is None:
+            return None
+        config = read_config(
+            source,
+            Path() if is_url(location) else Path(location).parent,
+            self._checker,
+            self._registry.language,
+            self._secrets,
+            listens=options.listens,
+            runs_processes=options.runs_processes,
+            with_api=options.with_api,
+        )
+        if config is None:
+            return None
+        return Project(config, self._registry, self._secrets, config.zone or machine_zone())
+
+    def _chain_reader(self, base: Project) -> ChainReader:
+        options, checker = self._options, self._checker
+
+        def is_wanted(document: Json) -> bool:
+            namespace = document.get("namespace")
+            included = not options.namespaces or namespace in options.namespaces
+            return included and namespace not in options.excluded_namespaces
+
+        tolerant = options.tolerates_broken_plugins
+        references = References(base, checker, tolerates_broken_plugins=tolerant)
+        triggers = TriggerReader(base, references, checker, listens=options.listens)
+        return ChainReader(base, checker, references, triggers, is_wanted)
+
+    def _documents(self, base: Project) -> Iterator[tuple[str, Json, Place]]:
+        """Each chain and monitor of the plan, from the file that holds it."""
+        general, config_location = base.config.general, self._options.config or DEFAULT_CONFIG
+        if "plan" in general:
+            location, plan = config_location, general["plan"]
+            place = base.config.place / "general" / "plan"
+        else:
+            named = general.get("planFilePath")
+            location = self._options.plan or (
+                _near(named, config_location) if named else _beside(DEFAULT_PLAN, config_location)
+            )
+            source = self._read(location, may_be_missing=not (self._options.plan or named))
+            if source is None:
+                return
+            plan, place = source.data, Place(source)
+        if not self._checker.check(plan, PLAN, place.below):
+            return
+        if "processes" in plan:
+            self._problems.error(place, 'this is a chain, not a plan: put it in {"chains": [...]}')
+        for index, entry in enumerate(plan.get("chains", ())):
+            here = place.below(("chains", index))
+            if "chain_path" not in entry:
+                yield "chain", entry, here
+            elif self._checker.check(entry, CHAIN_PATH, here.below):
+                path = _near(entry["chain_path"], location)
+                if not is_url(path) and not os.path.exists(path):
+                    self.files.append(Path(path))
+                    self._problems.error(here / "chain_path", f"there is no file {path}")
+                elif source := self._read(path):
+                    is_disabled = entry.get("disable") and isinstance(source.data, dict)
+                    document = source.data | {"disable": True} if is_disabled else source.data
+                    yield "chain", document, Place(source)
+        for index, entry in enumerate(plan.get("monitors", ())):
+            yield "monitor", entry, place.below(("monitors", index))
+
+    def _read(self, location: str, *, may_be_missing: bool = False) -> Source | None:
+        if not is_url(location):
+            self.files.append(Path(location))
+            if may_be_missing and not (
+                os.path.exists(location) or Path(location) in self._required
+            ):
+                return Source(location, {})
+        source = read_source(location, self._problems, self._options.credentials)
+        if source:
+            self._note_secrets(source.text)
+        return source
+
+    def _note_secrets(self, text: str) -> None:
+        # A process can print a secret before any expression has asked for it.
+        for name in set(_SECRET_CALL.findall(text)):
+            with contextlib.suppress(ExpressionError):
+                self._secrets.read(name)
+
+
+def _reads_chains_alike(one: Project, other: Project) -> bool:
+    same_config = one.config.document == other.config.document
+    return same_config and one.registry is other.registry and one.zone == other.zone
+
+
+def _beside(name: str, neighbour: str) -> str:
+    if is_url(neighbour):
+        return urljoin(neighbour, name)
+    return os.path.normpath(os.path.join(os.path.dirname(neighbour), name))
+
+
+def _near(name: str, neighbour: str) -> str:
+    """Look in the working directory, then beside the file that names it."""
+    return name if is_url(name) or os.path.exists(name) else _beside(name, neighbour)

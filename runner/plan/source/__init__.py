@@ -1,0 +1,1 @@
+"""Reading files, and remembering where each value is written."""

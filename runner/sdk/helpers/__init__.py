@@ -1,0 +1,1 @@
+"""What several plugins share, beyond the contract itself."""

@@ -1,0 +1,77 @@
+"""Connections to SQLite and PostgreSQL."""
+
+import os
+import sqlite3
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import Connection as Connection  # for annotations outside the store
+from sqlalchemy.exc import ArgumentError
+
+from runner.sdk.plugin import MissingExtraError, require
+
+if TYPE_CHECKING:
+    from runner.store.db.postgres import Postgres
+
+_BUSY_TIMEOUT = 30
+
+
+class StoreError(OSError):
+    """The store cannot be opened, read or written. It may be again later."""
+
+
+def parse_store_url(written: str) -> URL:
+    if written.startswith("sqlite:"):
+        # By hand, as a URL parser would take a `?` or `%` in a folder's name for syntax.
+        path = written.removeprefix("sqlite:").removeprefix("///")
+        return URL.create("sqlite", database=os.path.abspath(path))
+    try:
+        url = make_url(written).set(drivername="postgresql+psycopg")
+    except (ArgumentError, ValueError):
+        raise StoreError("the store's URL is malformed") from None
+    # The rest of such a password would be taken for the host, and shown in errors.
+    if "@" in f"{url.host}{url.database}":
+        raise StoreError("the store's URL is malformed: write an @ in a password as %40")
+    return url
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
+
+
+def sqlite_file(url: URL) -> Path | None:
+    return Path(url.database) if url.drivername == "sqlite" and url.database else None
+
+
+def connect_postgres(url: URL) -> "Postgres":
+    try:
+        require("psycopg", "postgres")
+    except MissingExtraError as error:
+        raise StoreError(str(error)) from None
+    from runner.store.db.postgres import Postgres
+
+    return Postgres(url)
+
+
+def connect_sqlite(file: Path) -> Engine:
+    """Connections are in autocommit: the writer begins and commits by itself."""
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not file.exists():  # closing any handle of an open database would drop SQLite's locks
+            file.touch(mode=0o600)
+    except OSError as error:
+        raise StoreError(f"cannot create the store at {file}: {error.strerror}") from None
+    engine = create_engine(
+        URL.create("sqlite", database=str(file)),
+        isolation_level="AUTOCOMMIT",
+        paramstyle="named",
+        connect_args={"timeout": _BUSY_TIMEOUT},
+    )
+    event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA journal_size_limit = 16777216")

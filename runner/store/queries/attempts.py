@@ -1,0 +1,220 @@
+"""Attempts and their output."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from sqlalchemy import Connection, Select, bindparam, func, select
+
+from runner.sdk.events import AttemptStatus
+from runner.store.db import transaction
+from runner.store.db.statements import (
+    Statement,
+    bound,
+    columns_of,
+    constant,
+    fetch,
+    insert_into,
+    matches,
+    update_of,
+)
+from runner.store.db.transaction import Transaction
+from runner.store.tables import attempts, logs
+
+Status: TypeAlias = Literal["held", "queued"] | AttemptStatus
+"""`held` waits for its process queue, `queued` for its time and a free slot."""
+AttemptKey: TypeAlias = transaction.AttemptKey
+Chunk: TypeAlias = tuple[str, float, bytes]
+"""Output: its stream, when it began, and its bytes."""
+NEVER = 2.0**37
+"""The `due_at` of an attempt that is parked with no time to wake. It is in the year 6325."""
+
+
+@dataclass
+class AttemptRow:
+    """A row of `tables.attempts`, which explains the columns."""
+
+    run: int
+    number: int
+    process: str
+    status: Status
+    retry: int
+    losses: int
+    pool: str
+    worker_group: str
+    pinned: str
+    due_at: float
+    queue: str | None
+    priority: float
+    node: str | None = None
+    stop_requested: int = 0
+    pid: int | None = None
+    pid_started_at: float | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    code: int | None = None
+    error: str | None = None
+    summary: str | None = None
+    state: str | None = None
+    completion: str | None = None
+
+    @property
+    def key(self) -> AttemptKey:
+        return self.run, self.number
+
+    @property
+    def is_parked(self) -> bool:
+        """Whether it has started, and is queued again until it is due to go on."""
+        return self.status == "queued" and self.started_at is not None
+
+
+def select_attempts(*conditions: Any) -> Select[Any]:
+    """Rows for `AttemptRow(*row)`."""
+    return select(*columns_of(attempts, AttemptRow)).where(*conditions)
+
+
+def is_unfinished(status: Status) -> list[Any]:
+    return [attempts.c.ended_at.is_(None), attempts.c.status == constant(status)]
+
+
+def _in_pool() -> list[Any]:
+    return [*is_unfinished("queued"), *matches(attempts, "pinned", "pool")]
+
+
+_INSERT = insert_into(attempts)
+_SAVE = update_of(
+    attempts, "status", "pinned", "node", "stop_requested", "started_at", "ended_at", "error"
+)
+_SAVE_WAIT = update_of(attempts, "due_at", "summary", "state", "completion")
+_NOTE_PID = update_of(attempts, "pid", "pid_started_at")
+_RESULT = ("status", "ended_at", "code", "error", "summary")
+_FINISH = update_of(attempts, *_RESULT)
+_FINISH_IF_OWN = Statement(
+    lambda _: (
+        attempts.update()
+        .where(
+            *matches(attempts, "run", "number", "node"), attempts.c.status == constant("running")
+        )
+        .values(bound(_RESULT))
+    )
+)
+_BY_KEY = Statement(lambda _: select_attempts(*matches(attempts, "run", "number")))
+_DUE = Statement(
+    lambda _: (
+        select_attempts(*_in_pool(), attempts.c.due_at <= bindparam("now"))
+        .order_by(attempts.c.due_at, attempts.c.run, attempts.c.number)
+        .limit(bindparam("limit"))
+    )
+)
+_NEXT_DUE = Statement(lambda _: select(func.min(attempts.c.due_at)).where(*_in_pool()))
+_FIRST_IN_QUEUE = Statement(
+    lambda _: (
+        select_attempts(*matches(attempts, "queue"), attempts.c.status == constant("held"))
+        .order_by(attempts.c.priority.desc(), attempts.c.due_at, attempts.c.run, attempts.c.number)
+        .limit(1)
+    )
+)
+_OPEN_OF_RUN = Statement(
+    lambda _: select_attempts(*matches(attempts, "run"), attempts.c.ended_at.is_(None))
+)
+_INSERT_LOG = insert_into(logs)
+
+
+def _rows(tx: Transaction, statement: Statement, **parameters: Any) -> list[AttemptRow]:
+    return [AttemptRow(*row) for row in tx.all(statement, **parameters)]
+
+
+def insert(tx: Transaction, attempt: AttemptRow) -> None:
+    """The write is deferred, so a claim that follows at once costs no second one."""
+    tx.defer(_INSERT, vars(attempt))
+
+
+def save(tx: Transaction, attempt: AttemptRow) -> None:
+    tx.read_ahead.pop(attempt.key, None)
+    tx.defer(_SAVE, vars(attempt))
+
+
+def save_wait(tx: Transaction, attempt: AttemptRow) -> None:
+    """Write the columns that `save` leaves alone, as few attempts ever change them."""
+    tx.read_ahead.pop(attempt.key, None)
+    tx.defer(_SAVE_WAIT, vars(attempt))
+
+
+def finish(tx: Transaction, attempt: AttemptRow) -> bool:
+    """Record a result, unless the attempt has meanwhile been taken from its node."""
+    if (stored := as_read_ahead(tx, attempt.key)) is None:
+        return bool(tx.run(_FINISH_IF_OWN, vars(attempt)).rowcount)
+    if is_own := stored.status == "running" and stored.node == attempt.node:
+        tx.defer(_FINISH, vars(attempt))
+    return is_own
+
+
+def as_read_ahead(tx: Transaction, key: AttemptKey) -> AttemptRow | None:
+    """What `read_ahead.read` found. It is given once, and not after the attempt has been saved."""
+    return tx.read_ahead.pop(key, None)  # type: ignore[no-any-return]
+
+
+def note_pid(tx: Transaction, key: AttemptKey, pid: int, started_at: float) -> None:
+    tx.run(_NOTE_PID, {"run": key[0], "number": key[1], "pid": pid, "pid_started_at": started_at})
+
+
+def by_key(tx: Transaction, key: AttemptKey) -> AttemptRow | None:
+    return next(iter(_rows(tx, _BY_KEY, run=key[0], number=key[1])), None)
+
+
+def due(tx: Transaction, pinned: str, pool: str, limit: int) -> list[AttemptRow]:
+    return _rows(tx, _DUE, pinned=pinned, pool=pool, now=tx.now, limit=limit)
+
+
+def next_due_at(tx: Transaction, pinned: str, pool: str) -> float | None:
+    return tx.all(_NEXT_DUE, pinned=pinned, pool=pool)[0][0]  # type: ignore[no-any-return]
+
+
+def first_in_queue(tx: Transaction, queue: str) -> AttemptRow | None:
+    return next(iter(_rows(tx, _FIRST_IN_QUEUE, queue=queue)), None)
+
+
+def unfinished_of(tx: Transaction, run: int) -> list[AttemptRow]:
+    return _rows(tx, _OPEN_OF_RUN, run=run)
+
+
+def _find(tx: Transaction, *conditions: Any) -> list[AttemptRow]:
+    """It builds its statement, so it is not for the path of every run."""
+    return fetch(tx.connection, AttemptRow, select_attempts(*conditions))
+
+
+def running_on(tx: Transaction, node_id: str) -> list[AttemptRow]:
+    return _find(tx, *is_unfinished("running"), attempts.c.node == node_id)
+
+
+def keys_running_on(tx: Transaction, node_id: str) -> dict[AttemptKey, bool]:
+    """The attempts that a node runs, each with whether it was asked to stop."""
+    query = select(attempts.c.run, attempts.c.number, attempts.c.stop_requested)
+    rows = tx.connection.execute(query.where(*is_unfinished("running"), attempts.c.node == node_id))
+    return {(run, number): bool(stop) for run, number, stop in rows}
+
+
+def pinned_to(tx: Transaction, node_id: str) -> list[AttemptRow]:
+    return _find(tx, attempts.c.ended_at.is_(None), attempts.c.pinned == node_id)
+
+
+def any_due_for(tx: Transaction, node_id: str) -> bool:
+    """Whether an attempt that is pinned to a node runs, or could."""
+    unfinished = attempts.c.ended_at.is_(None), attempts.c.status.in_(("queued", "running"))
+    return bool(_find(tx, *unfinished, attempts.c.pinned == node_id, attempts.c.due_at <= tx.now))
+
+
+def read_queued(connection: Connection) -> list[AttemptRow]:
+    query = select_attempts(*is_unfinished("queued")).order_by(attempts.c.due_at)
+    return fetch(connection, AttemptRow, query)
+
+
+def read_owners(connection: Connection) -> set[str]:
+    """The nodes that have running attempts."""
+    query = select(attempts.c.node).where(*is_unfinished("running")).distinct()
+    return set(connection.scalars(query))
+
+
+def add_output(tx: Transaction, key: AttemptKey, chunks: list[Chunk]) -> None:
+    for stream, at, data in chunks:
+        row = {"run": key[0], "attempt": key[1], "stream": stream, "at": at, "data": data}
+        tx.defer(_INSERT_LOG, row)

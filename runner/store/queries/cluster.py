@@ -1,0 +1,58 @@
+"""What only a cluster asks of PostgreSQL inside a transaction, or on a pooled connection."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, func, select, text
+
+from runner.store.db.postgres import CLOCK
+from runner.store.db.statements import Statement, constant, matches
+from runner.store.db.transaction import Transaction
+from runner.store.tables import attempts, nodes
+
+_NOTIFY = Statement(lambda _: select(func.pg_notify(bindparam("channel"), bindparam("payload"))))
+# The lock keeps the node from retiring until it can see the attempt that is pinned to it.
+_LATEST_NODE = Statement(
+    lambda _: (
+        select(nodes.c.id)
+        .join_from(attempts, nodes, attempts.c.node == nodes.c.id)
+        .where(*matches(attempts, "run", "worker_group"), attempts.c.pool != constant("idle"))
+        .order_by(attempts.c.number.desc())
+        .limit(1)
+        .with_for_update(of=nodes, read=True, key_share=True)
+    )
+)
+_SURVEY = text(
+    f"SELECT {CLOCK}, extract(epoch FROM pg_postmaster_start_time())::float8,"
+    " array(SELECT application_name FROM pg_stat_activity WHERE datname = current_database())"
+)
+# A role may end its own sessions without any further right.
+_END_SESSIONS = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+    " WHERE application_name = :name AND usename = current_user"
+)
+
+
+class Survey(NamedTuple):
+    """The database server's own view of who is there."""
+
+    now: float
+    server_started_at: float
+    session_names: list[str]
+
+
+def notify(tx: Transaction, channel: str, payload: str) -> None:
+    tx.defer(_NOTIFY, {"channel": channel, "payload": payload})
+
+
+def latest_node(tx: Transaction, run: int, worker_group: str) -> str:
+    """The listed node that ran a run's latest attempt in a worker group, or ""."""
+    found = tx.one(_LATEST_NODE, run=run, worker_group=worker_group)
+    return found[0] if found else ""
+
+
+def survey(connection: Connection) -> Survey:
+    return Survey(*connection.execute(_SURVEY).one())
+
+
+def end_sessions(connection: Connection, name: str) -> None:
+    connection.execute(_END_SESSIONS, {"name": name})

@@ -1,0 +1,16 @@
+"""The admin API, and the files of the web UI. Routes are thin over the operations."""
+
+from collections.abc import Callable
+
+from runner.admin.context import Context
+from runner.admin.editing import Editor
+from runner.web.api.application import Application
+
+__all__ = ["Application", "create_application"]
+
+
+def create_application(
+    context: Context, editor: Editor, reload_problems: Callable[[], list[str]]
+) -> Application:
+    """Await its `start` before serving it, and `close` it so that its event streams end."""
+    return Application(context, editor, reload_problems)

@@ -1,0 +1,87 @@
+"""A request's path, query and body, checked against what its route declares."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import unquote
+
+from starlette.types import Receive
+
+from runner.expressions.values import Json
+from runner.sdk import schema as s
+from runner.sdk.schema import Schema
+from runner.servers import bodies
+from runner.servers.errors import RefusalError
+from runner.servers.routing import split_path
+from runner.web.api.routing import JSON, Route
+
+MAX_NUMBER = 2**31 - 1
+OFFSET = s.integer("How many to leave out first.", minimum=0, default=0)
+
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_MAX_COMPLAINT = 300
+
+
+def page_size(default: int, maximum: int = 1000) -> Schema:
+    return s.integer("The most to return.", minimum=0, maximum=maximum, default=default)
+
+
+def flag(description: str, *, default: bool) -> Schema:
+    return {**s.boolean(description), "default": default}
+
+
+def read_path(raw_path: bytes) -> list[str]:
+    """Split before it is decoded, as an id may hold `/`."""
+    segments = split_path(raw_path.decode(errors="replace"))
+    return [_without_nul("the path", unquote(segment)) for segment in segments]
+
+
+def read_query(route: Route, fields: Mapping[str, Json]) -> dict[str, Json]:
+    """An empty parameter counts as absent, since that is how forms send one."""
+    return {
+        name: _parameter(name, fields[name], schema) if fields.get(name) else schema.get("default")
+        for name, schema in route.query.items()
+    }
+
+
+async def read_body(route: Route, receive: Receive, headers: Mapping[str, str], limit: int) -> Json:
+    if route.body is None:
+        return None
+    raw = bodies.inflate(await bodies.read_body(receive, headers, limit), headers, limit)
+    label = headers.get("content-type", "")
+    is_form = route.family.is_lenient and "form" in label
+    body = await bodies.parse_body(raw, label if is_form else JSON)
+    body = {} if body is None else body
+    try:
+        error = next(route.body_validator.iter_errors(body), None)
+    except ValueError:
+        raise RefusalError(400, "the body holds text that is not valid Unicode") from None
+    if error:
+        where = ".".join(map(str, error.instance_path)) or "the body"
+        raise RefusalError(400, f"{where}: {error.message[-_MAX_COMPLAINT:]}")
+    return body
+
+
+def _parameter(name: str, given: Json, schema: Schema) -> Json:
+    if isinstance(given, list):
+        raise RefusalError(400, f"{name} is given more than once")
+    if schema["type"] == "boolean":
+        if given.lower() not in _BOOLEANS:
+            raise RefusalError(400, f"{name} must be true or false")
+        return _BOOLEANS[given.lower()]
+    if schema["type"] == "integer":
+        return whole_number(name, given, schema["minimum"], schema.get("maximum", MAX_NUMBER))
+    if given not in schema.get("enum", (given,)):
+        raise RefusalError(400, f"{name} must be one of {', '.join(schema['enum'])}")
+    return _without_nul(name, given)
+
+
+def whole_number(name: str, given: str, least: int, most: int) -> int:
+    if not re.fullmatch(r"[0-9]{1,19}", given) or not least <= int(given) <= most:
+        raise RefusalError(400, f"{name} must be a whole number from {least} to {most}")
+    return int(given)
+
+
+def _without_nul(name: str, text: str) -> str:
+    if "\0" in text:  # PostgreSQL cannot even compare it
+        raise RefusalError(400, f"{name} holds a NUL character")
+    return text

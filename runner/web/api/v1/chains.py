@@ -1,0 +1,65 @@
+"""Looking at chains, and starting and pausing them."""
+
+from runner.admin import chains, control
+from runner.engine.admit import ManualRun
+from runner.expressions.values import Json
+from runner.sdk import schema as s
+from runner.web.api import shapes
+from runner.web.api.calls import Call
+from runner.web.api.inputs import OFFSET, flag, page_size
+from runner.web.api.routing import Family
+
+CHAINS = Family("Chains", "/api/v1")
+
+_ORDER = s.record(
+    {
+        "custom_values": {"type": ["object", "null"], "description": "Values for this run."},
+        "input_values": {"type": ["array", "object", "null"], "description": "Its input items."},
+        "process": {"type": ["string", "null"], "description": "Run only this process."},
+        "process_dependents": s.boolean("And those that depend on it."),
+    },
+    additionalProperties=False,
+)
+
+
+@CHAINS.route(
+    "GET /chains",
+    "The chains in the plan's order, each with how it stands",
+    query={
+        "search": s.text("Part of the id, name or description.", default=""),
+        "state": s.choice(chains.STATES),
+        "offset": OFFSET,
+        "limit": page_size(100),
+        "history": s.integer("Recent runs to add to each.", minimum=0, maximum=50, default=0),
+        "monitors": flag("Whether monitors are listed too.", default=True),
+    },
+    answer=shapes.CHAINS,
+)
+async def list_chains(call: Call) -> Json:
+    query = dict(call.query)
+    return await chains.list_chains(call.context, with_monitors=query.pop("monitors"), **query)
+
+
+@CHAINS.route("GET /chains/{id}", "A chain with its processes", answer=shapes.CHAIN_IN_FULL)
+async def show_chain(call: Call) -> Json:
+    return await chains.show_chain(call.context, call.path["id"])
+
+
+@CHAINS.route(
+    "POST /chains/{id}/start",
+    "Queue a run, whatever calendars or a pause say",
+    body=_ORDER,
+    answer=shapes.RUN,
+)
+async def start_chain(call: Call) -> Json:
+    return await control.start(call.context, call.path["id"], ManualRun(**call.body))
+
+
+@CHAINS.route("POST /chains/{id}/pause", "Skip its firings from now on", answer=shapes.PAUSE)
+async def pause_chain(call: Call) -> Json:
+    return {"paused": True, "changed": await control.pause(call.context, call.path["id"])}
+
+
+@CHAINS.route("POST /chains/{id}/unpause", "End a pause", answer=shapes.PAUSE)
+async def unpause_chain(call: Call) -> Json:
+    return {"paused": False, "changed": await control.unpause(call.context, call.path["id"])}

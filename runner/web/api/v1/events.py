@@ -1,0 +1,93 @@
+"""What happens, as it happens."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+
+from runner.engine.events import ChangedEvent, Event, OutputEvent
+from runner.expressions.secrets import Secrets
+from runner.expressions.values import Json
+from runner.sdk.events import AttemptEvent, RunEvent
+from runner.web.api.answers import encode
+from runner.web.api.calls import Call
+from runner.web.api.routing import Family
+from runner.web.api.streams import EVENT_STREAM, HEARTBEAT, HEARTBEAT_SECONDS, frame, wait_for_news
+
+EVENTS = Family("Runs", "/api/v1")
+
+MAX_WAITING = 200
+QUIET_SECONDS = 5.0
+_SECONDS_BETWEEN_SENDS = 0.1
+_UNEVENTFUL = ("queued", "running", "success")
+_PLAIN_FIELDS = ("reason", "seconds", "trigger", "quiet", "is_child")
+
+
+def _frame(event: RunEvent | AttemptEvent, secrets: Secrets) -> bytes:
+    kind = "attempt" if isinstance(event, AttemptEvent) else "run"
+    shown = {
+        "kind": kind,
+        "chain": event.chain_id,
+        "run_id": event.run_id,
+        "status": event.status,
+        "process": event.process_id if isinstance(event, AttemptEvent) else None,
+        **{name: getattr(event, name) for name in _PLAIN_FIELDS},
+    }
+    return frame(kind, encode(shown, secrets))
+
+
+class Backlog:
+    """What one client has yet to be told. It never holds more than `MAX_WAITING` events."""
+
+    def __init__(self, news: asyncio.Event) -> None:
+        self._news = news
+        self._events: list[RunEvent | AttemptEvent] = []
+        self._has_overflowed = False
+        self._changed_due_at: float | None = None
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, OutputEvent) or self._has_overflowed:
+            return
+        if isinstance(event, ChangedEvent):
+            self._changed_due_at = 0
+        elif event.quiet and event.status in _UNEVENTFUL:
+            if self._changed_due_at is not None:
+                return
+            self._changed_due_at = time.monotonic() + QUIET_SECONDS
+        elif len(self._events) < MAX_WAITING:
+            self._events.append(event)
+        else:
+            self._events, self._has_overflowed, self._changed_due_at = [], True, 0
+        self._news.set()
+
+    def patience(self) -> float:
+        """How long until something is due even without news."""
+        due_at = self._changed_due_at
+        return HEARTBEAT_SECONDS if due_at is None else max(0, due_at - time.monotonic())
+
+    def take(self, secrets: Secrets) -> bytes:
+        frames = [_frame(event, secrets) for event in self._events]
+        self._events, self._has_overflowed = [], False
+        if not self.patience():
+            self._changed_due_at = None
+            frames.append(frame("changed"))
+        return b"".join(frames)
+
+
+@EVENTS.route(
+    "GET /events",
+    "The events `run` and `attempt`, and `changed`, which means: read again what you show",
+    media_type=EVENT_STREAM,
+)
+async def stream_events(call: Call) -> Json:
+    return call.services.streams.respond(_follow(call))
+
+
+async def _follow(call: Call) -> AsyncIterator[bytes]:
+    streams = call.services.streams
+    with streams.joined() as news:
+        backlog = Backlog(news)
+        with call.context.events.listening(backlog.hear):
+            while streams.is_open and call.access:
+                yield backlog.take(call.context.project.secrets) or HEARTBEAT
+                await asyncio.sleep(_SECONDS_BETWEEN_SENDS)
+                await wait_for_news(news, backlog.patience())

@@ -1,0 +1,53 @@
+"""Runs: listing, showing, killing and resuming them."""
+
+from runner.admin import control, history
+from runner.expressions.values import Json
+from runner.sdk import schema as s
+from runner.web.api import shapes
+from runner.web.api.calls import Call
+from runner.web.api.inputs import flag, page_size
+from runner.web.api.routing import Family
+
+RUNS = Family("Runs", "/api/v1")
+
+
+@RUNS.route(
+    "GET /runs",
+    "Runs, newest first",
+    query={
+        "chain": s.text("Only this chain's."),
+        "status": s.choice(history.STATUSES),
+        "parent": s.text("Only the children of this run."),
+        "before": s.text("The `next` of the page before."),
+        "limit": {**page_size(50), "minimum": 1},
+        "quiet": flag("Include the successes of quiet chains and monitors.", default=False),
+    },
+    answer=shapes.RUNS,
+)
+async def list_runs(call: Call) -> Json:
+    query, limit = call.query, call.query["limit"]
+    runs = await history.list_runs(
+        call.context,
+        query["chain"],
+        status=query["status"],
+        parent=query["parent"],
+        before=query["before"],
+        limit=limit + 1,
+        include_quiet=query["quiet"],
+    )
+    return {"runs": runs[:limit], "next": runs[limit - 1]["id"] if len(runs) > limit else None}
+
+
+@RUNS.route("GET /runs/{id}", "A run with its processes and attempts", answer=shapes.RUN_IN_FULL)
+async def show_run(call: Call) -> Json:
+    return await history.show_run(call.context, call.path["id"])
+
+
+@RUNS.route("POST /runs/{id}/kill", "End a queued or running run", answer=shapes.RUN)
+async def kill_run(call: Call) -> Json:
+    return await control.kill(call.context, call.path["id"])
+
+
+@RUNS.route("POST /runs/{id}/resume", "Go on from its failed processes", answer=shapes.RUN)
+async def resume_run(call: Call) -> Json:
+    return await control.resume(call.context, call.path["id"])

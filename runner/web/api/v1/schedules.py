@@ -1,0 +1,127 @@
+"""The forecast, blocked days, and backfills."""
+
+import asyncio
+import math
+import time
+from collections.abc import Mapping
+from datetime import datetime, tzinfo
+from functools import cache
+
+from runner.admin.backfill import backfill
+from runner.admin.finding import find_chain
+from runner.admin.forecast import blocked_days, forecast
+from runner.expressions.values import Json
+from runner.plan.model import Chain, Project
+from runner.plan.timetables import timed_entries
+from runner.sdk import schema as s
+from runner.sdk.errors import InvalidError
+from runner.timing.instants import parse_instant
+from runner.timing.wall import DAY
+from runner.web.api import shapes
+from runner.web.api.calls import Call
+from runner.web.api.inputs import flag
+from runner.web.api.routing import Family
+
+SCHEDULES = Family("Schedules", "/api/v1")
+
+MAX_FIRINGS = 10_000
+_DEFAULT_LIMIT = 10
+_DEFAULT_DAYS = 31
+_RANGE = {
+    "from": s.text("An ISO date or time, in the chain's zone unless it has an offset."),
+    "to": s.text("Up to, but not including, this."),
+}
+_BACKFILL = s.record(
+    {
+        **_RANGE,
+        "again": s.boolean("Also repeat instants that have run."),
+        "beyond_history": s.boolean("Also run instants that are older than the pruned history."),
+    },
+    required=_RANGE,
+    additionalProperties=False,
+)
+
+
+@SCHEDULES.route(
+    "GET /forecast",
+    "Firings by time, from now unless `from` is given",
+    query={
+        "chain": s.text("Default: all."),
+        **_RANGE,
+        "limit": s.integer("Of each chain. Default: 10, or all with `to`.", minimum=1),
+        "monitors": flag("Whether monitors are among all the chains.", default=True),
+    },
+    is_long=True,
+    answer=shapes.FORECAST,
+)
+async def show_forecast(call: Call) -> Json:
+    project, named = call.context.project, call.query["chain"]
+    chains = [find_chain(project, named)] if named else _all_chains(project, call.query["monitors"])
+    return await asyncio.to_thread(_forecast, project, chains, call.query)
+
+
+@SCHEDULES.route(
+    "GET /chains/{id}/blocked-days",
+    "The days that its calendars block, of the next 31 unless a range is given",
+    query=_RANGE,
+    is_long=True,
+    answer=shapes.BLOCKED_DAYS,
+)
+async def list_blocked_days(call: Call) -> Json:
+    project = call.context.project
+    chain = find_chain(project, call.path["id"])
+    start, end = _read_range(call.query, _zone_of(project, chain), _DEFAULT_DAYS * DAY)
+    return {"days": await asyncio.to_thread(blocked_days, project, chain.id, start, end)}
+
+
+@SCHEDULES.route(
+    "POST /chains/{id}/backfill",
+    "Queue a run for each instant of a past range that has had none",
+    body=_BACKFILL,
+    answer=shapes.BACKFILL,
+)
+async def backfill_chain(call: Call) -> Json:
+    chain = find_chain(call.context.project, call.path["id"])
+    choices = {key: value for key, value in call.body.items() if key not in _RANGE}
+    start, end = _read_range(call.body, _zone_of(call.context.project, chain))
+    return await backfill(call.context, chain.id, start, end, **choices)
+
+
+def _all_chains(project: Project, with_monitors: bool) -> list[Chain]:
+    """Monitors come last, so that they are the first to be cut."""
+    chains = [chain for chain in project.chains.values() if chain.id not in project.monitors]
+    return chains + [project.chains[name] for name in project.monitors if with_monitors]
+
+
+def _forecast(project: Project, chains: list[Chain], query: Mapping[str, Json]) -> Json:
+    limit = query["limit"] or (MAX_FIRINGS + 1 if query["to"] else _DEFAULT_LIMIT)
+    range_in = cache(lambda zone: _read_range(query, zone))
+    range_in(project.zone)  # a bad time is reported with no chains too
+    firings: list[dict[str, Json]] = []
+    for chain in chains:
+        if not (room := MAX_FIRINGS + 1 - len(firings)):
+            break
+        firings += forecast(
+            project, chain.id, *range_in(_zone_of(project, chain)), min(limit, room)
+        )
+    kept = sorted(firings[:MAX_FIRINGS], key=lambda firing: datetime.fromisoformat(firing["at"]))
+    return {"firings": kept, "truncated": len(firings) > MAX_FIRINGS}
+
+
+def _zone_of(project: Project, chain: Chain) -> tzinfo:
+    """A schedule may name a zone of its own."""
+    return next((entry.zone for entry in timed_entries(project, chain.id)), chain.zone)
+
+
+def _read_range(
+    given: Mapping[str, Json], zone: tzinfo, length: float = math.inf
+) -> tuple[float, float]:
+    def read(name: str, default: float) -> float:
+        try:
+            return default if given[name] is None else parse_instant(given[name], zone)
+        except ValueError as error:
+            hint = "; in a URL, write + as %2B" if " " in given[name] else ""
+            raise InvalidError(f"{name}: {error}{hint}") from None
+
+    start = read("from", time.time())
+    return start, read("to", start + length)
