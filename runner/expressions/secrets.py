@@ -3,11 +3,11 @@
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from runner.expressions.values import ExpressionError, Json
+from runner.expressions.values import ExpressionError, Json, Outside, Piece, Text, join
 
 MASK = "***"
 MIN_MASKED = 4
@@ -86,13 +86,35 @@ class Secrets:
                 spans.append((start, end))
         return spans
 
-    def mask_all(self, data: Json) -> Json:
-        """`mask` for every string in nested data."""
+    def mask_all(self, data: Json, spares: Callable[[str], bool] | None = None) -> Json:
+        """`mask` for every string in nested data. Outside data stays marked.
+
+        With `spares`, keys are left alone, and so are the values under the keys that it picks.
+        """
         if isinstance(data, str):
-            return self.mask(data)
-        if isinstance(data, dict):
-            return {self.mask(key): self.mask_all(child) for key, child in data.items()}
-        return [self.mask_all(child) for child in data] if isinstance(data, list) else data
+            return self._mask_marked(data) if isinstance(data, Text) else self.mask(data)
+        if isinstance(data, list | tuple):
+            return [self.mask_all(child, spares) for child in data]
+        if not isinstance(data, dict):
+            return data
+        if spares is None:
+            return {self.mask_all(key): self.mask_all(child) for key, child in data.items()}
+        return {
+            k: child if spares(k) else self.mask_all(child, spares) for k, child in data.items()
+        }
+
+    def _mask_marked(self, text: Text) -> str:
+        masked = join(map(self._mask_piece, text.pieces))
+        # A secret that runs across two pieces leaves no way to tell whose text is whose.
+        return masked if (whole := self.mask(masked)) == masked else join([Outside(whole)])
+
+    def _mask_piece(self, piece: Piece) -> Piece:
+        if isinstance(piece, str):
+            return self.mask(piece)
+        masked = self.mask(piece.verbatim)
+        if masked == piece.verbatim:
+            return piece
+        return Outside(masked, piece.escaped and self.mask(piece.escaped))
 
 
 def _spellings_of(secret: str) -> frozenset[bytes]:

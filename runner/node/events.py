@@ -58,19 +58,21 @@ async def observing(
     bus: EventBus, plugins: Callable[[], Sequence[type[Observer]]], tasks: Supervisor
 ) -> AsyncIterator[None]:
     """Feed the observer plugins. They are imported at the first event, and closed at the end."""
-    feeds: dict[type[Observer], _Feed] = {}
+    feeds: list[_Feed] | None = None
 
     def hear(event: Event) -> None:
-        if isinstance(event, RunEvent | AttemptEvent):
-            for plugin in plugins():
-                feed = feeds.get(plugin) or feeds.setdefault(plugin, _Feed(plugin, tasks))
+        nonlocal feeds
+        if feeds is None:
+            feeds = [_Feed(plugin, tasks) for plugin in plugins()]
+        if feeds and isinstance(event, RunEvent | AttemptEvent):
+            for feed in feeds:
                 feed.put(event)
 
     try:
         with bus.listening(hear, own_only=True):
             yield
     finally:
-        await asyncio.gather(*(feed.close() for feed in feeds.values()))
+        await asyncio.gather(*(feed.close() for feed in feeds or ()))
 
 
 class _Feed:

@@ -12,10 +12,12 @@ import pluggy
 from runner.expressions.function import Function
 from runner.expressions.parser import Language
 from runner.sdk import hooks
+from runner.sdk.api import RouteGroup
 from runner.sdk.events import Observer
 from runner.sdk.executor import Executor
 from runner.sdk.notifier import Notifier
 from runner.sdk.plugin import Plugin
+from runner.sdk.shorthand import Shorthand
 from runner.sdk.trigger import Trigger
 
 Kind: TypeAlias = Literal["trigger", "executor", "notifier"]
@@ -25,6 +27,8 @@ KINDS: Mapping[Kind, type[Plugin]] = {
     "notifier": Notifier,
 }
 
+_EXTRAS = {"observers": "observer_", "routes": "routes_", "shorthands": "shorthand_"}
+"""The hooks whose results have no type name, each with the prefix of its entry points."""
 _PREFIX = re.compile(r"^(@?runnerty[-/])?((trigger|executor|notifier)[-_])?")
 
 
@@ -50,7 +54,7 @@ class Registry:
         self.conflicts: list[str] = []
         self.origins: dict[type[Plugin] | Function, Provider] = {}
         self.language = Language(lambda: self.functions)
-        self._observers: list[type[Observer]] = []
+        self._extras: dict[str, list[Any]] = {name: [] for name in _EXTRAS}
         self._waiting = list(providers)
         self._types: dict[tuple[Kind, str], Any] = {}
         self._functions: dict[str, Function] = {}
@@ -89,8 +93,17 @@ class Registry:
         return self._functions
 
     def observers(self) -> list[type[Observer]]:
-        self._load(lambda provider: provider.name.startswith("observer_"))
-        return list(self._observers)
+        return self._extra("observers")
+
+    def routes(self) -> list[RouteGroup]:
+        return self._extra("routes")
+
+    def shorthands(self) -> list[type[Shorthand]]:
+        return self._extra("shorthands")
+
+    def _extra(self, name: str) -> list[Any]:
+        self._load(lambda provider: provider.name.startswith(_EXTRAS[name]))
+        return list(self._extras[name])
 
     def failure_of(self, type_name: str) -> str | None:
         """Why the plugin that seems to be meant by a type name could not be imported."""
@@ -127,8 +140,9 @@ class Registry:
                     for name in (plugin.type, *plugin.aliases):
                         key = kind, type_key(name)
                         self._claim(self._types, key, plugin, provider, f"{kind} type {name!r}")
-        for provided in manager.hook.runner_observers():
-            self._observers += provided
+        for name, found in self._extras.items():
+            for provided in getattr(manager.hook, f"runner_{name}")():
+                found += provided
         for provided in manager.hook.runner_functions():
             for function in provided:
                 for name in function.names:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import pluggy
 
 from runner.expressions.function import Function
+from runner.sdk.api import RouteGroup
 from runner.sdk.events import Observer
 from runner.sdk.executor import Executor
 from runner.sdk.notifier import Notifier
+from runner.sdk.shorthand import Shorthand
 from runner.sdk.trigger import Trigger
 
 PROJECT = "runner"
@@ -43,4 +45,16 @@ def runner_functions() -> Sequence[Function]:
 @_hookspec
 def runner_observers() -> Sequence[type[Observer]]:
     """The classes that hear of every run and attempt."""
+    return ()
+
+
+@_hookspec
+def runner_routes() -> Sequence[RouteGroup]:
+    """The routes that the package adds to the admin API."""
+    return ()
+
+
+@_hookspec
+def runner_shorthands() -> Sequence[type[Shorthand]]:
+    """The short ways to write a chain that the package provides."""
     return ()

@@ -86,7 +86,7 @@ def test_a_read_sees_every_write_before_it(url):
                     model[which].started_at = at
                     runs.save(tx, model[which])
                 else:
-                    assert runs.find(tx, tables.runs.c.seq >= model[0].seq) == model
+                    assert runs._find(tx, tables.runs.c.seq >= model[0].seq) == model
             return model
 
         model = write(work)

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from runner.engine.notify import Payload
 from runner.engine.values.scope import Overlay
 from runner.expressions.scope import Scope
-from runner.expressions.secrets import Secrets
 from runner.expressions.template import evaluate, evaluate_parameters
-from runner.expressions.values import Json, Outside, Text, Value, join, show
+from runner.expressions.values import Json, Outside, Value, join, show
 from runner.plan.build.chains import own_parameters
 from runner.plan.build.references import full_schema
 from runner.plan.model import Project
@@ -33,14 +32,14 @@ def compose(project: Project, payload: Payload, scope: Scope) -> tuple[type[Noti
         raise UndeliverableError(error) from None
     note_secrets(own, schema, secrets)
     parameters = {
-        key: value if key in plugin.addressing else _masked(value, secrets)
+        key: value if key in plugin.addressing else secrets.mask_all(value)
         for key, value in coerce({**entry.parameters, **own}, schema).items()
     }
 
     def render(template: str) -> str:
         given = Overlay({"message": message, **parameters}.get, scope)
         try:
-            return _masked(evaluate(language.compile(template), given), secrets)  # type: ignore[no-any-return]
+            return secrets.mask_all(evaluate(language.compile(template), given))  # type: ignore[no-any-return]
         except ValueError as error:
             raise UndeliverableError(error) from None
 
@@ -73,19 +72,3 @@ def _default_message(project: Project, payload: Payload, facts: Mapping[str, Jso
         served = project.config.public_url
         parts += "\n", facts["url"] if served else f"runner show {facts['run_id']}"
     return join(parts)
-
-
-def _masked(node: Json, secrets: Secrets) -> Json:
-    """As `Secrets.mask_all`, but outside data stays marked."""
-    if isinstance(node, Text):
-        return join(_masked(piece, secrets) for piece in node.pieces)
-    if isinstance(node, Outside):
-        masked = secrets.mask(node.verbatim)
-        if masked == node.verbatim:
-            return node
-        return Outside(masked, node.escaped and secrets.mask(node.escaped))
-    if isinstance(node, dict):
-        return {_masked(key, secrets): _masked(child, secrets) for key, child in node.items()}
-    if isinstance(node, list):
-        return [_masked(child, secrets) for child in node]
-    return secrets.mask(node) if isinstance(node, str) else node

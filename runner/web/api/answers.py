@@ -29,7 +29,11 @@ _NAMES_AND_TIMES = frozenset(
 
 def encode(data: Json, secrets: Secrets) -> bytes:
     raw = _compact(data)
-    return raw if secrets.mask_bytes(raw) == raw else _compact(_masked(data, secrets))
+    return (
+        raw
+        if secrets.mask_bytes(raw) == raw
+        else _compact(secrets.mask_all(data, _is_name_or_time))
+    )
 
 
 def json_response(
@@ -64,14 +68,5 @@ def _compact(data: Json) -> bytes:
     return json.dumps(data, separators=(",", ":")).encode()
 
 
-def _masked(data: Json, secrets: Secrets) -> Json:
-    if isinstance(data, dict):
-        return {
-            key: child
-            if key in _NAMES_AND_TIMES or key.endswith("_at")
-            else _masked(child, secrets)
-            for key, child in data.items()
-        }
-    if isinstance(data, list | tuple):
-        return [_masked(child, secrets) for child in data]
-    return secrets.mask(data) if isinstance(data, str) else data
+def _is_name_or_time(key: str) -> bool:
+    return key in _NAMES_AND_TIMES or key.endswith("_at")
