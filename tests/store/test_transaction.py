@@ -132,7 +132,7 @@ def test_many_rows_and_long_rows_keep_their_order(url):
     rows = [new_run(inputs="é" * (2**21 if n == 1500 else n)) for n in range(2500)]
     with writing(url) as write:
         write(lambda tx: [runs.insert(tx, row) for row in rows])
-        assert write(runs.find) == rows
+        assert write(runs._find) == rows
 
 
 def test_a_result_is_not_undone_by_a_kill_in_the_same_transaction(url):

@@ -1,6 +1,7 @@
 """The nodes that share a PostgreSQL store."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -14,6 +15,8 @@ from runner.node.tasks import Supervisor, Task, cancel, woken
 from runner.store.queries.nodes import NodeRow
 from runner.store.queries.sessions import ListeningSession
 from runner.store.store import Store
+
+log = logging.getLogger("runner.engine")
 
 _SECONDS_BETWEEN_WAKES = 0.05
 _CHECK_CONNECTION_EVERY = 5.0
@@ -88,7 +91,11 @@ class ClusterPeers:
             await self._session.connect()
 
     def _hear(self, payload: str) -> None:
-        message, node = messages.parse(payload), self._node
+        try:
+            message, node = messages.parse(payload), self._node
+        except (ValueError, LookupError, TypeError) as error:  # anyone may NOTIFY on the channel
+            log.error("could not read a message from a node: %r", error, extra={"once": True})
+            return
         # Its own jobs too: hearing of them with everyone else gives every node its share.
         for new in message.jobs:
             self._on_new_jobs(new)

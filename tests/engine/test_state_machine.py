@@ -1,0 +1,426 @@
+"""Whatever happens in whatever order, the engine keeps its promises.
+
+A new construct joins in three places: `plans` writes it, a rule drives it if it needs one, and an
+invariant says what it promises. `ENGINE_EXAMPLES=20000` searches for longer.
+"""
+
+import contextlib
+import json
+import os
+from collections import Counter
+from functools import partial
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from runner.engine import attempts, kill, pause, resume
+from runner.engine.admit import ManualRun, admit, manual_firing, offer, trigger_firing
+from runner.engine.backfill import Backfill
+from runner.sdk import Result
+from runner.sdk.errors import ConflictError
+from runner.timing.slots import Slot
+from support import chain, shell
+from support.simulation import SLOTS, START, Simulation
+
+ROOTS = ("A", "B")
+ITEMS = (1, 2, 3)
+DELAY = 10
+HOUR = 3600
+PICK = st.integers(0, 7)
+
+
+def some(**choices):
+    """Each key with one of its choices. None leaves it out."""
+    keys = st.fixed_dictionaries({key: st.sampled_from(among) for key, among in choices.items()})
+    return keys.map(lambda chosen: {k: v for k, v in chosen.items() if v is not None})
+
+
+PROCESS_KEYS = some(
+    fail_on_child_fail=[True, None],
+    retries=[None, 1],
+    retry_delay=[None, f"{DELAY}s"],
+    queue=[None, None, "db"],
+    on_lost=[None, "rerun"],
+    chain_action_on_fail=[None, None, "continue", "retry"],
+)
+CHAIN_KEYS = some(
+    overlap=[None, "replace", "skip"],
+    queue=[None, "north", "south"],
+    max_concurrent_runs=[None, None, 2],
+    max_queued_runs=[None, None, 0, 3],
+    priority=[None, 1],
+    retries=[None, 1],
+    retry_delay=[None, f"{DELAY}s"],
+)
+
+
+@st.composite
+def plans(draw):
+    """Two scheduled chains, and perhaps a child, a grandchild and a dependent."""
+
+    def processes(first):
+        made = [shell(first, "true", output_iterable="ITEMS", **draw(PROCESS_KEYS))]
+        if needs := draw(st.sampled_from([None, "after", "beside", "on failure"])):
+            depends = {"after": first, "on failure": {"$fail": first}}.get(needs)
+            made.append(shell("LAST", "true", depends_process=depends, **draw(PROCESS_KEYS)))
+        return made
+
+    def following(chain_id, parent, process_id):
+        keys = draw(
+            some(iterable=["serie", "parallel", None], abort_iteration_serie_on_error=[None, True])
+        )
+        cause = {"chain_id": parent, "process_id": process_id}
+        return chain(chain_id, *processes("FIRST"), depends_chains=cause, **keys)
+
+    first = draw(st.sampled_from(["FIRST", "RENAMED"]))
+    hourly = [{"id": "schedule", "schedule_interval": "0 * * * *"}]
+    chains = [chain(name, *processes(first), triggers=hourly, **draw(CHAIN_KEYS)) for name in ROOTS]
+    more = draw(st.sampled_from(["child", "nothing", "grandchild", "dependent"]))
+    if more in ("child", "grandchild"):
+        chains.append(following("CHILD", "A", first))
+    if more == "grandchild":
+        chains.append(following("GRANDCHILD", "CHILD", "FIRST"))
+    if more == "dependent":
+        chains.append(chain("NEXT", *processes("FIRST"), depends_chains=["A"], **draw(CHAIN_KEYS)))
+    return chains
+
+
+def picked(things, pick):
+    things = list(things)
+    return things[pick % len(things)]
+
+
+class EngineMachine(RuleBasedStateMachine):
+    @initialize(plan=plans(), redoes_work=st.booleans())
+    def start(self, plan, redoes_work):
+        self.sim, self.plan = Simulation(plan), plan
+        self.sim.redoes_work = redoes_work
+        self.acknowledged = set()
+        self.keys = {}
+        self.backfilled = set()
+        self.accepted_with = {}
+        """The plan of the moment at which each run without a parent appeared."""
+        self.parked_until = {}
+
+    def runs(self, where="1"):
+        return self.sim.rows(f"SELECT * FROM runs WHERE {where} ORDER BY seq")
+
+    def attempts(self, where="1"):
+        return self.sim.rows(f"SELECT * FROM attempts WHERE {where} ORDER BY run, number")
+
+    # Rules
+
+    @rule(
+        chain_id=st.sampled_from(ROOTS),
+        key=st.sampled_from([None, None, "k"]),
+        times=st.integers(1, 3),
+    )
+    def fire(self, chain_id, key, times):
+        for _ in range(times):
+            project = self.sim.project
+            (entry,) = project.triggers[chain_id]
+
+            def work(uow, entry=entry):
+                firing = trigger_firing(uow.project.chains[chain_id], entry)
+                firing.key, firing.overlap = key, "queue"
+                return offer(uow, entry, firing)
+
+            before = self.runs("ended_at IS NULL"), self.attempts()
+            outcome = self.sim.transact(work)
+            if outcome.status == "accepted":
+                self.acknowledged.add(outcome.run_id)
+            else:
+                after = self.runs("ended_at IS NULL"), self.attempts()
+                assert after == before, f"a firing that was {outcome.status} changed other runs"
+            if key and outcome.run_id:
+                assert self.keys.setdefault((chain_id, key), outcome.run_id) == outcome.run_id
+
+    @rule(chain_id=st.sampled_from(ROOTS))
+    def start_by_hand(self, chain_id):
+        firing = manual_firing(self.sim.project.chains[chain_id], ManualRun(), "manual")
+        if (outcome := self.sim.transact(partial(admit, firing=firing))).status == "accepted":
+            self.acknowledged.add(outcome.run_id)
+
+    @rule(chain_id=st.sampled_from(ROOTS), hours=st.integers(1, 3))
+    def backfill(self, chain_id, hours):
+        project, known = self.sim.project, {run["id"] for run in self.runs()}
+        slots = [(Slot(START - n * HOUR), *project.triggers[chain_id]) for n in range(hours, 0, -1)]
+        self.sim.transact(partial(Backfill(project.chains[chain_id], 0, False).queue, slots=slots))
+        made = {run["id"] for run in self.runs("parent IS NULL AND status != 'skipped'")} - known
+        self.backfilled |= made
+        self.acknowledged |= made
+
+    @precondition(lambda self: self.sim.running)
+    @rule(pick=PICK)
+    def succeed(self, pick):
+        self.sim.transact(self.ending(picked(self.sim.running, pick), "success"))
+
+    @precondition(lambda self: self.sim.running)
+    @rule(rounds=st.integers(1, 4))
+    def all_succeed_together(self, rounds):
+        for _ in range(rounds):
+            if endings := [self.ending(key, "success") for key in list(self.sim.running)]:
+                self.sim.transact(*endings)
+
+    @precondition(lambda self: self.sim.running)
+    @rule(pick=PICK, status=st.sampled_from(["failed", "timeout"]))
+    def fail(self, pick, status):
+        self.sim.transact(self.ending(picked(self.sim.running, pick), status))
+
+    @precondition(lambda self: self.sim.to_kill)
+    @rule(pick=PICK)
+    def obey_a_kill(self, pick):
+        self.sim.transact(self.ending(picked(sorted(self.sim.to_kill), pick), "killed"))
+
+    def ending(self, key, status):
+        is_root = self.sim.running[key].run.row.parent is None
+        return self.sim.ending(key, status, ITEMS if is_root else ITEMS[:2])
+
+    @precondition(lambda self: self.sim.running)
+    @rule(pick=PICK, seconds=st.sampled_from([0, DELAY, float("inf")]))
+    def park(self, pick, seconds):
+        key = picked(self.sim.running, pick)
+        self.parked_until[key] = self.sim.now + seconds if seconds else 0
+        self.sim.park(key, self.sim.now + seconds)
+
+    @precondition(lambda self: self.attempts("ended_at IS NULL AND started_at IS NOT NULL"))
+    @rule(pick=PICK)
+    def complete(self, pick):
+        attempt = picked(self.attempts("ended_at IS NULL AND started_at IS NOT NULL"), pick)
+        (run,) = self.runs(f"seq = {attempt['run']}")
+        work = partial(
+            attempts.complete, marker=f"{run['id']}.{attempt['number']}", result=Result()
+        )
+        try:
+            self.sim.transact(work)
+        except ConflictError:
+            assert attempt["completion"] or attempt["stop_requested"]
+        else:
+            assert not attempt["completion"], "an attempt took two results"
+
+    @precondition(lambda self: self.runs("ended_at IS NULL"))
+    @rule(pick=PICK)
+    def kill_run(self, pick):
+        seq = picked(reversed(self.runs("ended_at IS NULL")), pick)["seq"]
+        self.sim.on_run(seq, partial(kill.kill_run, reason="killed by an operator"))
+
+    @precondition(lambda self: self.attempts("ended_at IS NULL"))
+    @rule(pick=PICK)
+    def kill_process(self, pick):
+        attempt = picked(self.attempts("ended_at IS NULL"), pick)
+        self.sim.transact(
+            lambda uow: kill.kill_process(uow, uow.run(attempt["run"]), attempt["process"])
+        )
+
+    @precondition(lambda self: self.runs("status IN ('failed', 'killed')"))
+    @rule(pick=PICK)
+    def resume_run(self, pick):
+        run = picked(self.runs("status IN ('failed', 'killed')"), pick)
+        with contextlib.suppress(ConflictError) if run["parent"] else contextlib.nullcontext():
+            self.sim.on_run(run["seq"], resume.resume)
+
+    @rule(chain_id=st.sampled_from(ROOTS))
+    def pause_or_unpause(self, chain_id):
+        if not self.sim.transact(partial(pause.unpause, chain_id=chain_id)):
+            assert self.sim.transact(partial(pause.pause, chain_id=chain_id))
+
+    @rule(plan=plans())
+    def reload(self, plan):
+        self.plan = plan
+        self.sim.reload(plan)
+
+    @rule(chain_id=st.sampled_from(ROOTS), queue=st.sampled_from(["north", "south", "zero"]))
+    def move_to_another_queue(self, chain_id, queue):
+        self.reload([one | {"queue": queue} if one["id"] == chain_id else one for one in self.plan])
+
+    @rule()
+    def crash(self):
+        self.sim.crash()
+
+    @rule(seconds=st.sampled_from([1, DELAY, -HOUR]))
+    def move_clock(self, seconds):
+        self.sim.set_clock(self.sim.now + seconds)
+        if seconds < 0:
+            self.sim.transact(lambda uow: None)  # a daemon learns of it in its next transaction
+
+    def teardown(self):
+        """Left alone, with no more failures, everything comes to an end."""
+        if not hasattr(self, "sim"):
+            return
+        with contextlib.closing(self.sim) as sim:
+            if getattr(self, "is_sound", False):
+                for chain_id in ROOTS:
+                    sim.transact(partial(pause.unpause, chain_id=chain_id))
+                for _ in range(1000):
+                    if not self.finish_something():
+                        break
+                self.promises_hold()
+                assert self.runs("ended_at IS NULL") == []
+
+    def finish_something(self):
+        sim = self.sim
+        if sim.running:
+            self.all_succeed_together(1)
+        elif self.attempts("ended_at IS NULL AND started_at IS NOT NULL AND completion IS NULL"):
+            self.complete_a_parked_one()
+        elif waiting := self.attempts("status = 'queued'"):
+            sim.set_clock(max(sim.now, *(attempt["due_at"] for attempt in waiting)))
+        else:
+            return False
+        self.note_new_runs()
+        return True
+
+    def complete_a_parked_one(self):
+        open_ones = self.attempts("ended_at IS NULL AND started_at IS NOT NULL")
+        self.complete(next(n for n, one in enumerate(open_ones) if not one["completion"]))
+
+    # Invariants
+
+    @invariant()
+    def promises_hold(self):
+        self.is_sound = False
+        self.note_new_runs()
+        runs, tries = self.runs(), self.attempts()
+        self.counters_match_rows(runs, tries)
+        self.nothing_runs_twice(runs, tries)
+        self.nothing_that_could_run_stands_still(runs, tries)
+        self.nothing_acknowledged_is_lost(runs)
+        for run in runs:
+            if run["status"] == "success":
+                self.all_its_work_succeeded(run, runs, tries)
+        self.is_sound = True
+
+    def note_new_runs(self):
+        for run in self.runs("parent IS NULL"):
+            self.accepted_with.setdefault(run["seq"], self.plan)
+
+    def counters_match_rows(self, runs, tries):
+        roots = [run for run in runs if run["parent"] is None]
+        for row in self.sim.rows("SELECT * FROM chains"):
+            statuses = Counter(run["status"] for run in roots if run["chain"] == row["id"])
+            assert (row["running"], row["queued"]) == (statuses["running"], statuses["queued"])
+        inside = Counter(run["lane"] for run in roots if run["status"] == "running")
+        inside += Counter(one["queue"] for one in tries if one["status"] in ("queued", "running"))
+        for row in self.sim.rows("SELECT * FROM queues"):
+            assert row["running"] == inside[row["lane"]] <= 1
+        running = {(one["run"], one["number"]) for one in tries if one["status"] == "running"}
+        assert running == self.sim.running.keys()
+        assert len(running) <= SLOTS
+
+    def nothing_runs_twice(self, runs, tries):
+        started = Counter(c.attempt.key for c in self.sim.claimed if not c.has_started_before)
+        assert set(started.values()) <= {1}
+        passes = self.sim.rows("SELECT run, number FROM steps WHERE kind = 'retry'")
+        done, under_way = set(), set()
+        for one in tries:
+            pass_number = sum(
+                p["run"] == one["run"] and p["number"] < one["number"] for p in passes
+            )
+            step = one["run"], one["process"], pass_number
+            assert step not in done, f"{step} ran again after it had succeeded"
+            assert step[:2] not in under_way, f"{step} has two attempts at once"
+            if one["status"] == "success":
+                done.add(step)
+            elif one["ended_at"] is None:
+                under_way.add(step[:2])
+        in_series = Counter(
+            (run["parent"], run["brood"], run["chain"])
+            for run in runs
+            if run["link"] == "serie" and run["status"] == "running"
+            if runs[run["parent"] - 1]["status"] == "running"
+        )
+        assert set(in_series.values()) <= {1}, "two items of a series run at once"
+
+    def nothing_that_could_run_stands_still(self, runs, tries):
+        sim, limits = self.sim, {c["id"]: c.get("max_concurrent_runs", 1) for c in self.plan}
+        running = [run for run in runs if run["status"] == "running"]
+        busy = {one["run"] for one in tries if one["ended_at"] is None}
+        busy |= {run["parent"] for run in running}
+        assert [run["seq"] for run in running if run["seq"] not in busy] == []
+
+        heads = {}
+        for run in sorted(runs, key=lambda run: -run["priority"]):
+            if run["status"] == "queued" and run["parent"] is not None:
+                assert any(
+                    (other["parent"], other["chain"]) == (run["parent"], run["chain"])
+                    for other in running
+                ), f"item {run['seq']} waits for no other"
+            elif run["status"] == "queued" and not run["held"]:
+                heads.setdefault(run["lane"], run)
+        for queue, head in heads.items():
+            is_taken = queue.startswith("queue:") and any(run["lane"] == queue for run in running)
+            of_chain = sum(r["chain"] == head["chain"] and r["parent"] is None for r in running)
+            assert is_taken or of_chain >= limits.get(head["chain"], 1), f"{queue} is stalled"
+
+        inside = {one["queue"] for one in tries if one["status"] in ("queued", "running")}
+        made_at = {(s["run"], s["number"]): s["at"] for s in sim.rows("SELECT * FROM steps")}
+        for one in tries:
+            key = one["run"], one["number"]
+            if one["status"] == "held":
+                assert one["queue"] in inside, f"{one['queue']} is stalled"
+            elif one["status"] == "queued" and len(sim.running) < SLOTS:
+                if one["started_at"] is None:
+                    has_delay = one["due_at"] > made_at[key]
+                    assert has_delay and one["due_at"] > sim.now, f"attempt {key} could run"  # noqa: PT018
+                else:
+                    is_wanted = one["completion"] or one["stop_requested"]
+                    assert self.parked_until[key] > sim.now, f"parked attempt {key} is due"
+                    assert not is_wanted, f"parked attempt {key} has been woken"
+
+    def nothing_acknowledged_is_lost(self, runs):
+        by_id = {run["id"]: run for run in runs}
+        assert self.acknowledged <= by_id.keys()
+        assert all(
+            run["reason"] for run in runs if run["status"] in ("skipped", "killed", "failed")
+        )
+        for run_id in self.backfilled:
+            assert "replaced" not in (by_id[run_id]["reason"] or ""), "a backfill was replaced"
+
+    def all_its_work_succeeded(self, run, runs, tries):
+        """By the plan that its topmost run was accepted with, whatever the plan is now."""
+        root = run
+        while root["parent"]:
+            root = runs[root["parent"] - 1]
+        plan = self.accepted_with[root["seq"]]
+        (written,) = (one for one in plan if one["id"] == run["chain"])
+        last = {one["process"]: one for one in tries if one["run"] == run["seq"]}
+        for process in written["processes"]:
+            attempt, may_fail = (
+                last.get(process["id"]),
+                process.get("chain_action_on_fail") == "continue",
+            )
+            if attempt is None:
+                first = written["processes"][0]
+                is_ignored = isinstance(process["depends_process"], dict) or (
+                    first.get("chain_action_on_fail") == "continue"
+                )
+                assert process["depends_process"] and is_ignored, f"{process['id']} never ran"  # noqa: PT018
+            elif attempt["status"] != "success":
+                assert may_fail, f"{process['id']} is {attempt['status']}"
+            else:
+                self.all_its_children_succeeded(run, process, attempt, plan, runs)
+
+    def all_its_children_succeeded(self, run, process, attempt, plan, runs):
+        cause = {"chain_id": run["chain"], "process_id": process["id"]}
+        children = [
+            child
+            for child in runs
+            if (child["parent"], child["parent_process"]) == (run["seq"], process["id"])
+            if child["brood"] > attempt["number"]
+        ]
+        items = len(ITEMS) if run["parent"] is None else 2
+        expected = {
+            one["id"]: items if "iterable" in one else 1
+            for one in plan
+            if one.get("depends_chains") == cause
+        }
+        assert Counter(child["chain"] for child in children) == expected, json.dumps(cause)
+        if process.get("fail_on_child_fail") and process.get("chain_action_on_fail") != "continue":
+            assert {child["status"] for child in children} <= {"success"}
+
+
+TestEngine = EngineMachine.TestCase
+TestEngine.settings = settings(
+    max_examples=int(os.environ.get("ENGINE_EXAMPLES", "400")), stateful_step_count=30
+)
