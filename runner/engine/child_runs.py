@@ -12,10 +12,14 @@ from runner.store.queries import runs
 
 
 def child_chains(project: Project, run: RunState, process: Process) -> list[Chain]:
-    """The chains that follow a process of this run."""
-    if not project.followers or run.inputs.get("alone"):
+    """The chains that follow a process, as they were when its run was accepted."""
+    children = run.chain.children
+    if children == () or run.inputs.get("alone"):
         return []
-    return project.followers.get(Cause(run.chain.id, process.id), [])
+    cause = Cause(run.chain.id, process.id)
+    if children is None:
+        return project.followers.get(cause, [])
+    return [chain for chain in children if cause in chain.causes]
 
 
 def plan(

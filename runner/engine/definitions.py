@@ -1,6 +1,10 @@
-"""A run keeps its definition: the version of its chain that it was accepted with."""
+"""A run keeps its definition: the version of its chain that it was accepted with.
+
+That includes its child chains, so no edit of the plan changes what a run has yet to do.
+"""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from runner.plan.build.chains import build_chain
 from runner.plan.model import Chain, Project
@@ -10,6 +14,8 @@ from runner.store.queries import definitions
 from runner.store.queries.runs import RunRow
 
 _MAX_BUILT = 256
+_CHILDREN = "runner.children"
+"""The key under which a stored document lists the versions of its child chains."""
 
 
 class Definitions:
@@ -20,9 +26,11 @@ class Definitions:
         self._built: dict[str, Chain] = {}
 
     def keep(self, tx: Transaction, project: Project, chain: Chain) -> str:
-        """Store a chain, without the config's secrets. Returns its version."""
+        """Store a chain and its descendants, without the config's secrets. Returns its version."""
         if chain.version not in self._stored:
-            definitions.keep(tx, chain.version, project.concealer.chain(chain.document))
+            children = [self.keep(tx, project, child) for child in chain.children or ()]
+            document = {**project.concealer.chain(chain.document), _CHILDREN: children}
+            definitions.keep(tx, chain.version, document)
             self._stored.add(chain.version)
         return chain.version
 
@@ -31,13 +39,19 @@ class Definitions:
     ) -> Chain | None:
         """The chain as it was for a run. A skip has none."""
         current, version = project.chains.get(row.chain), row.definition
-        if version is None:
-            return None
         if current and current.version == version:
             return current
-        if version not in self._built:
+        return None if version is None else self._build(project, version, connect)
+
+    def _build(self, project: Project, version: str, connect: Callable[[], Connection]) -> Chain:
+        if (chain := self._built.get(version)) is None:
+            document = definitions.read(connect(), version)
+            versions = document.pop(_CHILDREN, None)
+            children = None
+            if versions is not None:
+                children = tuple(self._build(project, one, connect) for one in versions)
+            chain = build_chain(document, project.registry.language, project.zone)
             if len(self._built) >= _MAX_BUILT:
                 self._built.clear()
-            document = definitions.read(connect(), version)
-            self._built[version] = build_chain(document, project.registry.language, project.zone)
-        return self._built[version]
+            chain = self._built[version] = replace(chain, children=children)
+        return chain

@@ -15,6 +15,7 @@ from runner.expressions.secrets import Secrets
 from runner.expressions.values import ExpressionError, Json
 from runner.plan.build import dependencies
 from runner.plan.build.chain_reader import ChainReader
+from runner.plan.build.children import link_children
 from runner.plan.build.config import read_config
 from runner.plan.build.references import References
 from runner.plan.build.triggers import TriggerReader
@@ -141,7 +142,7 @@ class Loader:
         problems.raise_errors()
         return replace(
             base,
-            chains=reader.chains,
+            chains=link_children(reader.chains),
             triggers=reader.triggers,
             places=reader.places,
             stored_ids=frozenset(reader.chains.keys() - from_files),

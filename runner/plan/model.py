@@ -135,10 +135,14 @@ class Chain:
     retention: float | None
     quiet: bool
     same_node: bool
+    children: "tuple[Chain, ...] | None" = ()
+    """Its child chains. None for a version that store format 0001 kept, which lacks them."""
 
     @cached_property
     def version(self) -> str:
-        return hashlib.blake2b(json.dumps(self.document).encode(), digest_size=12).hexdigest()
+        """A digest of its document and those of its descendants."""
+        spelt = json.dumps([self.document, [child.version for child in self.children or ()]])
+        return hashlib.blake2b(spelt.encode(), digest_size=12).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)

@@ -384,7 +384,14 @@ class EngineMachine(RuleBasedStateMachine):
             root = runs[root["parent"] - 1]
         plan = self.accepted_with[root["seq"]]
         (written,) = (one for one in plan if one["id"] == run["chain"])
-        last = {one["process"]: one for one in tries if one["run"] == run["seq"]}
+        latest = "SELECT kind, max(number) AS n FROM steps WHERE run = ? GROUP BY kind"
+        since = {row["kind"]: row["n"] for row in self.sim.rows(latest, run["seq"])}
+        last = {  # a retry of the chain starts over, and a resume keeps only the successes
+            one["process"]: one
+            for one in tries
+            if one["run"] == run["seq"] and one["number"] > since.get("retry", 0)
+            if one["status"] == "success" or one["number"] > since.get("resume", 0)
+        }
         for process in written["processes"]:
             attempt, may_fail = (
                 last.get(process["id"]),
