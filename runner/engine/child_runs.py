@@ -10,6 +10,8 @@ from runner.expressions.values import Json
 from runner.plan.model import Cause, Chain, Process, Project
 from runner.store.queries import runs
 
+WITH_PARENT = "its parent was killed"
+
 
 def child_chains(project: Project, run: RunState, process: Process) -> list[Chain]:
     """The chains that follow a process, as they were when its run was accepted."""
@@ -26,8 +28,6 @@ def plan(
     uow: UnitOfWork, run: RunState, process: Process, items: list[Json], shared: dict[str, Json]
 ) -> list[tuple[Chain, list[Inputs]]]:
     """The child runs that a process's success calls for: each chain, with the inputs of each."""
-    if run.killed:
-        return []
     planned = (
         (chain, [Inputs(item=[item]) for item in items])
         if chain.iterable
@@ -45,13 +45,27 @@ def spawn(
     values: EventValues,
 ) -> None:
     """Start what `plan` gave, and keep the process's values for the notifications to come."""
-    notify(uow, run, "on_start_childs", process, values)
+    if not run.killed:
+        notify(uow, run, "on_start_childs", process, values)
     later = [process.notifications.get(e) for e in ("on_end_childs", "on_fail_childs", "on_fail")]
     kept = stored_values(uow, values, named_values(uow, later)) if any(later) else None
     start_children(uow, run, process.id, planned, kept)
+    if run.killed:  # they are made all the same, so that a resume runs them
+        abandon(uow, run, process.id)
+        _report(uow, run, process.id, was_awaited=True)
 
 
-def child_ended(uow: UnitOfWork, child: RunState) -> None:
+def abandon(uow: UnitOfWork, run: RunState, process_id: str) -> None:
+    """Skip the children that a killed run has not started. They count as failed."""
+    batch = run.batches[process_id]
+    if (
+        runs.skip_queued_children(uow.tx, run.row.seq, batch.number, WITH_PARENT)
+        and not batch.error
+    ):
+        uow.record(run, ChildFailed(process_id, "killed before all its child runs had started"))
+
+
+def child_ended(uow: UnitOfWork, child: RunState, *, was_running: bool = True) -> None:
     """Start the next item of a series, or tell the parent's process how its children did."""
     row, parent, tx = child.row, child.parent, uow.tx
     assert parent
@@ -59,27 +73,33 @@ def child_ended(uow: UnitOfWork, child: RunState) -> None:
     process_id, batch = row.parent_process, parent.batches.get(row.parent_process)
     if process_id not in parent.open_batches or batch is None or batch.number != row.batch:
         return  # it was resumed by itself, after its parent had ended
-    process = parent.chain.processes.get(process_id)
     failed = row.status != "success"
-    is_fatal = process is not None and process.fail_on_child_fail
     if failed and batch.error is None:
         error = f"child run {row.id} of {row.chain} {row.status}: {row.reason}"
         uow.record(parent, ChildFailed(process_id, error))
-
     if row.link == "serie":
-        if failed and (is_fatal or child.chain.abort_serie_on_error):
-            runs.skip_queued_children(tx, parent.row.seq, f"item {row.id} failed", series_of=row)
-        elif following := runs.next_in_series(tx, row):
+        process = parent.chain.processes.get(process_id)
+        if failed and (
+            child.chain.abort_serie_on_error or (process and process.fail_on_child_fail)
+        ):
+            reason = f"item {row.id} failed"
+            runs.skip_queued_children(tx, parent.row.seq, batch.number, reason, row.chain)
+        elif was_running and (following := runs.next_in_series(tx, row)):
             start_queued(uow, following)
             return
+    _report(uow, parent, process_id, was_awaited=row.link != "parallel")
 
+
+def _report(uow: UnitOfWork, parent: RunState, process_id: str, *, was_awaited: bool) -> None:
+    """End or fail a process as far as its children allow, after one of them has ended."""
+    tx, batch = uow.tx, parent.batches[process_id]
     all_done = not runs.any_running(tx, parent.row.seq, batch.number)
-    if process:
-        state = parent.progress.state(process_id)
+    if process := parent.chain.processes.get(process_id):
+        state, is_fatal = parent.progress.state(process_id), process.fail_on_child_fail
         done_waiting = state == "waiting" and (
             all_done
             or (
-                row.link != "parallel"
+                was_awaited
                 and not runs.any_running(tx, parent.row.seq, batch.number, awaited_only=True)
             )
         )

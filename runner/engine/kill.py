@@ -1,6 +1,6 @@
 """Killing runs and processes."""
 
-from runner.engine import attempts
+from runner.engine import attempts, child_runs
 from runner.engine.journal import Killed
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
@@ -8,8 +8,6 @@ from runner.sdk.errors import ConflictError
 from runner.store.queries import runs
 from runner.store.queries.attempts import unfinished_of
 from runner.store.queries.runs import RunRow, Status
-
-_WITH_PARENT = "its parent was killed"
 
 
 def kill_run(uow: UnitOfWork, row: RunRow, reason: str) -> None:
@@ -22,10 +20,10 @@ def kill_run(uow: UnitOfWork, row: RunRow, reason: str) -> None:
         uow.record(run, Killed(reason))
         for attempt in unfinished_of(uow.tx, row.seq):
             attempts.stop(uow, run, attempt)
-        if run.open_batches:
-            runs.skip_queued_children(uow.tx, row.seq, _WITH_PARENT)
-            for child in runs.running_children(uow.tx, row.seq):
-                kill_run(uow, child, _WITH_PARENT)
+        for process_id in sorted(run.open_batches):
+            child_runs.abandon(uow, run, process_id)
+        for child in runs.running_children(uow.tx, row.seq) if run.open_batches else ():
+            kill_run(uow, child, child_runs.WITH_PARENT)
 
 
 def kill_process(uow: UnitOfWork, run: RunState, process_id: str) -> None:
@@ -41,6 +39,8 @@ def drop_queued(uow: UnitOfWork, row: RunRow, status: Status, reason: str) -> No
     row.status, row.reason, row.ended_at, row.held = status, reason, uow.now, None
     runs.save(uow.tx, row)
     uow.announce(row)
-    if row.parent is None and row.queue:
+    if row.parent is not None:
+        child_runs.child_ended(uow, uow.run(row.seq, row), was_running=False)
+    elif row.queue:
         uow.chains[row.chain].queued -= 1
         uow.queues_to_promote[row.queue] = None

@@ -121,7 +121,7 @@ def start_children(
         for position, inputs in enumerate(all_inputs):
             if parent.inputs.get("alone"):
                 inputs["alone"] = True
-            starts = position == 0 or chain.iterable != "serie"
+            starts = not parent.killed and (position == 0 or chain.iterable != "serie")
             row = RunRow(
                 chain=chain.id,
                 status="running" if starts else "queued",

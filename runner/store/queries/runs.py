@@ -236,13 +236,16 @@ def unsuccessful_children(tx: Transaction, parent: int, batch: int) -> list[RunR
 
 
 def skip_queued_children(
-    tx: Transaction, parent: int, reason: str, *, series_of: RunRow | None = None
-) -> None:
-    """Skip all of a run's queued children, or only those in the same series as one of them."""
-    query = runs.update().where(_COLUMNS.parent == parent, _COLUMNS.status == "queued")
-    if series_of:
-        query = query.where(_COLUMNS.batch == series_of.batch, _COLUMNS.chain == series_of.chain)
-    tx.connection.execute(query.values(status="skipped", reason=reason, ended_at=tx.now))
+    tx: Transaction, parent: int, batch: int, reason: str, chain: str | None = None
+) -> int:
+    """Skip the queued children of a batch, or those of one chain. Returns how many there were."""
+    query = runs.update().where(
+        _COLUMNS.parent == parent, _COLUMNS.batch == batch, _COLUMNS.status == "queued"
+    )
+    if chain is not None:
+        query = query.where(_COLUMNS.chain == chain)
+    skipping = query.values(status="skipped", reason=reason, ended_at=tx.now)
+    return tx.connection.execute(skipping).rowcount
 
 
 # Runs that are pinned to a node
