@@ -40,6 +40,8 @@ class Firing:
     waits_if_blocked: bool = False
     """Blocked or paused, it is kept until it may run, and not skipped."""
     obeys_pause: bool = True
+    is_backfill: bool = False
+    """It waits for its turn whatever the overlap rule says, and nothing replaces it."""
     pinned: str = ""
     cause: str | None = None
     """The id of the run whose success it follows."""
@@ -122,18 +124,23 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
         return _outcome("duplicate", first)
 
     paused = firing.obeys_pause and counts.paused_at is not None
+    overlap = "queue" if firing.is_backfill else chain.overlap or firing.overlap
+    replaces = False
     if obstacle := firing.blocked or (PAUSED if paused else None):
         if not firing.waits_if_blocked:
             return skip(uow, firing, obstacle)
-    elif (overlap := chain.overlap or firing.overlap) != "queue" and _is_busy(uow, chain):
+    elif overlap != "queue" and _is_busy(uow, chain):
         if overlap == "skip":
             return skip(uow, firing, "the chain is still busy with an earlier run")
-        _make_way(uow, chain)
+        replaces = True
 
     has_room = counts.running < chain.max_concurrent_runs
-    # An idle chain has room for one run even with no backlog allowed.
-    if counts.queued >= (chain.max_queued_runs or (1 if has_room else 0)):
+    replaced = runs.replaceable(uow.tx, chain.id, "queued") if replaces else []
+    # Even with no backlog allowed, one run may wait for a place that is free or being freed.
+    if counts.queued - len(replaced) >= (chain.max_queued_runs or int(has_room or replaces)):
         return _refuse(uow, firing)
+    if replaces:
+        _make_way(uow, chain, replaced)
 
     starts_now = (
         has_room
@@ -143,6 +150,7 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
     row = _row(uow, firing, "running" if starts_now else "queued")
     row.definition, row.queue = uow.keep_definition(chain), start.queue_of(chain)
     row.priority, row.inputs = chain.priority, json.dumps(firing.inputs)
+    row.link = "backfill" if firing.is_backfill else None
     row.held = "blocked" if obstacle else None
     row.started_at = uow.now if starts_now else None
     runs.insert(uow.tx, row)
@@ -208,12 +216,13 @@ def _is_busy(uow: UnitOfWork, chain: Chain) -> bool:
     return room <= 0 or (counts.queued >= room and runs.has_in_line(uow.tx, chain.id, room))
 
 
-def _make_way(uow: UnitOfWork, chain: Chain) -> None:
+def _make_way(uow: UnitOfWork, chain: Chain, queued: list[RunRow]) -> None:
     """Drop what is queued, and kill the oldest run if none is already on its way out."""
     reason = "replaced by a newer run"
-    for row in runs.replaceable(uow.tx, chain.id, "queued"):
+    for row in queued:
         kill.drop_queued(uow, row, "skipped", reason)
     running = runs.replaceable(uow.tx, chain.id, "running")
     alive = [row for row in running if not uow.run(row.seq, row).killed]
-    if len(alive) >= chain.max_concurrent_runs:
+    staying = uow.chains[chain.id].running - (len(running) - len(alive))
+    if alive and staying >= chain.max_concurrent_runs:
         kill.kill_run(uow, alive[0], reason)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from runner.engine.admit import offer
 from runner.engine.schedule import timed_firing
@@ -37,8 +37,8 @@ class Backfill:
         return counts, None
 
     def _offer(self, uow: UnitOfWork, slot: Slot, entry: TriggerEntry) -> str:
-        firing = timed_firing(replace(self.chain, overlap="queue"), entry, slot)
-        firing.obeys_pause = False
+        firing = timed_firing(self.chain, entry, slot)
+        firing.obeys_pause, firing.is_backfill = False, True
         earlier = runs.by_key(uow.tx, self.chain.id, entry.key, str(firing.key))
         if earlier is None and slot.at < self.known_from:
             return "beyond_history"

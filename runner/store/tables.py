@@ -74,7 +74,7 @@ runs = Table(
     Column("parent_process", Text),
     # The number of the parent's journal entry that made it and its siblings.
     Column("brood", Integer, key="batch"),
-    # How it relates to its siblings: "child", "serie" or "parallel".
+    # How it relates to the runs that were made with it: "child", "serie", "parallel" or "backfill".
     Column("link", Text),
     Column("started_at", Double),
     Column("ended_at", Double),

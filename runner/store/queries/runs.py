@@ -168,8 +168,8 @@ def queues_in_use(tx: Transaction) -> list[str]:
 
 
 def replaceable(tx: Transaction, chain: str, status: Status) -> list[RunRow]:
-    """The chain's runs that `overlap: replace` may end."""
-    return _find(tx, *_of_chain(chain, status), _COLUMNS.held.is_(None))
+    """The chain's runs that `overlap: replace` may end: not those of a backfill."""
+    return _find(tx, *_of_chain(chain, status), _COLUMNS.held.is_(None), _COLUMNS.link.is_(None))
 
 
 # Holds
