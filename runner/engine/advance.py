@@ -30,6 +30,8 @@ def settle(uow: UnitOfWork) -> None:
         advance_runs(uow)
         if uow.queues_to_promote:
             start.promote(uow, uow.queues_to_promote.popitem()[0])
+        elif uow.chains_with_room:
+            start.unblock(uow, uow.chains_with_room.popitem()[0])
         elif uow.process_queues_to_promote:
             attempts.promote(uow, uow.process_queues_to_promote.popitem()[0])
         else:

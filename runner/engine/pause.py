@@ -21,6 +21,7 @@ def pause(uow: UnitOfWork, chain_id: str) -> bool:
         return False
     counts.paused_at = uow.now
     runs.hold(uow.tx, chain_id, except_triggers=_OPERATOR_TRIGGERS)
+    uow.queues_to_promote |= dict.fromkeys(runs.free_queues_in_use(uow.tx))  # it may have led one
     _announce(uow)
     return True
 

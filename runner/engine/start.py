@@ -40,9 +40,18 @@ def leave_queue(uow: UnitOfWork, run: RunState) -> None:
     if is_named_queue(row.queue):
         uow.queues[row.queue].running -= 1
     uow.queues_to_promote[row.queue] = None
-    current = uow.project.chains.get(row.chain)
-    if current and current is not run.chain:  # a reload may have moved it to another queue
-        uow.queues_to_promote[queue_of(current)] = None
+    uow.chains_with_room[row.chain] = None
+
+
+def unblock(uow: UnitOfWork, chain_id: str) -> None:
+    """Promote the other queues that a chain's runs may wait in, as they can after a reload.
+
+    A run at the head of a free queue holds it up for as long as its chain has no room.
+    """
+    counts, chain = uow.chains[chain_id], uow.project.chains.get(chain_id)
+    if counts.queued and (chain is None or counts.running < chain.max_concurrent_runs):
+        stalled = [f"{_OWN_QUEUE}{chain_id}", *runs.free_queues_in_use(uow.tx)]
+        uow.queues_to_promote |= dict.fromkeys(stalled)
 
 
 def promote(uow: UnitOfWork, queue: str) -> None:

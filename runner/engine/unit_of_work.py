@@ -83,6 +83,7 @@ class UnitOfWork:
         self.queues = counters.LockedRows(tx, counters.QUEUES)
         self.runs_to_advance: dict[RunState, None] = {}
         self.queues_to_promote: dict[str, None] = {}
+        self.chains_with_room: dict[str, None] = {}
         self.process_queues_to_promote: dict[str, None] = {}
         self._cache = cache
         self._runs: dict[int, RunState] = {}

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from sqlalchemy import Connection, Select, bindparam, func, select
+from sqlalchemy import Connection, Select, bindparam, exists, func, select
 
 from runner.sdk.events import RunStatus
 from runner.store.db.statements import (
@@ -17,7 +17,7 @@ from runner.store.db.statements import (
     update_of,
 )
 from runner.store.db.transaction import Transaction
-from runner.store.tables import attempts, runs
+from runner.store.tables import attempts, queues, runs
 
 Status: TypeAlias = RunStatus
 Hold: TypeAlias = Literal["pause", "blocked"]
@@ -150,6 +150,12 @@ _IN_LINE_OF_CHAIN = Statement(
         .limit(bindparam("limit"))
     )
 )
+_FREE_QUEUES_IN_USE = Statement(
+    lambda _: select(queues.c.name).where(
+        queues.c.running == constant(0),
+        exists().where(_COLUMNS.queue == queues.c.name, *_is_in_line()),
+    )
+)
 
 
 def first_in_queue(tx: Transaction, queue: str, limit: int) -> list[RunRow]:
@@ -165,6 +171,11 @@ def queues_in_use(tx: Transaction) -> list[str]:
     """The queues in which a run waits for its turn."""
     query = select(_COLUMNS.queue).where(_COLUMNS.ended_at.is_(None), *_is_in_line())
     return list(tx.connection.scalars(query.distinct()))
+
+
+def free_queues_in_use(tx: Transaction) -> list[str]:
+    """The named queues in which a run waits although none is running."""
+    return [name for (name,) in tx.all(_FREE_QUEUES_IN_USE)]
 
 
 def replaceable(tx: Transaction, chain: str, status: Status) -> list[RunRow]:
@@ -188,9 +199,9 @@ def release(tx: Transaction, chain: str, why: Hold, trigger: str | None = None) 
     held = [*_of_chain(chain, "queued"), _COLUMNS.held == why]
     if trigger is not None:
         held.append(_COLUMNS.trigger == trigger)
-    queues = list(tx.connection.scalars(select(_COLUMNS.queue).distinct().where(*held)))
+    found = list(tx.connection.scalars(select(_COLUMNS.queue).distinct().where(*held)))
     tx.connection.execute(runs.update().where(*held).values(held=None))
-    return queues
+    return found
 
 
 def blocked_triggers(connection: Connection) -> list[tuple[str, str]]:
