@@ -114,6 +114,16 @@ def _requeue(uow: UnitOfWork, attempt: AttemptRow) -> None:
     uow.dispatcher.submit(uow, attempt)
 
 
+def follow_clock_back(uow: UnitOfWork) -> None:
+    """Make due now each attempt that had no delay, but was queued at what is now the future."""
+    for found in attempts.dated_ahead(uow.tx):
+        if (attempt := locked(uow, found)).status in ("held", "queued"):
+            attempt.due_at = uow.now
+            attempts.save_wait(uow.tx, attempt)
+            if attempt.status == "queued":
+                _requeue(uow, attempt)
+
+
 def locked(uow: UnitOfWork, attempt: AttemptRow) -> AttemptRow:
     """An attempt as it stands under the locks of its run and its process queue."""
     uow.run(attempt.run)
@@ -201,7 +211,7 @@ def park(uow: UnitOfWork, claimed: Claim, how: Parking) -> None:
         attempt.node, attempt.pinned = None, ""
     attempt.state, attempt.summary = how.state, how.summary
     is_wanted_back = attempt.stop_requested or attempt.completion  # since it was claimed
-    _wake_at(uow, attempt, uow.now if is_wanted_back else min(NEVER, max(uow.now, how.until)))
+    _wake_at(uow, attempt, 0 if is_wanted_back else min(NEVER, how.until))
 
 
 def complete(uow: UnitOfWork, marker: str, result: Result) -> None:
@@ -222,13 +232,14 @@ def complete(uow: UnitOfWork, marker: str, result: Result) -> None:
     except ValueError as error:
         raise InvalidError(str(error)) from None
     if attempt.is_parked:
-        _wake_at(uow, attempt, uow.now)
+        _wake_at(uow, attempt, 0)
     else:
         attempts.save_wait(uow.tx, attempt)
 
 
 def _wake_at(uow: UnitOfWork, attempt: AttemptRow, due_at: float) -> None:
-    attempt.due_at = due_at
+    # One that is due at once is dated no later than its start, which marks it as having no delay.
+    attempt.due_at = due_at if due_at > uow.now else min(uow.now, attempt.started_at or uow.now)
     attempts.save_wait(uow.tx, attempt)
     _requeue(uow, attempt)
 
@@ -249,7 +260,7 @@ def stop(uow: UnitOfWork, run: RunState, attempt: AttemptRow) -> None:
             uow.effects.wakes_peers = True
     elif attempt.is_parked and _needs_node_to_end(uow.project, process):
         attempt.stop_requested = 1
-        _wake_at(uow, attempt, uow.now)
+        _wake_at(uow, attempt, 0)
     else:
         if circuit := circuits.circuit_of(uow, process):
             circuits.record(uow, circuit, replace(attempt, status="killed"))  # it may be the trial

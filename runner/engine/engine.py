@@ -1,10 +1,12 @@
 """The way into the engine: doing a piece of work, and all that follows from it."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias, TypeVar
 
 from runner.engine.advance import advance_runs, settle
+from runner.engine.attempts import follow_clock_back
 from runner.engine.effects import Effects
 from runner.engine.node_state import NodeState
 from runner.engine.unit_of_work import Cache, Dispatcher, UnitOfWork
@@ -31,6 +33,8 @@ class Engine:
         self._dispatcher = dispatcher
         self._on_commit = on_commit
         self._cache = Cache()
+        self._last_now = math.inf
+        """The time of the last transaction. Before the first, the clock may have gone back too."""
 
     def perform(self, work: Work[T], tx: Transaction) -> T:
         """Do `work`, then advance the runs that it changed. Many callers may share `tx`."""
@@ -45,6 +49,11 @@ class Engine:
         tx.after_rollback.append(self._drop_cache)
         if tx.expected:
             uow.read_ahead()
+        if self.node.is_working:
+            if tx.now < self._last_now:
+                tx.after_rollback.append(partial(setattr, self, "_last_now", math.inf))
+                follow_clock_back(uow)
+            self._last_now = tx.now
         return uow
 
     def _close(self, uow: UnitOfWork) -> None:

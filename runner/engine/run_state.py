@@ -62,6 +62,7 @@ class RunState:
         self.shared = {name: from_stored(v) for name, v in self.inputs.get("shared", {}).items()}
         self.retries_count = 0
         self.not_before = 0.0
+        """The end of the delay before a retry of the chain, until that delay has been served."""
         self.killed: str | None = None
         """Why, if it was."""
         self._start_over()
@@ -86,6 +87,8 @@ class RunState:
             case journal.ProcessChanged(process, state, shared, error):
                 if shared:
                     self.shared |= {name: from_stored(value) for name, value in shared.items()}
+                if state in ("waiting", "end", "error"):
+                    self.not_before = 0
                 if error is not None:
                     self.errors[process] = error
                 self.progress.enter(self.chain.processes[process], state)

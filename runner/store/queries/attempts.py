@@ -18,7 +18,7 @@ from runner.store.db.statements import (
     update_of,
 )
 from runner.store.db.transaction import Transaction
-from runner.store.tables import attempts, logs
+from runner.store.tables import attempts, journal, logs
 
 Status: TypeAlias = Literal["held", "queued"] | AttemptStatus
 """`held` waits for its process queue, `queued` for its time and a free slot."""
@@ -201,6 +201,19 @@ def any_due_for(tx: Transaction, node_id: str) -> bool:
     """Whether an attempt that is pinned to a node runs, or could."""
     unfinished = attempts.c.ended_at.is_(None), attempts.c.status.in_(("queued", "running"))
     return bool(_find(tx, *unfinished, attempts.c.pinned == node_id, attempts.c.due_at <= tx.now))
+
+
+def dated_ahead(tx: Transaction) -> list[AttemptRow]:
+    """Waiting attempts that have no delay and yet are not due, as after the clock went back."""
+    made = (journal.c.run == attempts.c.run) & (journal.c.number == attempts.c.number)
+    made_at = select(journal.c.at).where(made).scalar_subquery()
+    return _find(
+        tx,
+        attempts.c.ended_at.is_(None),
+        attempts.c.status.in_(("held", "queued")),
+        attempts.c.due_at > tx.now,
+        attempts.c.due_at <= func.coalesce(attempts.c.started_at, made_at),
+    )
 
 
 def read_queued(connection: Connection) -> list[AttemptRow]:
