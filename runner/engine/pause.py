@@ -3,6 +3,7 @@
 import math
 
 from runner.engine.events import ChangedEvent
+from runner.engine.start import promote_free_queues
 from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.model import Project
 from runner.plan.timetables import gate_of, gate_of_run
@@ -21,7 +22,7 @@ def pause(uow: UnitOfWork, chain_id: str) -> bool:
         return False
     counts.paused_at = uow.now
     runs.hold(uow.tx, chain_id, except_triggers=_OPERATOR_TRIGGERS)
-    uow.queues_to_promote |= dict.fromkeys(runs.free_queues_in_use(uow.tx))  # it may have led one
+    promote_free_queues(uow)  # one of the held runs may have stood at the head of one
     _announce(uow)
     return True
 

@@ -12,16 +12,16 @@ from runner.plan.model import Chain
 from runner.store.queries import runs
 from runner.store.queries.runs import RunRow
 
-_OWN_QUEUE = "chain:"
+_OWN_QUEUE, _NAMED_QUEUE = "chain:", "queue:"
 
 
 def queue_of(chain: Chain) -> str:
     """Where a chain's runs wait: in its named queue, or in a queue of its own."""
-    return f"queue:{chain.queue}" if chain.queue else f"{_OWN_QUEUE}{chain.id}"
+    return f"{_NAMED_QUEUE}{chain.queue}" if chain.queue else f"{_OWN_QUEUE}{chain.id}"
 
 
 def is_named_queue(queue: str | None) -> bool:
-    return queue is not None and not queue.startswith(_OWN_QUEUE)
+    return queue is not None and queue.startswith(_NAMED_QUEUE)
 
 
 def join_queue(uow: UnitOfWork, row: RunRow) -> None:
@@ -50,8 +50,15 @@ def unblock(uow: UnitOfWork, chain_id: str) -> None:
     """
     counts, chain = uow.chains[chain_id], uow.project.chains.get(chain_id)
     if counts.queued and (chain is None or counts.running < chain.max_concurrent_runs):
-        stalled = [f"{_OWN_QUEUE}{chain_id}", *runs.free_queues_in_use(uow.tx)]
-        uow.queues_to_promote |= dict.fromkeys(stalled)
+        uow.queues_to_promote[f"{_OWN_QUEUE}{chain_id}"] = None
+        promote_free_queues(uow)
+
+
+def promote_free_queues(uow: UnitOfWork) -> None:
+    """Put each named queue on the agenda that has a run waiting and none running."""
+    # The store does not know yet what this transaction has freed.
+    freed = (row.name for row in uow.queues if is_named_queue(row.name) and not row.running)
+    uow.queues_to_promote |= dict.fromkeys((*freed, *runs.free_queues_in_use(uow.tx)))
 
 
 def promote(uow: UnitOfWork, queue: str) -> None:

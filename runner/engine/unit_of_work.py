@@ -173,8 +173,9 @@ class UnitOfWork:
         return self._cache.definitions.keep(self.tx, self.project, chain)
 
     def definition(self, row: RunRow) -> Chain:
-        """The chain as it was when the run was accepted."""
-        if chain := self._cache.definitions.find(self.project, row, lambda: self.tx.connection):
+        """The chain as it was when the run was accepted. For a skip, as it is now."""
+        kept = self._cache.definitions.find(self.project, row, lambda: self.tx.connection)
+        if chain := kept or self.project.chains.get(row.chain):
             return chain
         raise RunGoneError(row.seq)
 

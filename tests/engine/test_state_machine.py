@@ -10,6 +10,7 @@ import os
 from collections import Counter
 from functools import partial
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -427,7 +428,7 @@ class EngineMachine(RuleBasedStateMachine):
             assert {child["status"] for child in children} <= {"success"}
 
 
-TestEngine = EngineMachine.TestCase
+TestEngine = pytest.mark.timeout(3600)(EngineMachine.TestCase)  # shrinking a failure takes long
 TestEngine.settings = settings(
     max_examples=int(os.environ.get("ENGINE_EXAMPLES", "400")), stateful_step_count=30
 )

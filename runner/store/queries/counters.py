@@ -1,6 +1,6 @@
 """The rows of chains and queues: their counters, and the locks that admission takes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -75,6 +75,10 @@ class LockedRows(Generic[R]):
                 tx.run(rows.create, vars(rows.row_type(name)))
             self._locked[name] = rows.row_type(*found), tuple(found)
         return self._locked[name][0]
+
+    def __iter__(self) -> Iterator[R]:
+        """The rows that this transaction has locked so far."""
+        return (row for row, _ in self._locked.values())
 
     def lock(self, name: str) -> None:
         """Take the row's lock now, for what it guards."""
