@@ -58,7 +58,7 @@ CHAIN_KEYS = some(
 
 @st.composite
 def plans(draw):
-    """Two scheduled chains, and perhaps a child, a grandchild and a dependent."""
+    """Two scheduled chains, with a child, a grandchild or a dependent."""
 
     def processes(first):
         made = [shell(first, "true", output_iterable="ITEMS", **draw(PROCESS_KEYS))]
@@ -77,9 +77,9 @@ def plans(draw):
     first = draw(st.sampled_from(["FIRST", "RENAMED"]))
     hourly = [{"id": "schedule", "schedule_interval": "0 * * * *"}]
     chains = [chain(name, *processes(first), triggers=hourly, **draw(CHAIN_KEYS)) for name in ROOTS]
-    more = draw(st.sampled_from(["child", "nothing", "grandchild", "dependent"]))
+    more = draw(st.sampled_from(["child", "child", "grandchild", "dependent"]))
     if more in ("child", "grandchild"):
-        chains.append(following("CHILD", "A", first))
+        chains.append(following("CHILD", draw(st.sampled_from(ROOTS)), first))
     if more == "grandchild":
         chains.append(following("GRANDCHILD", "CHILD", "FIRST"))
     if more == "dependent":
@@ -93,8 +93,8 @@ def picked(things, pick):
 
 
 class EngineMachine(RuleBasedStateMachine):
-    @initialize(plan=plans(), redoes_work=st.booleans())
-    def start(self, plan, redoes_work):
+    @initialize(plan=plans(), redoes_work=st.booleans(), rounds=st.integers(0, 2))
+    def start(self, plan, redoes_work, rounds):
         self.sim, self.plan = Simulation(plan), plan
         self.sim.redoes_work = redoes_work
         self.acknowledged = set()
@@ -103,6 +103,9 @@ class EngineMachine(RuleBasedStateMachine):
         self.accepted_with = {}
         """The plan of the moment at which each run without a parent appeared."""
         self.parked_until = {}
+        for chain_id in ROOTS:  # so that few steps are spent on getting something under way
+            self.start_by_hand(chain_id)
+        self.all_succeed_together(rounds)
 
     def runs(self, where="1"):
         return self.sim.rows(f"SELECT * FROM runs WHERE {where} ORDER BY seq")
@@ -204,6 +207,12 @@ class EngineMachine(RuleBasedStateMachine):
     @rule(pick=PICK)
     def kill_run(self, pick):
         seq = picked(reversed(self.runs("ended_at IS NULL")), pick)["seq"]
+        self.sim.on_run(seq, partial(kill.kill_run, reason="killed by an operator"))
+
+    @precondition(lambda self: self.runs("status = 'queued'"))
+    @rule(pick=PICK)
+    def kill_a_queued_run(self, pick):
+        seq = picked(reversed(self.runs("status = 'queued'")), pick)["seq"]
         self.sim.on_run(seq, partial(kill.kill_run, reason="killed by an operator"))
 
     @precondition(lambda self: self.attempts("ended_at IS NULL"))

@@ -42,7 +42,9 @@ async def build_result(
 ) -> AttemptResult:
     """Apply the plan to what an executor returned. If that goes wrong, the attempt fails."""
     mask, process = project.secrets.mask, claim.process
-    result = AttemptResult(replace(claim.attempt, status=status, ended_at=now, code=returned.code))
+    result = AttemptResult(
+        replace(claim.attempt, status=status, ended_at=now, code=returned.code, summary=None)
+    )
     attempt, result.was_refused = result.attempt, claim.refusal is not None
     result.output = await output.close()
     if returned.summary:
