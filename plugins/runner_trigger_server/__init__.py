@@ -20,6 +20,8 @@ _IDEMPOTENCY_HEADER = schema.text("The header that marks a repeat of an earlier 
 
 
 class ServerTrigger(Trigger):
+    """A trigger that fires for each request on its route, and may hold the reply for the run."""
+
     type = "server"
     implied_by = ("server",)
     schema = schema.record(

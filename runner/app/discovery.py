@@ -9,10 +9,11 @@ DISTRIBUTION = "runner-orchestrator"
 
 
 def discover() -> Registry:
+    """Return a registry of every entry point in the `runner` group."""
     providers, names = [], {}
     for point in entry_points(group=PROJECT):
-        if point.dist not in names:  # each look at a name parses the package's metadata again
+        if point.dist not in names:  # reading a name parses the package's metadata each time
             names[point.dist] = point.dist.name if point.dist else ""
         name = names[point.dist]
-        providers.append(Provider(point.name, name, point.load, on_demand=name == DISTRIBUTION))
+        providers.append(Provider(point.name, name, point.value, point.load, name == DISTRIBUTION))
     return Registry(providers)

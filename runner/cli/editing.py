@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from runner.admin.context import Context
-from runner.admin.editing import Editor, Kind
+from runner.admin.editing import Editor
 from runner.cli.completion import chain_argument
 from runner.cli.operator import loader_for_command, operate
 from runner.cli.options import Duration, project_options
@@ -20,6 +20,7 @@ from runner.plan.model import Project
 from runner.plan.problems import Problem, Problems
 from runner.plan.source.reading import parse_source, read_source
 from runner.sdk.errors import InvalidError
+from runner.sdk.shorthand import Shorthand
 from runner.store.queries.stored_chains import StoredRow
 
 T = TypeVar("T")
@@ -78,15 +79,24 @@ def add(
     if file is not None:
         if given or chain:
             raise click.UsageError("--file holds everything: give no id and no other field")
-        new = _documents(_read(file))
+        from_file = _documents(_read(file))
     else:
+        from_file = None
         chain = chain or re.sub(r"[^\w.-]+", "-", given.get("name", "")).strip("-")
         if not chain or ("command" in given) == ("url" in given):
             raise click.UsageError("give an ID, and either --command or --url")
-        kind: Kind = "monitor" if "url" in given else "chain"
-        bare = {"processes": [{"id": "run", "exec": {"id": "shell"}}]} if kind == "chain" else {}
-        new = [StoredChain(kind, _with_fields(kind, {"id": chain, **bare}, given))]
-    _warn(_edit(options, lambda editor: editor.add_all(new, replace=replaces), creates_store=True))
+
+    async def add_all(editor: Editor) -> tuple[list[StoredChain], list[Problem]]:
+        new = from_file
+        if new is None:
+            registry = editor.context.project.registry
+            shorthand = registry.shorthand("monitor" if "url" in given else "chain")
+            document = _with_fields(shorthand, {"id": chain, **shorthand.blank}, given)
+            new = [StoredChain(shorthand.type, document)]
+        return new, await editor.add_all(new, replace=replaces)
+
+    new, warnings = _edit(options, add_all, creates_store=True)
+    _warn(warnings)
     click.echo(f"added {new[0].document['id']}" if len(new) == 1 else f"added {len(new)}")
 
 
@@ -109,10 +119,14 @@ def update(chain: str, file: str | None, options: LoadOptions, **fields: Json) -
     if whole is not None and len(whole) != 1:
         raise click.UsageError("the file must hold one chain: for several, use `add --replace`")
 
-    def rewrite(row: StoredRow) -> Json:
-        return _with_fields(row.kind, whole[0].document if whole else row.document, given)
+    async def update_one(editor: Editor) -> list[Problem]:
+        def rewrite(row: StoredRow) -> Json:
+            shorthand = editor.context.project.registry.shorthand(row.kind)
+            return _with_fields(shorthand, whole[0].document if whole else row.document, given)
 
-    _warn(_edit(options, lambda editor: editor.update(chain, rewrite)))
+        return await editor.update(chain, rewrite)
+
+    _warn(_edit(options, update_one))
     click.echo(f"updated {chain}")
 
 
@@ -183,39 +197,8 @@ def _documents(data: Json) -> list[StoredChain]:
     return [StoredChain("monitor" if "endpoint" in one else "chain", one) for one in documents]
 
 
-def _with_fields(kind: str, document: Json, fields: dict[str, Json]) -> Json:
-    if wrong := fields.keys() & ({"command", "overlap"} if kind == "monitor" else {"url"}):
-        raise InvalidError(f"--{min(wrong)} does not apply to a {kind}")
+def _with_fields(shorthand: type[Shorthand], document: Json, fields: dict[str, Json]) -> Json:
     document = copy.deepcopy(document)
-    renamed = {"group": "worker_group", "url": "endpoint"}
     for name, value in fields.items():
-        if name == "alert_after":
-            document.setdefault("alerts", {})["after_failures"] = value
-        elif name == "alert":
-            _set_alert(kind, document, value)
-        elif kind == "chain" and name == "schedule":
-            _set_schedule(document, value)
-        elif kind == "chain" and name in ("command", "timeout", "retries"):
-            if len(document.get("processes", ())) != 1:
-                raise InvalidError(f"--{name} needs a chain of one process: use export and --file")
-            process = document["processes"][0]
-            (process.setdefault("exec", {}) if name == "command" else process)[name] = value
-        else:
-            document[renamed.get(name, name)] = value
+        shorthand.set_option(document, name, value)
     return document
-
-
-def _set_alert(kind: str, document: Json, target: str) -> None:
-    notification = {"id": "webhook", "url": target} if "://" in target else {"id": target}
-    if kind == "monitor":
-        document["alert"] = {"endpoint": target} if "://" in target else notification
-    else:
-        events = dict.fromkeys(("on_alert", "on_recover"), [notification])  # noqa: RUF024
-        document["notifications"] = document.get("notifications", {}) | events
-
-
-def _set_schedule(document: Json, expression: str) -> None:
-    triggers = document.get("triggers", [])
-    before = next((one for one in triggers if "schedule_interval" in one), {"id": "schedule"})
-    schedule = [before | {"schedule_interval": expression}] if expression else []
-    document["triggers"] = schedule + [one for one in triggers if "schedule_interval" not in one]

@@ -40,7 +40,10 @@ def loader_for_command(options: LoadOptions, registry: Registry | None = None) -
 def read_project(options: LoadOptions, *, strictly: bool = False) -> Project:
     """The files, with the stored chains if there is a store. It creates nothing."""
     with without_collection():
-        loader = Loader(options, discover(), Secrets()) if strictly else loader_for_command(options)
+        if strictly:
+            loader = Loader(options, discover().load_all(), Secrets())
+        else:
+            loader = loader_for_command(options)
         url = loader.settings().config.store_url
         if not store_exists(url):
             return loader.project()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 from runner.expressions.values import Json, as_number
 from runner.plan.problems import Problems
-from runner.plan.schema.plan import either, identifier, reference
+from runner.plan.schema.plan import reference
 from runner.plan.source.positions import Place
 from runner.sdk import schema as s
 from runner.timing.durations import parse_duration
@@ -28,12 +28,12 @@ CIRCUIT_SETTINGS = {
     "raise_on_opening": s.boolean("For Python code only: a process fails either way."),
     "notifiers": s.per_use(
         s.array(
-            either("string", "object", of=reference("notifier")), "Told of each change of state."
+            s.either("string", "object", of=reference("notifier")), "Told of each change of state."
         )
     ),
 }
 _CIRCUIT = s.record(
-    {"id": identifier("The name that processes use."), **CIRCUIT_SETTINGS},
+    {"id": s.identifier("The name that processes use."), **CIRCUIT_SETTINGS},
     additionalProperties=False,
 )
 CIRCUITS = {

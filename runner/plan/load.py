@@ -134,11 +134,7 @@ class Loader:
         if self._options.namespaces and not reader.places:
             wanted = ", ".join(self._options.namespaces)
             problems.add(Problem("", None, "", f"no chain is in the namespace {wanted}"))
-        for conflict in self._registry.conflicts:
-            problems.add(Problem("", None, "", conflict))
-        for provider, error in self._registry.failures.items():
-            message = f"the plugin {provider.name} failed to load: {error}"
-            problems.add(Problem("", None, "", message, is_error=False))
+        self._report_plugins(base)
         problems.raise_errors()
         return replace(
             base,
@@ -154,6 +150,15 @@ class Loader:
             warnings=tuple(problems.all()),
         )
 
+    def _report_plugins(self, base: Project) -> None:
+        # No plan names these, so import them now, or a broken one would go unreported.
+        if self._options.runs_processes:
+            self._registry.observers()
+        if self._options.listens and base.config.api:
+            self._registry.routes()
+        for problem in self._registry.problems():
+            self._problems.add(problem)
+
     def _read_config(self) -> Project | None:
         options = self._options
         location = options.config or DEFAULT_CONFIG
@@ -164,7 +169,7 @@ class Loader:
             source,
             Path() if is_url(location) else Path(location).parent,
             self._checker,
-            self._registry.language,
+            self._registry,
             self._secrets,
             listens=options.listens,
             runs_processes=options.runs_processes,

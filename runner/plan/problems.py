@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from runner.plan.source.positions import Place
-from runner.sdk.plugin import ParameterError
+from runner.sdk.plugin import Keys, ParameterError
 
 _MAX_REPORTED = 200
 _MAX_COMPARED = 2000
@@ -76,7 +76,7 @@ class Problems:
             raise PlanError(self.all())
 
 
-def keys_of(error: Exception) -> tuple[str | int, ...]:
+def keys_of(error: Exception) -> Keys:
     return error.keys if isinstance(error, ParameterError) else ()
 
 

@@ -25,6 +25,7 @@ from runner.sdk.hooks import hookimpl
 from runner.sdk.http import Reply, Request, Route
 from runner.sdk.notifier import Notice, Notifier, RetryLaterError, UndeliverableError
 from runner.sdk.plugin import ParameterError, Parameters, require
+from runner.sdk.shorthand import Expansion, Shorthand
 from runner.sdk.trigger import Outcome, StateChanges, Trigger, TriggerContext
 from runner.timing.durations import parse_duration, parse_size
 from runner.timing.instants import iso, parse_instant, parse_zone
@@ -34,6 +35,7 @@ __all__ = [
     "Attempt",
     "AttemptEvent",
     "Executor",
+    "Expansion",
     "Function",
     "Json",
     "Notice",
@@ -53,6 +55,7 @@ __all__ = [
     "Route",
     "RunEvent",
     "Scope",
+    "Shorthand",
     "StateChanges",
     "StopReason",
     "Stream",

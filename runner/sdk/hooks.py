@@ -1,4 +1,7 @@
-"""The hooks through which a package in the `runner` entry-point group adds to runner."""
+"""The hooks through which a package in the `runner` entry-point group adds to runner.
+
+The entry point's name decides when the package is imported: see `runner.plan.registry`.
+"""
 
 from collections.abc import Sequence
 
@@ -20,41 +23,41 @@ _hookspec = pluggy.HookspecMarker(PROJECT)
 
 @_hookspec
 def runner_triggers() -> Sequence[type[Trigger]]:
-    """The trigger classes that the package provides."""
+    """Return the trigger classes that the package provides."""
     return ()
 
 
 @_hookspec
 def runner_executors() -> Sequence[type[Executor]]:
-    """The executor classes that the package provides."""
+    """Return the executor classes that the package provides."""
     return ()
 
 
 @_hookspec
 def runner_notifiers() -> Sequence[type[Notifier]]:
-    """The notifier classes that the package provides."""
+    """Return the notifier classes that the package provides."""
     return ()
 
 
 @_hookspec
 def runner_functions() -> Sequence[Function]:
-    """The expression functions that the package provides, made with `@function`."""
+    """Return the expression functions that the package provides, made with `@function`."""
     return ()
 
 
 @_hookspec
 def runner_observers() -> Sequence[type[Observer]]:
-    """The classes that hear of every run and attempt."""
+    """Return the classes that hear of every run and attempt."""
     return ()
 
 
 @_hookspec
 def runner_routes() -> Sequence[RouteGroup]:
-    """The routes that the package adds to the admin API."""
+    """Return the routes that the package adds to the admin API."""
     return ()
 
 
 @_hookspec
 def runner_shorthands() -> Sequence[type[Shorthand]]:
-    """The short ways to write a chain that the package provides."""
+    """Return the shorthand classes that the package provides."""
     return ()

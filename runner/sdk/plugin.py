@@ -1,4 +1,4 @@
-"""What triggers, executors and notifiers have in common."""
+"""What triggers, executors, notifiers and shorthands have in common."""
 
 import importlib
 from collections.abc import Mapping
@@ -7,9 +7,13 @@ from typing import Any, ClassVar, TypeAlias
 
 Parameters: TypeAlias = Mapping[str, Any]
 """A config entry with the plan's keys laid over it, without `id` and `type`."""
+Keys: TypeAlias = tuple[str | int, ...]
+"""The way to a value in nested JSON, such as `("processes", 0, "exec")`."""
 
 
 class Plugin:
+    """A class that a plan or the config asks for by its type name."""
+
     type: ClassVar[str]
     """The name that a config entry's `type` gives. Case, `-` and `_` make no difference."""
     aliases: ClassVar[tuple[str, ...]] = ()
@@ -18,7 +22,7 @@ class Plugin:
 
 
 class ParameterError(ValueError):
-    """A parameter is wrong. `keys` lead to it, so that the report can name its line."""
+    """A mistake in a parameter. `keys` lead to it, so that the report can name its line."""
 
     def __init__(self, message: str, *keys: str | int) -> None:
         super().__init__(message)
@@ -26,7 +30,7 @@ class ParameterError(ValueError):
 
 
 class MissingExtraError(ValueError):
-    pass
+    """An optional library is not installed."""
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -24,13 +24,13 @@ def record(
     required: Iterable[str] = (),
     **more: Any,
 ) -> Schema:
-    """An object with known keys. Any other key gets a warning."""
+    """Describe an object with known keys. Any other key gets a warning."""
     keys = {"properties": dict(properties), "required": list(required)}
     return _typed("object", description, keys | more)
 
 
 def mapping(values: Schema | None = None, description: str = "", **more: Any) -> Schema:
-    """An object whose keys the user chooses."""
+    """Describe an object whose keys the user chooses."""
     return _typed("object", description, {"additionalProperties": values or {}} | more)
 
 
@@ -43,12 +43,12 @@ def text(description: str = "", **more: Any) -> Schema:
 
 
 def texts(description: str = "") -> Schema:
-    """One string or a list of them."""
+    """Describe one string or a list of them."""
     return _typed(["string", "array"], description, {"items": text()})
 
 
 def secret(description: str = "", **more: Any) -> Schema:
-    """A password, key or token: masked wherever runner shows or logs text."""
+    """Describe a password, key or token. runner masks it wherever it shows or logs text."""
     return text(description, **{SECRET: True}, **more)
 
 
@@ -73,7 +73,7 @@ def choice(options: Iterable[str], description: str = "") -> Schema:
 
 
 def duration(description: str = "") -> Schema:
-    """Read it with `parse_duration`."""
+    """Describe a duration, such as `90s`. Read it with `parse_duration`."""
     return _typed(
         ["string", "number"],
         description,
@@ -82,7 +82,7 @@ def duration(description: str = "") -> Schema:
 
 
 def size(description: str = "") -> Schema:
-    """Read it with `parse_size`."""
+    """Describe a size, such as `10mb`. Read it with `parse_size`."""
     return _typed(["string", "number"], description, {"format": "runner-size", "minimum": 0})
 
 
@@ -91,5 +91,40 @@ def anything(description: str = "") -> Schema:
 
 
 def per_use(schema: Schema) -> Schema:
-    """A trigger parameter that is handed over as written, for the trigger to evaluate later."""
+    """Mark a trigger parameter to be handed over as written, for the trigger to evaluate later."""
     return {**schema, PER_USE: True}
+
+
+def identifier(description: str) -> Schema:
+    """Describe an id: text that is not empty and has no control characters."""
+    return text(description, minLength=1, maxLength=400, pattern=r"^[^\u0000-\u001f]*$")
+
+
+def either(*kinds: str, of: Schema) -> Schema:
+    """Describe a value of any of these JSON types, with the other keywords of `of`."""
+    return {**of, "type": list(kinds)}
+
+
+# Keys of a chain that a shorthand may offer as its own.
+CALENDARS = record(
+    {
+        "enable": texts("Fire only during the events of these calendars."),
+        "disable": texts("Never fire during the events of these calendars."),
+        "allow": texts("Same as `enable`."),
+        "disallow": texts("Same as `disable`."),
+    }
+)
+TIMEZONE = text("An IANA time zone, such as Europe/Madrid.", format="runner-zone")
+RETRY_KEYS = {
+    "retries": integer("How many more times to try.", minimum=0),
+    "retry_delay": duration("The wait before trying again."),
+    "retry_backoff": number("Each wait is this many times the one before.", minimum=1),
+}
+ALERTS = record(
+    {
+        "after_failures": integer("Alert after this many failures in a row.", minimum=1),
+        "repeat_after": duration("Alert again this often while it keeps failing."),
+        "overdue": duration("Alert when a due firing has had no success for this long."),
+    }
+)
+RETENTION = duration("How long its finished runs are kept. Default: general.retention.")

@@ -31,7 +31,7 @@ class Outcome:
     """The other cause of a refusal is a store that cannot be written."""
 
     def reply(self) -> Reply:
-        """The standard answer to the request that caused the firing."""
+        """Return the standard answer to the request that caused the firing."""
         if self.status == "refused":
             code = 429 if self.backlog_full else 503
             return Reply(code, {"error": self.reason}, {"retry-after": "5"})
@@ -86,7 +86,7 @@ class TriggerContext(Protocol):
 
 
 class Trigger(Plugin):
-    """One instance for each entry in a chain's `triggers`.
+    """A plugin that starts a chain. There is one instance for each entry in its `triggers`.
 
     It fires in any of three ways: `run` waits for something, `routes` and `on_request` answer
     HTTP, and `occurrences` names instants.
@@ -99,6 +99,9 @@ class Trigger(Plugin):
     on_blocked: ClassVar[OnBlocked] = "skip"
     """What becomes of a firing on a blocked day or in a pause, unless the plan says."""
     obeys_calendars: ClassVar[bool] = True
+    route_parameter: ClassVar[str] = "server"
+    """The parameter that holds its route: an object with a server's `id`, `method` and `path`.
+    A `when` in that object is a condition on firings, like the trigger's own `when`."""
     every_node: bool = True
     """In a cluster, whether `run` is called on every daemon or on one at a time."""
     is_local: bool = False
@@ -113,7 +116,7 @@ class Trigger(Plugin):
         self.zone = zone
 
     def describe(self) -> str:
-        """When it fires, in a few words for people."""
+        """Return when it fires, in a few words for people."""
         return self.type
 
     async def run(self) -> None:
@@ -123,19 +126,21 @@ class Trigger(Plugin):
         """Return once `run` misses nothing. runner waits a few seconds for this at start-up."""
 
     def routes(self) -> Sequence[Route]:
-        """What `on_request` answers. By default, the route in the `server` parameter."""
-        server = self.parameters.get("server")
+        """Return the routes that `on_request` answers: by default, the one in `route_parameter`."""
+        server = self.parameters.get(self.route_parameter)
         if not isinstance(server, Mapping) or type(self).on_request is Trigger.on_request:
             return ()
         return [Route(server["id"], server.get("method", "post"), server.get("path", "/"))]
 
     async def on_request(self, request: Request) -> Reply:
+        """Answer a request on one of `routes`. The server has already checked the caller."""
         raise NotImplementedError
 
     def occurrences(self, start: float, end: float) -> Iterator[float]:
-        """The instants from `start` up to but not including `end`, ascending. `end` may be `inf`.
+        """Yield the instants from `start` up to but not including `end`, ascending.
 
-        It must be pure. runner then keeps the timer, catches up, forecasts and backfills.
+        `end` may be `inf`. It must be pure. runner then keeps the timer, catches up, forecasts
+        and backfills.
         """
         return iter(())
 

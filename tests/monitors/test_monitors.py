@@ -94,3 +94,47 @@ def test_the_example(example, site):
     daemon.wait_for_log("site is failing")
     site.status = 200
     daemon.wait_for_log("site has recovered")
+
+
+def test_a_mistake_in_the_defaults_is_reported_in_the_config(sandbox):
+    write_monitors(sandbox, defaults={"monitor": {"timeout": "soon", "contians": "ok"}})
+    problems = sandbox.json("validate", code=2)
+    assert [(one["file"], one["path"]) for one in problems] == [
+        ("config.json", "defaults.monitor.contians"),
+        ("config.json", "defaults.monitor.timeout"),
+    ]
+
+
+def test_the_options_of_add_are_stored_under_the_documented_keys(sandbox):
+    hook = "http://localhost/hook"
+    common = "--schedule", "0 3 * * *", "--timeout", "5s", "--group", "g", "--alert", hook
+    sandbox.run("add", "job", "--command", "true", *common)
+    sandbox.run("add", "site", "--url", "http://localhost/", *common, "--alert-after", "2")
+    told = [{"id": "webhook", "url": hook}]
+    assert json.loads(sandbox.run("export").stdout) == {
+        "chains": [
+            {
+                "id": "job",
+                "processes": [
+                    {"id": "run", "exec": {"id": "shell", "command": "true"}, "timeout": "5s"}
+                ],
+                "triggers": [{"id": "schedule", "schedule_interval": "0 3 * * *"}],
+                "worker_group": "g",
+                "notifications": {"on_alert": told, "on_recover": told},
+            }
+        ],
+        "monitors": [
+            {
+                "id": "site",
+                "endpoint": "http://localhost/",
+                "schedule": "0 3 * * *",
+                "timeout": "5s",
+                "worker_group": "g",
+                "alert": {"endpoint": hook},
+                "alerts": {"after_failures": 2},
+            }
+        ],
+    }
+    for name, option, kind in (("job", "--url", "chain"), ("site", "--command", "monitor")):
+        refused = sandbox.run("update", name, option, "x", code=2)
+        assert f"{option} does not apply to a {kind}" in refused.stderr

@@ -1,6 +1,7 @@
 """Plugins from other packages."""
 
 import asyncio
+import re
 import runpy
 import subprocess
 import sys
@@ -19,13 +20,14 @@ from support import chain, process
 EXAMPLE = Path(__file__).parents[2] / "examples/trigger_disk_space"
 
 
-def install(sandbox, name, source):
+def install(sandbox, name, source, *more_names):
     """Lay out a distribution as pip does, where the sandbox's runner finds it."""
     sandbox.write_file(f"site/{name}.py", "from runner.sdk import *\n" + textwrap.dedent(source))
     sandbox.write_file(
         f"site/{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n"
     )
-    sandbox.write_file(f"site/{name}-1.dist-info/entry_points.txt", f"[runner]\n{name} = {name}\n")
+    points = "".join(f"{point} = {name}\n" for point in (name, *more_names))
+    sandbox.write_file(f"site/{name}-1.dist-info/entry_points.txt", f"[runner]\n{points}")
     sandbox.env |= {"PYTHONPATH": str(sandbox.path / "site"), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
@@ -142,6 +144,7 @@ def test_only_the_plugins_and_libraries_in_use_are_imported(sandbox):
     for module in (
         "runner_executor_http",
         "runner_trigger_server",
+        "runner_shorthand_monitor",
         "aiohttp",
         "alembic",
         "icalendar",
@@ -150,6 +153,170 @@ def test_only_the_plugins_and_libraries_in_use_are_imported(sandbox):
         "uvicorn",
     ):
         assert f"import '{module}'" not in imported
+
+
+def imported_by(done):
+    """The modules that a command imported, if it ran with `VERBOSE`."""
+    return set(re.findall(r"^import '([\w.]+)'", done.stderr, re.MULTILINE))
+
+
+VERBOSE = {"PYTHONVERBOSE": "1"}
+UNUSED = {"trigger_a", "executor_a", "notifier_a", "functions_a", "routes_a", "shorthand_a"}
+
+
+def test_an_unused_outside_plugin_is_imported_only_to_validate_or_list_it(sandbox):
+    for name in (*UNUSED, "unprefixed"):
+        install(sandbox, name, "")
+    told = {"on_end": [{"id": "console"}]}
+    daily = [{"id": "schedule", "schedule_interval": "0 3 * * *"}]
+    sandbox.write(chain("MAIN", "echo @GV(CHAIN_ID) me@host", triggers=daily, notifications=told))
+    imported = imported_by(sandbox.force(env=VERBOSE))
+    assert imported & {*UNUSED, "unprefixed"} == {"unprefixed"}
+    for command in ("validate", "plugins"):
+        assert imported_by(sandbox.run(command, env=VERBOSE)) >= UNUSED
+
+
+def test_text_that_looks_like_a_call_imports_no_further_bundled_plugin(sandbox):
+    sandbox.write(chain("MAIN", 'echo "@nothing(1)" > out.txt'))
+    imported = imported_by(sandbox.force(env=VERBOSE))
+    assert sandbox.read() == "@nothing(1)\n"
+    plugins = {name.partition(".")[0] for name in imported if name.startswith("runner_")}
+    assert plugins == {"runner_executor_shell"}
+
+
+GRAB_BAG = """
+class Tick(Trigger):
+    type = "tick"
+    aliases = ("tock",)
+    implied_by = ("ticks",)
+
+class Brew(Executor):
+    type = "brew"
+    async def run(self, attempt):
+        return Result()
+
+class Whistle(Notifier):
+    type = "whistle"
+    async def send(self, notice): pass
+
+@hookimpl
+def runner_triggers(): return [Tick]
+@hookimpl
+def runner_executors(): return [Brew]
+@hookimpl
+def runner_notifiers(): return [Whistle]
+@hookimpl
+def runner_functions(): return [function("STEEP")(lambda: "steeped")]
+"""
+
+
+@pytest.mark.parametrize("name", ["trigger_other", "notifier_other"])
+@pytest.mark.parametrize(
+    "user",
+    [
+        chain("MAIN", "true", triggers=[{"id": "tick"}]),
+        chain("MAIN", "true", triggers=[{"id": "tock"}]),
+        chain("MAIN", "true", triggers=[{"id": "untyped"}]),
+        chain("MAIN", process("P", "brew", {})),
+        chain("MAIN", "true", notifications={"on_end": [{"id": "whistle"}]}),
+        chain("MAIN", "test @STEEP() = steeped"),
+    ],
+    ids=["type", "alias", "implied", "executor", "notifier", "function"],
+)
+def test_a_plugin_may_provide_more_than_its_name_says(sandbox, name, user):
+    install(sandbox, name, GRAB_BAG)
+    sandbox.write(user, config={"triggers": [{"id": "untyped", "ticks": 1}]})
+    sandbox.force()
+    assert sandbox.statuses() == ["success"]
+
+
+RIVAL = """
+class Rival(Executor): type = "shell"
+@hookimpl
+def runner_executors(): return [Rival]
+"""
+CLASH = "two plugins provide the executor type 'shell'"
+
+
+def test_a_clash_that_the_names_reveal_stops_a_plan_that_uses_the_type(sandbox):
+    install(sandbox, "executor_shell", RIVAL)
+    sandbox.write(chain("MAIN", "true"))
+    assert CLASH in sandbox.force(code=2).stderr
+
+
+def test_unused_plugins_that_clash_or_are_broken_show_only_when_checked(sandbox):
+    install(sandbox, "executor_rival", RIVAL)
+    install(sandbox, "trigger_broken", "import no_such_driver")
+    sandbox.write(chain("MAIN", "true"))
+    assert "plugin" not in sandbox.force().stderr
+    for command in ("validate", "plugins"):
+        done = sandbox.run(command, code=2)
+        assert CLASH in done.stderr
+        assert "no_such_driver" in done.stdout + done.stderr
+
+
+def test_a_broken_observer_is_reported_at_start(sandbox):
+    install(sandbox, "observer_broken", "import no_such_driver")
+    sandbox.write(chain("MAIN", "true"))
+    assert "observer_broken failed to load" in sandbox.start().log
+
+
+OBSERVING = """
+class Tracer(Observer):
+    async def on_event(self, event):
+        if isinstance(event, RunEvent) and event.status == "success":
+            open("out.txt", "a").write("heard\\n")
+
+@hookimpl
+def runner_observers(): return [Tracer]
+"""
+
+
+def test_an_observer_needs_an_entry_point_whose_name_does_not_hide_it(sandbox):
+    install(sandbox, "trigger_tick", GRAB_BAG + OBSERVING)
+    sandbox.write(chain("MAIN", "true", triggers=[{"id": "tick"}]))
+    advice = 'hides its runner_observers: add the entry point observer_tick = "trigger_tick"'
+    assert advice in sandbox.run("validate").stderr
+    sandbox.force()
+    assert sandbox.lines() == []
+
+    install(sandbox, "trigger_tick", GRAB_BAG + OBSERVING, "observer_tick")
+    assert sandbox.json("validate") == []
+    sandbox.force()
+    assert sandbox.lines() == ["heard"]
+
+
+@pytest.mark.parametrize("parameter", ["server", "listen"])
+def test_a_trigger_says_which_parameter_holds_its_route_and_condition(sandbox, parameter):
+    install(
+        sandbox,
+        "trigger_door",
+        f"""
+        class Door(Trigger):
+            type = "door"
+            {"" if parameter == "server" else f"route_parameter = {parameter!r}"}
+            schema = schema.record({{{parameter!r}: schema.per_use(schema.mapping())}})
+            async def on_request(self, request):
+                return Reply(200, (await self.context.fire(request.values)).status)
+
+        @hookimpl
+        def runner_triggers(): return [Door]
+        """,
+    )
+
+    def write(**route):
+        sandbox.write_served(chain("a", "true", triggers=[{"id": "door", parameter: route}]))
+
+    for mistake, key in (({"id": "wob"}, "id"), ({"id": "web", "when": {"$nope": 1}}, "when")):
+        write(**mistake)
+        (problem,) = sandbox.json("validate", code=2)
+        assert problem["path"] == f"chains[a].triggers[door].{parameter}.{key}"
+    write(id="web", when={"@GV(word)": {"$eq": "sesame"}})
+    sandbox.start()
+    assert [sandbox.post(f"/?word={word}")[1] for word in ("barley", "sesame")] == [
+        "ignored",
+        "accepted",
+    ]
 
 
 def test_the_kit_drives_a_trigger():

@@ -13,10 +13,9 @@ from runner.app.discovery import discover
 from runner.cli.main import COMMANDS
 from runner.engine.values import built_ins
 from runner.expressions.secrets import Secrets
-from runner.plan.build.monitors import MONITOR
 from runner.plan.load import Loader, LoadOptions
 from runner.plan.registry import KINDS
-from runner.plan.schema.config import CONFIG
+from runner.plan.schema.config import config_schema
 from runner.plan.schema.plan import CHAIN
 from runner.sdk import hooks
 
@@ -40,9 +39,9 @@ def keys_of(schema):
 def test_every_key_value_hook_and_command_is_in_the_manual():
     registry = discover()
     schemas = [
-        CONFIG,
+        config_schema({}),
         CHAIN,
-        MONITOR,
+        registry.shorthand("monitor").schema,
         *(one.schema for kind in KINDS for one in registry.all(kind)),
     ]
     names = {key for schema in schemas for key in keys_of(schema)}

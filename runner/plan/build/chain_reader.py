@@ -3,9 +3,10 @@
 import contextlib
 import json
 from collections.abc import Callable
+from functools import cached_property
 
 from runner.expressions.values import Json
-from runner.plan.build import dependencies, monitors
+from runner.plan.build import dependencies
 from runner.plan.build.chains import KNOWN_ACTIONS, build_chain, with_defaults, written_action
 from runner.plan.build.references import References
 from runner.plan.build.triggers import TriggerReader
@@ -13,7 +14,8 @@ from runner.plan.model import CalendarRule, Chain, Project, TriggerEntry
 from runner.plan.problems import unknown
 from runner.plan.schema.checking import Checker
 from runner.plan.schema.plan import CHAIN
-from runner.plan.source.positions import Place
+from runner.plan.source.positions import Place, Source
+from runner.sdk.shorthand import Shorthand
 
 _PROSE = ("name", "description", "meta", "runnerty.io")
 
@@ -67,24 +69,31 @@ class ChainReader:
 
     def read(self, kind: str, document: Json, place: Place) -> None:
         problems_before = self._problems.count
-        chain = (self._read_monitor if kind == "monitor" else self._read_chain)(document, place)
+        if kind == "monitor":
+            chain = self._read_monitor(document, place)
+        else:
+            chain = self._read_chain(document, place, self._defaults)
         has_routes = chain and any(entry.trigger.routes() for entry in self.triggers[chain.id])
         if chain and not has_routes and self._problems.count == problems_before:
             self.self_contained.add(chain.id)
 
+    @cached_property
+    def _monitor_shorthand(self) -> Shorthand:
+        registry = self._project.registry
+        shorthand = registry.shorthand("monitor")
+        return shorthand(self._project.config.document, lambda name: registry.find("trigger", name))
+
     def _read_monitor(self, document: Json, place: Place) -> Chain | None:
-        if not self._checker.check(document, monitors.MONITOR, place.below):
+        shorthand = self._monitor_shorthand
+        if not self._checker.check(document, shorthand.schema, place.below):
             return None
-        monitor = monitors.with_monitor_defaults(document, self._project)
-        made = monitors.expand(monitor, place, self._project)
-        if chain := self._read_chain(
-            made.source.data, made, monitors.chain_defaults(self._project)
-        ):
-            self.monitors[chain.id] = monitor
+        entry, expanded, defaults, locate = shorthand.expand(document)
+        source = Source(place.source.name, expanded, origin=lambda keys: place.below(locate(keys)))
+        if chain := self._read_chain(expanded, Place(source), defaults):
+            self.monitors[chain.id] = entry
         return chain
 
-    def _read_chain(self, document: Json, place: Place, defaults: Json = None) -> Chain | None:
-        """`defaults` stand in for the config's."""
+    def _read_chain(self, document: Json, place: Place, defaults: Json) -> Chain | None:
         chain_id = document.get("id") if isinstance(document, dict) else None
         if isinstance(chain_id, str):
             self.left_out.add(chain_id)
@@ -102,7 +111,7 @@ class ChainReader:
         self._check_references(document, place)
         if sound:
             with self._problems.at(place):
-                return self._build(document, place, defaults or self._defaults)
+                return self._build(document, place, defaults)
         return None
 
     def _build(self, document: Json, place: Place, defaults: Json) -> Chain:

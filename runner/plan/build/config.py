@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from runner.expressions.parser import Language
 from runner.expressions.scope import Scope
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json, show, to_json
@@ -14,10 +13,11 @@ from runner.plan.circuits import read_circuits
 from runner.plan.model import DEFAULT_GROUP, Config, Entry
 from runner.plan.parameters import evaluate_at_load, note_secrets
 from runner.plan.problems import Problems
-from runner.plan.registry import KINDS, Kind
+from runner.plan.registry import KINDS, Kind, Registry
 from runner.plan.schema.checking import Checker
-from runner.plan.schema.config import CONFIG
+from runner.plan.schema.config import config_schema
 from runner.plan.source.positions import Place, Source
+from runner.sdk.schema import Schema
 from runner.timing.durations import parse_duration
 from runner.timing.instants import machine_zone, parse_zone
 
@@ -30,7 +30,7 @@ def read_config(
     source: Source,
     folder: Path,
     checker: Checker,
-    language: Language,
+    registry: Registry,
     secrets: Secrets,
     *,
     listens: bool,
@@ -45,7 +45,8 @@ def read_config(
     document, place, problems = source.data, Place(source), checker.problems
     if isinstance(document, dict) and isinstance(document.get("config"), dict):
         document, place = document["config"], place / "config"
-    if not checker.check(document, CONFIG, place.below, calls_fit_anywhere=True):
+    schema, language = _schema_for(document, registry), registry.language
+    if not checker.check(document, schema, place.below, calls_fit_anywhere=True):
         return None
     if not checker.check_expressions(document, place):
         return None
@@ -57,9 +58,9 @@ def read_config(
 
     def evaluated(part: Json, checker: Checker) -> Json:
         with checker.problems.at(place):
-            part = evaluate_at_load(part, CONFIG, language, scope)
-            note_secrets(part, CONFIG, secrets)
-            return part if checker.check(part, CONFIG, place.below) else None
+            part = evaluate_at_load(part, schema, language, scope)
+            note_secrets(part, schema, secrets)
+            return part if checker.check(part, schema, place.below) else None
         return None
 
     listening_checker = checker if listens else Checker(Problems(), language)
@@ -107,6 +108,14 @@ def read_config(
         public_url=general.get("public_url", api_url).rstrip("/"),
         document=document,
     )
+
+
+def _schema_for(document: Json, registry: Registry) -> Schema:
+    """Return the config's schema, without importing the monitor shorthand unless it is needed."""
+    match document:
+        case {"defaults": {"monitor": _}}:
+            return config_schema(registry.shorthand("monitor").defaults_schema)
+    return config_schema({})
 
 
 def _read_entries(document: Json, kind: Kind, place: Place, problems: Problems) -> dict[str, Entry]:

@@ -8,7 +8,6 @@ from runner.expressions.values import Json
 from runner.plan import passwords
 from runner.plan.model import Api, Listener, Server
 from runner.plan.problems import Problems, nearest
-from runner.plan.schema.plan import identifier
 from runner.plan.source.positions import Place
 from runner.sdk import schema as s
 from runner.sdk.schema import Schema
@@ -37,7 +36,7 @@ _LISTENER = {
 
 SERVER = s.record(
     {
-        "id": identifier("The name that triggers use."),
+        "id": s.identifier("The name that triggers use."),
         "endpoint": s.text("The prefix of every path."),
         **_LISTENER,
         "apikey": s.secret("Required in the `x-api-key` header or the `api_key` parameter."),

@@ -12,8 +12,9 @@ from runner.plan.problems import keys_of, unknown
 from runner.plan.registry import Kind
 from runner.plan.schema.checking import Checker, Locate
 from runner.plan.schema.plan import TRIGGER_KEYS
-from runner.plan.source.positions import Keys, Place
+from runner.plan.source.positions import Place
 from runner.sdk import schema as s
+from runner.sdk.plugin import Keys
 from runner.sdk.schema import Schema
 
 NOTIFIER_KEYS = {
@@ -114,11 +115,7 @@ class References:
         return None
 
     def _implied_trigger(self, parameters: Json, place: Place) -> Any:
-        implied = [
-            plugin
-            for plugin in self._project.registry.all("trigger")
-            if any(key in parameters for key in plugin.implied_by)
-        ]
+        implied = self._project.registry.implied_triggers(parameters)
         if len(implied) == 1:
             return implied[0]
         fits = f"fit {' and '.join(plugin.type for plugin in implied)}" if implied else "fit none"

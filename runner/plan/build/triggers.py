@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from runner.expressions.conditions import parse_condition
+from runner.expressions.conditions import Condition, parse_condition
 from runner.expressions.values import Json
 from runner.plan.build.references import References, Resolved
 from runner.plan.calendars import read_rule
@@ -69,29 +69,28 @@ class TriggerReader:
             calendars=calendars,
             on_blocked=on_blocked,
             trigger=trigger,
-            when=self._condition(parameters),
+            when=self._condition(parameters, trigger.route_parameter),
         )
         for route in trigger.routes() if self._listens else ():
             self._check_route(route, entry, found)
         return entry
 
-    def _condition(self, parameters: Json) -> Json:
-        # A trigger that listens may keep its `when` beside its route.
-        server = parameters.get("server")
-        holder = ("server",) if isinstance(server, dict) and "when" in server else ()
-        written = [
-            one["when"] for one in (parameters, server)[: 1 + len(holder)] if one.get("when")
-        ]
+    def _condition(self, parameters: Json, route_parameter: str) -> Condition | None:
+        """Parse the trigger's own `when` together with the one inside its route."""
+        route = parameters.get(route_parameter)
+        holder = (route_parameter,) if isinstance(route, dict) and "when" in route else ()
+        owners = (parameters, route) if holder else (parameters,)
+        written = [owner["when"] for owner in owners if owner.get("when")]
         try:
             return parse_condition(written, self._project.registry.language) if written else None
         except ValueError as error:
             raise ParameterError(str(error), *holder, "when") from None
 
     def _check_route(self, route: Route, entry: TriggerEntry, found: Resolved) -> None:
-        servers = self._project.config.servers
+        servers, parameter = self._project.config.servers, entry.trigger.route_parameter
         if route.server not in servers:
             message = unknown("server", route.server, servers, "add it to general.servers")
-            raise ParameterError(message, "server", "id")
+            raise ParameterError(message, parameter, "id")
         address = (
             route.server,
             route.method.upper(),
@@ -99,7 +98,7 @@ class TriggerReader:
         )
         if first := self._answered.get(address):
             self._checker.problems.warning(
-                found.locate(("server",)),
+                found.locate((parameter,)),
                 f"chain {first} answers this route first: give its trigger a `when`, or move one",
             )
         elif entry.when is None:

@@ -10,7 +10,8 @@ from runner.expressions.parser import Language
 from runner.expressions.template import Template
 from runner.expressions.values import ExpressionError, Json
 from runner.plan.problems import Problems, nearest, unknown
-from runner.plan.source.positions import Keys, Place
+from runner.plan.source.positions import Place
+from runner.sdk.plugin import Keys
 from runner.sdk.schema import Schema
 from runner.timing.durations import parse_duration, parse_size
 from runner.timing.instants import parse_zone

@@ -1,10 +1,9 @@
 """The JSON Schema of config.json."""
 
 from runner.plan.build.listeners import API, SERVER
-from runner.plan.build.monitors import MONITOR_DEFAULTS
 from runner.plan.calendars import CALENDAR_SETTINGS
 from runner.plan.circuits import CIRCUIT_SETTINGS, CIRCUITS
-from runner.plan.schema.plan import CHAIN_DEFAULTS, PROCESS_DEFAULTS, TIMEZONE, identifier
+from runner.plan.schema.plan import CHAIN_DEFAULTS, PROCESS_DEFAULTS
 from runner.sdk import schema as s
 from runner.sdk.schema import Schema
 
@@ -15,7 +14,7 @@ _IGNORED = (
 
 
 def _entry(kind: str, *required: str) -> Schema:
-    keys = {"id": identifier("The name that the plan uses."), "type": s.text("The plugin.")}
+    keys = {"id": s.identifier("The name that the plan uses."), "type": s.text("The plugin.")}
     return s.record(keys, required=("id", *required), additionalProperties=True, title=kind)
 
 
@@ -24,7 +23,7 @@ GENERAL = s.record(
         "planFilePath": s.text("The plan, unless --plan names one."),
         "plan": s.per_use(s.mapping(description="The plan itself, in place of a file.")),
         "store": s.text("A `sqlite:` or `postgresql:` URL."),
-        "timezone": TIMEZONE,
+        "timezone": s.TIMEZONE,
         "servers": s.array(SERVER, "Where HTTP triggers listen."),
         "api": API,
         "public_url": s.text("Where people reach the web UI, for `RUN_URL`."),
@@ -39,25 +38,28 @@ GENERAL = s.record(
     }
 )
 
-CONFIG = s.record(
-    {
-        "$schema": s.text(),
-        "general": GENERAL,
-        "executors": s.array(_entry("executor", "type")),
-        "notifiers": s.array(_entry("notifier", "type")),
-        # Evaluated later, together with the plan's keys and with the chain's values in sight.
-        "triggers": s.per_use(s.array(_entry("trigger"))),
-        "global_values": s.array(s.mapping(s.mapping()), "`{group: {name: value}}`"),
-        "circuits": CIRCUITS,
-        "defaults": s.per_use(
-            s.record(
-                {
-                    "chain": s.record(CHAIN_DEFAULTS),
-                    "process": s.record(PROCESS_DEFAULTS),
-                    "monitor": s.record(MONITOR_DEFAULTS),
-                    "circuit": s.record(CIRCUIT_SETTINGS, additionalProperties=False),
-                }
-            )
-        ),
-    }
-)
+
+def config_schema(monitor_defaults: Schema) -> Schema:
+    """Return the config's schema. The keys of `defaults.monitor` come from a plugin."""
+    return s.record(
+        {
+            "$schema": s.text(),
+            "general": GENERAL,
+            "executors": s.array(_entry("executor", "type")),
+            "notifiers": s.array(_entry("notifier", "type")),
+            # Evaluated later, together with the plan's keys and with the chain's values in sight.
+            "triggers": s.per_use(s.array(_entry("trigger"))),
+            "global_values": s.array(s.mapping(s.mapping()), "`{group: {name: value}}`"),
+            "circuits": CIRCUITS,
+            "defaults": s.per_use(
+                s.record(
+                    {
+                        "chain": s.record(CHAIN_DEFAULTS),
+                        "process": s.record(PROCESS_DEFAULTS),
+                        "monitor": monitor_defaults,
+                        "circuit": s.record(CIRCUIT_SETTINGS, additionalProperties=False),
+                    }
+                )
+            ),
+        }
+    )

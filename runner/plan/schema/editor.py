@@ -1,11 +1,10 @@
 """Whole-file JSON Schemas for editors, with the parameters of every installed plugin."""
 
 from runner.expressions.values import Json
-from runner.plan.build.monitors import MONITOR
 from runner.plan.build.references import full_schema
 from runner.plan.model import Project
 from runner.plan.registry import KINDS, Kind, Registry
-from runner.plan.schema.config import CONFIG
+from runner.plan.schema import config
 from runner.plan.schema.plan import CHAIN, CHAIN_PATH, PLAN
 from runner.sdk.schema import Schema
 
@@ -24,7 +23,8 @@ def config_schema(registry: Registry) -> Json:
             for plugin in registry.all(kind)
         }
 
-    body = _with_plugins(_allow_calls(CONFIG), {kind: by_type(kind) for kind in KINDS})
+    outline = config.config_schema(registry.shorthand("monitor").defaults_schema)
+    body = _with_plugins(_allow_calls(outline), {kind: by_type(kind) for kind in KINDS})
     wrapped = {"config": {"$ref": "#"}}
     return {"$schema": _DIALECT, **body, "properties": body["properties"] | wrapped}
 
@@ -34,7 +34,7 @@ def plan_schema(project: Project) -> Json:
     entry = {"if": {"required": ["chain_path"]}, "then": CHAIN_PATH, "else": CHAIN}
     chains = {
         "chains": {"type": "array", "items": entry},
-        "monitors": {"type": "array", "items": MONITOR},
+        "monitors": {"type": "array", "items": project.registry.shorthand("monitor").schema},
     }
     plan = {**PLAN, "properties": PLAN["properties"] | chains}
     return {"$schema": _DIALECT, **_with_plugins(plan, _ids(project))}

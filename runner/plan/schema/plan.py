@@ -29,13 +29,9 @@ PROCESS_EVENTS = {
 }
 
 
-def identifier(description: str) -> Schema:
-    return s.text(description, minLength=1, maxLength=400, pattern=r"^[^\u0000-\u001f]*$")
-
-
 def reference(kind: str, properties: dict[str, Schema] | None = None) -> Schema:
     """An object that names a config entry and adds the parameters of its plugin."""
-    own_id = identifier(f"The id of one of the config's {kind}s, or the name of a type.")
+    own_id = s.identifier(f"The id of one of the config's {kind}s, or the name of a type.")
     return s.record(
         {"id": own_id, **(properties or {})},
         required=["id"],
@@ -48,24 +44,11 @@ def notifications(events: dict[str, str]) -> Schema:
     return s.record({event: s.array(reference("notifier"), when) for event, when in events.items()})
 
 
-def either(*kinds: str, of: Schema) -> Schema:
-    return {**of, "type": list(kinds)}
-
-
-CALENDARS = s.record(
-    {
-        "enable": s.texts("Fire only during the events of these calendars."),
-        "disable": s.texts("Never fire during the events of these calendars."),
-        "allow": s.texts("Same as `enable`."),
-        "disallow": s.texts("Same as `disable`."),
-    }
-)
-TIMEZONE = s.text("An IANA time zone, such as Europe/Madrid.", format="runner-zone")
 CONDITION: Schema = {"type": ["string", "array", "object", "null"]}
 
 TRIGGER_KEYS = {
-    "calendars": CALENDARS,
-    "timezone": TIMEZONE,
+    "calendars": s.CALENDARS,
+    "timezone": s.TIMEZONE,
     "on_blocked": s.choice(
         ("skip", "next", "previous"), "What becomes of a firing on a blocked day or in a pause."
     ),
@@ -80,19 +63,14 @@ TRIGGER_KEYS = {
 }
 """Keys that every trigger takes."""
 
-RETRY_KEYS = {
-    "retries": s.integer("How many more times to try.", minimum=0),
-    "retry_delay": s.duration("The wait before trying again."),
-    "retry_backoff": s.number("Each wait is this many times the one before.", minimum=1),
-}
 QUEUE_KEYS = {
     "queue": s.text("A named queue runs one at a time.", maxLength=400),
     "priority": s.number("In its queue, the highest goes first."),
-    "worker_group": identifier("In a cluster, the group of workers that runs it."),
+    "worker_group": s.identifier("In a cluster, the group of workers that runs it."),
 }
 
 PROCESS_DEFAULTS = {
-    **RETRY_KEYS,
+    **s.RETRY_KEYS,
     "notifications": notifications(PROCESS_EVENTS),
     "output": s.array(
         s.record(
@@ -106,7 +84,7 @@ PROCESS_DEFAULTS = {
         ),
         "Files to write after each attempt.",
     ),
-    "chain_action_on_fail": either(
+    "chain_action_on_fail": s.either(
         "string",
         "object",
         of=s.record(
@@ -117,7 +95,7 @@ PROCESS_DEFAULTS = {
     ),
     "ignore_in_final_chain_status": s.boolean("Its failure does not fail the chain."),
     "notificate_only_last_fail": s.boolean("No `on_fail` for attempts that will be retried."),
-    "timeout": either(
+    "timeout": s.either(
         "object",
         "string",
         "number",
@@ -138,14 +116,14 @@ PROCESS_DEFAULTS = {
 
 PROCESS = s.record(
     {
-        "id": identifier("Unique in the chain."),
+        "id": s.identifier("Unique in the chain."),
         "name": s.text(),
         "description": s.text(),
         "exec": reference("executor"),
         "depends_process": {**CONDITION, "description": "When it may start."},
         **PROCESS_DEFAULTS,
         **QUEUE_KEYS,
-        "circuit": identifier("The circuit breaker that guards it."),
+        "circuit": s.identifier("The circuit breaker that guards it."),
         "fail_on_child_fail": s.boolean("A failed child chain fails this process."),
         "output_share": s.array(
             s.record(
@@ -165,15 +143,9 @@ PROCESS = s.record(
 
 CHAIN_DEFAULTS = {
     "notifications": notifications(CHAIN_EVENTS),
-    "alerts": s.record(
-        {
-            "after_failures": s.integer("Alert after this many failures in a row.", minimum=1),
-            "repeat_after": s.duration("Alert again this often while it keeps failing."),
-            "overdue": s.duration("Alert when a due firing has had no success for this long."),
-        }
-    ),
+    "alerts": s.ALERTS,
     "overlap": s.choice(("queue", "skip", "replace"), "What becomes of a firing while it is busy."),
-    "retention": s.duration("How long its finished runs are kept. Default: general.retention."),
+    "retention": s.RETENTION,
     "max_concurrent_runs": s.integer("Runs of this chain at once.", minimum=1),
     "max_queued_runs": s.integer("Past this backlog, firings are refused.", minimum=0),
 }
@@ -183,23 +155,23 @@ _CAUSE = s.record({"chain_id": s.text(), "process_id": s.text()}, required=["cha
 CHAIN = s.record(
     {
         "$schema": s.text(),
-        "id": identifier("Unique in the plan."),
+        "id": s.identifier("Unique in the plan."),
         "name": s.text(),
         "description": s.text(),
         "processes": s.array(PROCESS, minItems=1),
         "triggers": s.array(reference("trigger", TRIGGER_KEYS), "Any of them starts the chain."),
-        "calendars": CALENDARS,
-        "timezone": TIMEZONE,
+        "calendars": s.CALENDARS,
+        "timezone": s.TIMEZONE,
         "depends_chains": {
             "description": "Run after these chains, or as the child of a process.",
             "type": ["object", "array"],
             "properties": _CAUSE["properties"],
             "dependentRequired": {"process_id": ["chain_id"]},
-            "items": either("string", "object", of=_CAUSE),
+            "items": s.either("string", "object", of=_CAUSE),
         },
         "iterable": s.choice(("serie", "parallel"), "Run once for each item."),
         "abort_iteration_serie_on_error": s.boolean("A failed item skips the rest."),
-        "input": either(
+        "input": s.either(
             "array",
             "string",
             of=s.array(
@@ -209,7 +181,7 @@ CHAIN = s.record(
         "custom_values": s.mapping(description="Values for `@GV`."),
         "defaults_processes": s.record(PROCESS_DEFAULTS, "For processes that do not set these."),
         **CHAIN_DEFAULTS,
-        **RETRY_KEYS,
+        **s.RETRY_KEYS,
         **QUEUE_KEYS,
         "ignore_on_concurrence": s.boolean("True is `overlap: skip`, false `overlap: queue`."),
         "same_node": s.boolean("In a cluster, all processes of a run use one machine."),

@@ -4,11 +4,10 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from runner.expressions.values import Json
-
-Keys: TypeAlias = tuple[str | int, ...]
+from runner.sdk.plugin import Keys
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()

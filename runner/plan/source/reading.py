@@ -10,7 +10,8 @@ from pathlib import Path
 from runner.expressions.data import STRING, parse_json
 from runner.expressions.values import Json, to_json
 from runner.plan.problems import Problem, Problems
-from runner.plan.source.positions import Keys, Place, Source
+from runner.plan.source.positions import Place, Source
+from runner.sdk.plugin import Keys
 
 MAX_FILE_BYTES = 64 * 2**20
 _FETCH_TIMEOUT = 30
