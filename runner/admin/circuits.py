@@ -8,7 +8,7 @@ from runner.admin.history import moment
 from runner.engine import circuits
 from runner.engine.unit_of_work import UnitOfWork
 from runner.expressions.values import Json
-from runner.plan.circuits import Limits
+from runner.plan.model import CircuitLimits
 from runner.plan.problems import unknown
 from runner.rules.breaker import Counters, next_trial_at, state_of
 from runner.sdk.errors import NotFoundError
@@ -21,7 +21,7 @@ async def list_circuits(context: Context) -> list[dict[str, Json]]:
     stored = await context.store.read(lambda connection: rule_state.read_all(connection, "circuit"))
     limits = {name: circuit.limits for name, circuit in project.config.circuits.items()}
     limits |= {
-        n: Limits.of(one["limits"])
+        n: CircuitLimits.of(one["limits"])
         for n, one in stored.items()
         if "limits" in one and n not in limits
     }

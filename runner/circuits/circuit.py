@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, ParamSpec, TypeVar, cast
 
 from runner.circuits.memories import Memory, State
-from runner.plan.circuits import Limits
+from runner.plan.model import CircuitLimits
 from runner.rules import breaker
 from runner.rules.breaker import Call, Counters
 
@@ -35,7 +35,7 @@ class CircuitOpenError(RuntimeError):
 
 @dataclass(frozen=True)
 class Settings:
-    limits: Limits
+    limits: CircuitLimits
     exceptions: tuple[type[BaseException], ...]
     forward_unknown_exceptions: bool
     raise_on_opening: bool

@@ -6,10 +6,10 @@ from typing import Any
 
 from runner.circuits.circuit import Circuit, Settings
 from runner.circuits.memories import InMemory, InStore, Memory
-from runner.plan.circuits import Limits
+from runner.plan.model import CircuitLimits
 from runner.plan.problems import unknown
 
-_DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Limits)} | {
+_DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(CircuitLimits)} | {
     "exceptions": (Exception,),
     "forward_unknown_exceptions": True,
     "raise_on_opening": False,
@@ -67,7 +67,7 @@ def _settings(given: dict[str, Any]) -> Settings:
             raise TypeError(f"{key} cannot be {value!r}: its default is {_DEFAULTS[key]!r}")
     merged = _DEFAULTS | given
     return Settings(
-        Limits.of(merged),
+        CircuitLimits.of(merged),
         tuple(merged["exceptions"]),
         merged["forward_unknown_exceptions"],
         merged["raise_on_opening"],

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from runner.plan.passwords import hash_password
+from runner.plan.values.passwords import hash_password
 
 
 @click.command("hash-password")

@@ -9,7 +9,7 @@ from runner.engine.notify import notify, notify_without_run
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.event_values import EventValues, failure_values
-from runner.plan.model import Alerts, Chain
+from runner.plan.model import AlertPolicy, Chain
 from runner.rules.alerts import Streak, after_run, overdue_at
 from runner.store.queries import rule_state, runs
 from runner.timing.durations import brief
@@ -29,7 +29,7 @@ class Watch(NamedTuple):
     """When the first run since then was due to start."""
 
 
-def run_ended(uow: UnitOfWork, run: RunState, alerts: Alerts) -> None:
+def run_ended(uow: UnitOfWork, run: RunState, alerts: AlertPolicy) -> None:
     """Count a success or a failure, and alert or report the recovery if that is due."""
     before = _load(uow, run.chain)
     after, event = after_run(before, alerts, run.row.status == "success", uow.now)
@@ -63,7 +63,7 @@ def check_overdue(
     uow: UnitOfWork, chain: Chain, watch: Watch | None, due_at: float | None
 ) -> float:
     """Report a chain if the firing at `due_at` is overdue. Returns when to check it again."""
-    alerts, now = chain.alerts or Alerts(), uow.now
+    alerts, now = chain.alerts or AlertPolicy(), uow.now
     soonest = now + max(alerts.overdue or 0, _MIN_PERIOD)  # for a firing that is yet to come
     current = watch_of(uow, chain)
     if watch is None or current is None or current.since != watch.since:

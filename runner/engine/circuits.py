@@ -6,8 +6,7 @@ from runner.engine.events import ChangedEvent
 from runner.engine.notify import post
 from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.event_values import EventValues
-from runner.plan.circuits import Circuit
-from runner.plan.model import Process
+from runner.plan.model import Circuit, Process
 from runner.rules import breaker
 from runner.rules.breaker import Call, Counters, State
 from runner.store.queries import rule_state

@@ -19,7 +19,7 @@ from runner.expressions.scope import Scope
 from runner.expressions.template import literal_arguments
 from runner.expressions.values import Json, from_stored, join, show, to_json, to_stored
 from runner.plan.model import Process, Project
-from runner.plan.scopes import ChainScope, GlobalScope
+from runner.plan.values.scopes import ChainScope, GlobalScope
 from runner.sdk.notifier import Notifier
 from runner.store.queries import notifications
 from runner.store.queries.notifications import NotificationRow

@@ -14,16 +14,16 @@ from urllib.parse import urljoin
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import ExpressionError, Json
 from runner.plan.build import dependencies
+from runner.plan.build.calendars import load_calendars
 from runner.plan.build.chain_reader import ChainReader
 from runner.plan.build.children import link_children
 from runner.plan.build.config import read_config
-from runner.plan.build.references import References
+from runner.plan.build.references import ReferenceChecker
 from runner.plan.build.triggers import TriggerReader
-from runner.plan.calendars import load_calendars
 from runner.plan.model import Project
 from runner.plan.problems import Problem, Problems
 from runner.plan.registry import Registry
-from runner.plan.schema.checking import Checker
+from runner.plan.schema.checker import Checker
 from runner.plan.schema.plan import CHAIN_PATH, PLAN
 from runner.plan.source.positions import Place, Source
 from runner.plan.source.reading import is_unicode, is_url, read_source
@@ -37,6 +37,8 @@ _SECRET_CALL = re.compile(r"@SECRET\( *'?(\w+)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class LoadOptions:
+    """Which files to load, and how strictly. Commands that run nothing need less to be sound."""
+
     config: str | None = None
     """A path or URL. Only a default file may be missing; it then counts as empty."""
     plan: str | None = None
@@ -53,6 +55,8 @@ class LoadOptions:
 
 
 class StoredChain(NamedTuple):
+    """A chain or monitor that is kept in the store, as it was written."""
+
     kind: str
     """`chain` or `monitor`."""
     document: Json
@@ -64,9 +68,9 @@ class StoredChain(NamedTuple):
 
 
 class Loader:
-    """One load. `settings` needs only the config; the store that it names then feeds `project`.
+    """One load of a project. Its methods raise `PlanError`.
 
-    Both raise `PlanError`.
+    `settings` needs only the config. The store that the config names then feeds `project`.
     """
 
     def __init__(
@@ -76,7 +80,7 @@ class Loader:
         secrets: Secrets,
         required: Collection[Path] = (),
     ) -> None:
-        """`required` are default files that existed before: one that is gone now is not empty."""
+        """Read the config. A default file in `required` existed before, so it must not be gone."""
         self._began_at = time.time()
         self._required = required
         self.files: list[Path] = []
@@ -89,7 +93,7 @@ class Loader:
         self._base = self._read_config()
 
     def settings(self) -> Project:
-        """The project without any chain."""
+        """Return the project without any chain."""
         if self._base is None or self._problems.error_count:
             self.project()  # so that the plan's mistakes are reported along with the config's
         assert self._base
@@ -101,7 +105,10 @@ class Loader:
         zone: tzinfo | None = None,
         earlier: Project | None = None,
     ) -> Project:
-        """`zone` stands in for the machine's. Chains as in `earlier` are not read again."""
+        """Return the whole project, with the chains of the files and the `stored` ones.
+
+        `zone` stands in for the machine's. Chains that are as in `earlier` are not read again.
+        """
         if self._base is None:
             beside = _beside(DEFAULT_PLAN, self._options.config or DEFAULT_CONFIG)
             if self._options.plan or os.path.exists(beside):
@@ -188,12 +195,12 @@ class Loader:
             return included and namespace not in options.excluded_namespaces
 
         tolerant = options.tolerates_broken_plugins
-        references = References(base, checker, tolerates_broken_plugins=tolerant)
+        references = ReferenceChecker(base, checker, tolerates_broken_plugins=tolerant)
         triggers = TriggerReader(base, references, checker, listens=options.listens)
         return ChainReader(base, checker, references, triggers, is_wanted)
 
     def _documents(self, base: Project) -> Iterator[tuple[str, Json, Place]]:
-        """Each chain and monitor of the plan, from the file that holds it."""
+        """Yield each chain and monitor of the plan, from the file that holds it."""
         general, config_location = base.config.general, self._options.config or DEFAULT_CONFIG
         if "plan" in general:
             location, plan = config_location, general["plan"]
@@ -258,5 +265,5 @@ def _beside(name: str, neighbour: str) -> str:
 
 
 def _near(name: str, neighbour: str) -> str:
-    """Look in the working directory, then beside the file that names it."""
+    """Return the path of a file: in the working directory, or beside the file that names it."""
     return name if is_url(name) or os.path.exists(name) else _beside(name, neighbour)

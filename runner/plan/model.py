@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +12,13 @@ from typing import Literal, TypeAlias
 from runner.expressions.conditions import Condition
 from runner.expressions.secrets import Secrets
 from runner.expressions.template import Compiled
-from runner.expressions.values import Json
-from runner.plan.circuits import Circuit
-from runner.plan.concealing import Concealer
+from runner.expressions.values import Json, as_number
 from runner.plan.problems import Problem
 from runner.plan.registry import Kind, Registry
 from runner.plan.source.positions import Place
+from runner.plan.values.concealer import Concealer
 from runner.sdk.trigger import OnBlocked, Overlap, Trigger
+from runner.timing.durations import parse_duration
 from runner.timing.gate import Calendars
 
 Notifications: TypeAlias = Mapping[str, list[dict[str, Json]]]
@@ -26,9 +26,13 @@ Notifications: TypeAlias = Mapping[str, list[dict[str, Json]]]
 
 DEFAULT_GROUP = "default"
 
+_SECONDS_KEYS = ("timeout_value", "max_time", "check_delay")
+
 
 @dataclass(frozen=True, slots=True)
-class Retries:
+class RetryPolicy:
+    """How often a failed process or run is tried again, and the wait in seconds before each try."""
+
     count: int = 0
     delay: float = 0
     backoff: float = 1
@@ -36,6 +40,8 @@ class Retries:
 
 @dataclass(frozen=True, slots=True)
 class OutputFile:
+    """An entry of a process's `output`: a file that is written after each attempt."""
+
     file_name: Compiled
     lines: Compiled
     append: bool
@@ -43,7 +49,9 @@ class OutputFile:
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class OutputShare:
+    """An entry of a process's `output_share`: it sets the shared value `<key>_<name>`."""
+
     key: Compiled
     name: Compiled
     value: Compiled
@@ -51,6 +59,8 @@ class Share:
 
 @dataclass(frozen=True, slots=True)
 class Process:
+    """One step of a chain: what to execute, when it may start, and what follows a failure."""
+
     id: str
     name: str
     index: int
@@ -59,7 +69,7 @@ class Process:
     has_calls: bool
     """Whether `parameters` need evaluating."""
     condition: Condition | None
-    retries: Retries
+    retries: RetryPolicy
     timeout: float | None
     timeout_fails: bool
     action_on_fail: Literal["abort", "continue", "retry"]
@@ -72,7 +82,7 @@ class Process:
     worker_group: str
     circuit: str | None
     outputs: tuple[OutputFile, ...]
-    shares: tuple[Share, ...]
+    shares: tuple[OutputShare, ...]
     iterates_over: str | None
     output_filter: Condition | None
     output_order: tuple[tuple[str, bool], ...]
@@ -82,6 +92,8 @@ class Process:
 
 @dataclass(frozen=True, slots=True)
 class CalendarRule:
+    """The names of the calendars that allow firings, and of those that block them."""
+
     enable: tuple[str, ...] = ()
     disable: tuple[str, ...] = ()
 
@@ -90,7 +102,9 @@ class CalendarRule:
 
 
 @dataclass(frozen=True, slots=True)
-class Alerts:
+class AlertPolicy:
+    """When a chain that fails or is overdue sends an alert. Times are seconds."""
+
     after_failures: int = 1
     repeat_after: float | None = None
     overdue: float | None = None
@@ -98,7 +112,7 @@ class Alerts:
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """An entry of `depends_chains`. With a process, it makes a child chain."""
+    """An entry of `depends_chains`: a chain to follow or, with a process, to be a child of."""
 
     chain: str
     process: str | None = None
@@ -106,7 +120,7 @@ class Cause:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """All that a run needs. Triggers are not part of it: see `Project.triggers`."""
+    """The definition of a chain: all that a run needs. Its triggers are in `Project.triggers`."""
 
     document: dict[str, Json]
     """What it was built from, defaults included. The store keeps this for each version."""
@@ -127,11 +141,11 @@ class Chain:
     overlap: Overlap | None
     max_concurrent_runs: int
     max_queued_runs: int
-    retries: Retries
+    retries: RetryPolicy
     zone: tzinfo
     calendars: CalendarRule
     notifications: Notifications
-    alerts: Alerts | None
+    alerts: AlertPolicy | None
     retention: float | None
     quiet: bool
     same_node: bool
@@ -164,7 +178,7 @@ class TriggerEntry:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ConfigEntry:
     """An entry of the config's `executors`, `notifiers` or `triggers`."""
 
     id: str
@@ -175,6 +189,8 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Listener:
+    """An address to listen on, with its TLS files."""
+
     host: str
     port: int | None
     unix_socket: str | None
@@ -192,6 +208,8 @@ class Listener:
 
 @dataclass(frozen=True, slots=True)
 class Server:
+    """An entry of `general.servers`: where HTTP triggers listen, and who may call them."""
+
     id: str
     listener: Listener
     endpoint: str
@@ -208,19 +226,69 @@ class Server:
 
 @dataclass(frozen=True, slots=True)
 class Api:
+    """Where the admin API and the web UI listen, and their settings."""
+
     listener: Listener
     settings: Mapping[str, Json]
     """`general.api`, checked and evaluated."""
 
 
 @dataclass(frozen=True)
+class CircuitLimits:
+    """When a circuit opens, and for how long. The defaults are Sc4ry's, and times are seconds."""
+
+    max_failure_count: int = 5
+    max_timeout_count: int = 5
+    max_overtime_count: int = 3
+    timeout: bool = False
+    timeout_value: float = 20
+    max_time: float = 10
+    check_delay: float = 30
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Json]) -> "CircuitLimits":
+        """Return the limits that these settings give. Other keys are ignored."""
+        given = {
+            field.name: settings[field.name] for field in fields(cls) if field.name in settings
+        }
+        given |= {key: _seconds(given[key]) for key in _SECONDS_KEYS if key in given}
+        return cls(**given)
+
+
+def _seconds(written: Json) -> float:
+    number = as_number(written)
+    return parse_duration(written) if number is None else number
+
+
+@dataclass(frozen=True)
+class Circuit:
+    """A circuit breaker as the config describes it. Its state is in the store."""
+
+    id: str
+    limits: CircuitLimits
+    codes: frozenset[int]
+    errors: tuple[str, ...]
+    ignores_other_errors: bool
+    notifications: tuple[dict[str, Json], ...]
+    notifications_place: Place
+
+    def counts(self, code: int | None, error: str) -> bool:
+        """Return whether a failure counts against it. With nothing listed, every failure does."""
+        if not (self.codes or self.errors):
+            return True
+        return code in self.codes or any(text in error for text in self.errors)
+
+
+@dataclass(frozen=True)
 class Config:
+    """config.json, checked and evaluated, with its defaults filled in."""
+
     place: Place
     folder: Path
     """Where the config is, or the working directory."""
     state_folder: Path
     store_url: str
-    entries: Mapping[Kind, Mapping[str, Entry]]
+    entries: Mapping[Kind, Mapping[str, ConfigEntry]]
     global_values: Mapping[str, Json]
     circuits: Mapping[str, Circuit]
     servers: Mapping[str, Server]
@@ -243,13 +311,15 @@ class Config:
     def general(self) -> Mapping[str, Json]:
         return self.document.get("general", {})  # type: ignore[no-any-return]
 
-    def entry(self, kind: Kind, entry_id: str) -> Entry:
-        """An id that the config does not list is taken as the name of a type."""
-        return self.entries[kind].get(entry_id) or Entry(entry_id, entry_id, {})
+    def entry(self, kind: Kind, entry_id: str) -> ConfigEntry:
+        """Return the entry with this id. An id that is not listed is taken as a type name."""
+        return self.entries[kind].get(entry_id) or ConfigEntry(entry_id, entry_id, {})
 
 
 @dataclass(frozen=True)
 class Project:
+    """The config, the chains and the plugins of one load. A reload replaces it whole."""
+
     config: Config
     registry: Registry
     secrets: Secrets

@@ -15,6 +15,8 @@ _MAX_COMPARED = 2000
 
 @dataclass(frozen=True)
 class Problem:
+    """An error or a warning, with the file, line and keys where it is."""
+
     file: str
     line: int | None
     path: str
@@ -28,7 +30,7 @@ class Problem:
 
 
 class PlanError(Exception):
-    """The files cannot be used. `problems` has the warnings too."""
+    """The error for files that cannot be used. `problems` has the warnings too."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(problems)
@@ -36,6 +38,8 @@ class PlanError(Exception):
 
 
 class Problems:
+    """The errors and warnings of one load."""
+
     def __init__(self) -> None:
         self.error_count = 0
         self._warning_count = 0
@@ -77,6 +81,7 @@ class Problems:
 
 
 def keys_of(error: Exception) -> Keys:
+    """Return the keys that lead to what an error is about, if it names any."""
     return error.keys if isinstance(error, ParameterError) else ()
 
 
@@ -87,13 +92,14 @@ def _located(place: Place, message: str, *, is_error: bool) -> Problem:
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
+    """Return the known name that is most like this one, if any is close enough."""
     by_lower_case = {option.lower(): option for option in islice(known, _MAX_COMPARED)}
     matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None
 
 
 def unknown(what: str, name: str, known: Iterable[str], otherwise: str = "") -> str:
-    """`unknown executor 'shel': did you mean 'shell'?`"""
+    """Return a message such as `unknown executor 'shel': did you mean 'shell'?`."""
     options = list(islice(known, _MAX_COMPARED))
     if match := nearest(name, options):
         return f"unknown {what} {name!r}: did you mean {match!r}?"

@@ -1,4 +1,4 @@
-"""A trigger's entry together with the project's calendars."""
+"""When the triggers of a loaded project fire, given its calendars."""
 
 import contextlib
 import hashlib
@@ -21,6 +21,7 @@ def timed_entries(project: Project, chain_id: str) -> list[TriggerEntry]:
 
 
 def gate_of(project: Project, entry: TriggerEntry) -> Gate | None:
+    """Return the calendars that a trigger obeys, or None if it obeys none."""
     rule = entry.calendars
     if rule and entry.trigger.obeys_calendars:
         return project.calendars.gate(rule.enable, rule.disable, entry.zone)
@@ -28,27 +29,28 @@ def gate_of(project: Project, entry: TriggerEntry) -> Gate | None:
 
 
 def gate_of_run(project: Project, chain: Chain, trigger: str) -> Gate | None:
-    """By the calendars of the trigger that started a run, or else of its chain."""
+    """Return the calendars of the trigger that started a run, or else those of its chain."""
     entries = project.triggers.get(chain.id, ())
     rule = next((one.calendars for one in entries if one.key == trigger), chain.calendars)
     return project.calendars.gate(rule.enable, rule.disable, chain.zone) if rule else None
 
 
 def calendar_of(project: Project, chain: Chain, trigger: str) -> Callable[[float], bool] | None:
-    """What `Scope.calendar` returns in a run."""
+    """Return the test of an instant that `Scope.calendar` gives in a run."""
     gate = gate_of_run(project, chain, trigger)
     return gate.allows if gate else None
 
 
 def timetable_of(project: Project, entry: TriggerEntry) -> Timetable:
+    """Return a timed trigger's instants, together with its calendars."""
     own = {k: v for k, v in entry.parameters.items() if k != "id" and k not in TRIGGER_KEYS}
-    spelt = json.dumps([entry.type, str(entry.zone), own], sort_keys=True)
-    schedule = hashlib.blake2b(spelt.encode(), digest_size=8).hexdigest()
+    text = json.dumps([entry.type, str(entry.zone), own], sort_keys=True)
+    schedule = hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
     return Timetable(schedule, entry.trigger.occurrences, gate_of(project, entry), entry.on_blocked)
 
 
 def next_firing(project: Project, chain_id: str, after: float) -> float | None:
-    """The next instant that the calendars let run. None if there is none in sight."""
+    """Return the next instant that the calendars let run, or None if there is none in sight."""
     found = []
     for entry in timed_entries(project, chain_id):
         timetable = timetable_of(project, entry)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from runner.plan.model import Alerts
+from runner.plan.model import AlertPolicy
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Streak:
 
 
 def after_run(
-    streak: Streak, alerts: Alerts, succeeded: bool, now: float
+    streak: Streak, alerts: AlertPolicy, succeeded: bool, now: float
 ) -> tuple[Streak, Literal["on_alert", "on_recover"] | None]:
     if succeeded:
         was_reported = streak.alerted_at is not None or streak.overdue_at is not None
@@ -30,7 +30,7 @@ def after_run(
     return (replace(streak, alerted_at=now), "on_alert") if is_due else (streak, None)
 
 
-def overdue_at(streak: Streak, alerts: Alerts, due_at: float | None) -> float | None:
+def overdue_at(streak: Streak, alerts: AlertPolicy, due_at: float | None) -> float | None:
     """When to report a chain whose oldest firing without a success was due at `due_at`."""
     if due_at is None or alerts.overdue is None:
         return None
@@ -39,5 +39,5 @@ def overdue_at(streak: Streak, alerts: Alerts, due_at: float | None) -> float | 
     return None if alerts.repeat_after is None else streak.overdue_at + alerts.repeat_after
 
 
-def _may_repeat(last: float, alerts: Alerts, now: float) -> bool:
+def _may_repeat(last: float, alerts: AlertPolicy, now: float) -> bool:
     return alerts.repeat_after is not None and now - last >= alerts.repeat_after

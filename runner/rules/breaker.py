@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from runner.plan.circuits import Limits
+from runner.plan.model import CircuitLimits
 
 State: TypeAlias = Literal["closed", "half_open", "open"]
 """`half_open` means degraded: there are faults, and every call still passes."""
@@ -40,7 +40,7 @@ class Counters:
         )
 
 
-def state_of(counters: Counters, limits: Limits) -> State:
+def state_of(counters: Counters, limits: CircuitLimits) -> State:
     counts = (
         (counters.failure_count, limits.max_failure_count),
         (counters.timeout_count, limits.max_timeout_count),
@@ -51,14 +51,14 @@ def state_of(counters: Counters, limits: Limits) -> State:
     return "half_open" if any(count for count, _ in counts) else "closed"
 
 
-def next_trial_at(counters: Counters, limits: Limits) -> float:
+def next_trial_at(counters: Counters, limits: CircuitLimits) -> float:
     if counters.trial is not None:
         return counters.trial_until or math.inf
     return counters.last_ended_at + limits.check_delay
 
 
 def admit(
-    counters: Counters, limits: Limits, caller: str, now: float, lease: float | None = None
+    counters: Counters, limits: CircuitLimits, caller: str, now: float, lease: float | None = None
 ) -> Counters | None:
     """The counters once the call is let through, or None if it is not."""
     if state_of(counters, limits) != "open" or counters.trial == caller:
@@ -69,7 +69,7 @@ def admit(
 
 
 def record(
-    counters: Counters, limits: Limits, caller: str, now: float, call: Call | None
+    counters: Counters, limits: CircuitLimits, caller: str, now: float, call: Call | None
 ) -> Counters:
     """The counters after a call. None stands for one that says nothing about the service."""
     is_trial, before = counters.trial == caller, state_of(counters, limits)

@@ -2,14 +2,14 @@
 
 import math
 
-from runner.plan.model import Process, Retries
+from runner.plan.model import Process, RetryPolicy
 
 MAX_BACKOFF = 86400.0
 MAX_RERUNS = 5
 """A process that takes its machine down with it must not do so for ever."""
 
 
-def delay_before(retries: Retries, number: int) -> float:
+def delay_before(retries: RetryPolicy, number: int) -> float:
     """The wait before retry `number`, counted from 1."""
     growth = math.exp(min((number - 1) * math.log(retries.backoff), 100))
     return min(retries.delay * growth, max(retries.delay, MAX_BACKOFF))

@@ -13,7 +13,7 @@ import jwt
 
 from runner.admin.context import Context
 from runner.expressions.values import Json
-from runner.plan import passwords
+from runner.plan.values import passwords
 from runner.servers.errors import RefusalError
 from runner.servers.guards import same_secret
 from runner.store.queries import settings

@@ -4,7 +4,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.plan.model import Alerts
+from runner.plan.model import AlertPolicy
 from runner.rules.alerts import Streak, after_run
 from support import chain
 
@@ -84,7 +84,7 @@ def test_the_example(example, sandbox):
 def test_alerts_are_as_rare_as_asked_and_each_outage_gets_one_recovery(results, after, repeat):
     streak, events = Streak(), []
     for now, succeeded in enumerate(results):
-        streak, event = after_run(streak, Alerts(after, repeat), succeeded, now)
+        streak, event = after_run(streak, AlertPolicy(after, repeat), succeeded, now)
         events.append(event)
     expected = []
     for succeeded, same in itertools.groupby(results):

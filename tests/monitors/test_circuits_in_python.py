@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.circuits import CircuitOpenError, Circuits
-from runner.plan.circuits import Limits
+from runner.plan.model import CircuitLimits
 from runner.rules import breaker
 from runner.rules.breaker import Call, Counters
 
@@ -82,7 +82,10 @@ CALLS = st.sampled_from(
 
 @given(st.lists(CALLS, max_size=30))
 def test_each_count_is_the_length_of_its_latest_run_of_faults(calls):
-    limits, counters = Limits(max_failure_count=2, max_timeout_count=2, check_delay=0), Counters()
+    limits, counters = (
+        CircuitLimits(max_failure_count=2, max_timeout_count=2, check_delay=0),
+        Counters(),
+    )
     for number, call in enumerate(calls):
         counters = breaker.admit(counters, limits, str(number), number)
         if breaker.state_of(counters, limits) == "open":

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 from runner.app.discovery import discover
-from runner.plan.build.references import full_schema
 from runner.plan.registry import KINDS
 from runner.plan.schema.config import config_schema
-from runner.plan.schema.plan import CHAIN
+from runner.plan.schema.plan import CHAIN, full_schema
 from runner.sdk import Executor, Notifier, Trigger
 
 CORE = Path(__file__).parents[2] / "runner"

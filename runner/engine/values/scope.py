@@ -10,8 +10,8 @@ from runner.expressions.scope import Scope
 from runner.expressions.template import Compiled
 from runner.expressions.values import Json, Outside, Value, from_stored, is_outside
 from runner.plan.model import Process, Project
-from runner.plan.scopes import GlobalScope, custom_value
 from runner.plan.timetables import calendar_of
+from runner.plan.values.scopes import GlobalScope, custom_value
 
 _MISSING = object()
 

@@ -19,7 +19,7 @@ from runner.node.attempts.output import AttemptOutput
 from runner.node.logs import LogWithFields
 from runner.node.tasks import is_cancelling
 from runner.node.transactor import Transactor
-from runner.plan.parameters import coerce, note_secrets
+from runner.plan.values.parameters import coerce, note_secrets
 from runner.sdk.executor import Executor, Parked, Result, StopReason
 from runner.sdk.plugin import Parameters
 from runner.store.queries.attempts import NEVER, Chunk, note_pid

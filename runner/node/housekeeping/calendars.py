@@ -6,9 +6,9 @@ import logging
 import threading
 import time
 
-from runner.plan.calendars import feed_of, running_out
-from runner.plan.feeds import Feed
+from runner.plan.build.calendars import feed_of, running_out
 from runner.plan.model import Project
+from runner.plan.source.feeds import Feed
 from runner.timing.wall import DAY
 
 log = logging.getLogger("runner.calendars")

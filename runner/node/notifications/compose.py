@@ -8,9 +8,9 @@ from runner.expressions.scope import Scope
 from runner.expressions.template import evaluate, evaluate_parameters
 from runner.expressions.values import Json, Outside, Value, join, show
 from runner.plan.build.chains import own_parameters
-from runner.plan.build.references import full_schema
 from runner.plan.model import Project
-from runner.plan.parameters import coerce, note_secrets
+from runner.plan.schema.plan import full_schema
+from runner.plan.values.parameters import coerce, note_secrets
 from runner.sdk.notifier import Notice, Notifier, UndeliverableError
 from runner.timing.instants import iso
 

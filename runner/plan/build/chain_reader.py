@@ -8,11 +8,11 @@ from functools import cached_property
 from runner.expressions.values import Json
 from runner.plan.build import dependencies
 from runner.plan.build.chains import KNOWN_ACTIONS, build_chain, with_defaults, written_action
-from runner.plan.build.references import References
+from runner.plan.build.references import ReferenceChecker
 from runner.plan.build.triggers import TriggerReader
 from runner.plan.model import CalendarRule, Chain, Project, TriggerEntry
 from runner.plan.problems import unknown
-from runner.plan.schema.checking import Checker
+from runner.plan.schema.checker import Checker
 from runner.plan.schema.plan import CHAIN
 from runner.plan.source.positions import Place, Source
 from runner.sdk.shorthand import Shorthand
@@ -21,11 +21,13 @@ _PROSE = ("name", "description", "meta", "runnerty.io")
 
 
 class ChainReader:
+    """Checks and builds the chains and monitors of one load, and gathers the results by id."""
+
     def __init__(
         self,
         project: Project,
         checker: Checker,
-        references: References,
+        references: ReferenceChecker,
         triggers: TriggerReader,
         is_wanted: Callable[[Json], bool],
     ) -> None:
@@ -68,6 +70,7 @@ class ChainReader:
         return True
 
     def read(self, kind: str, document: Json, place: Place) -> None:
+        """Check and build a `chain` or a `monitor`. Its mistakes go to the load's problems."""
         problems_before = self._problems.count
         if kind == "monitor":
             chain = self._read_monitor(document, place)
@@ -105,7 +108,7 @@ class ChainReader:
                 return None
             self.places[chain_id] = place.as_written()
         if not self._checker.check(document, CHAIN, place.below):
-            self._check_what_can_be_of(document, place)
+            self._check_malformed(document, place)
             return None
         sound = self._checker.check_expressions(_without_prose(document), place)
         self._check_references(document, place)
@@ -131,8 +134,8 @@ class ChainReader:
         self.triggers[chain.id] = tuple(entry for entry, _ in found)
         return chain
 
-    def _check_what_can_be_of(self, malformed: Json, place: Place) -> None:
-        """Look for its other mistakes too, for as long as its shape allows."""
+    def _check_malformed(self, malformed: Json, place: Place) -> None:
+        """Report the other mistakes of a chain that breaks the schema, as far as it allows."""
         with contextlib.suppress(LookupError, TypeError, AttributeError):
             self._checker.check_expressions(_without_prose(malformed), place)
             self._check_references(malformed, place)
@@ -151,9 +154,9 @@ class ChainReader:
             self._check_settings(process, here)
             circuits = self._project.config.circuits
             if "circuit" in process and process["circuit"] not in circuits:
-                mend = "add it to the config's circuits"
+                hint = "add it to the config's circuits"
                 self._problems.error(
-                    here / "circuit", unknown("circuit", process["circuit"], circuits, mend)
+                    here / "circuit", unknown("circuit", process["circuit"], circuits, hint)
                 )
             depends = process.get("depends_process")
             if isinstance(depends, dict) and len(depends) > 1:
@@ -170,6 +173,7 @@ class ChainReader:
             )
 
     def check_config_defaults(self) -> None:
+        """Check the notifications and actions in the config's defaults and circuits."""
         for owner in ("chain", "process"):
             place = self._project.config.place / "defaults" / owner
             self._check_settings(self._defaults.get(owner, {}), place)
@@ -179,7 +183,7 @@ class ChainReader:
 
 
 def _without_prose(document: Json) -> Json:
-    """Names and descriptions are never evaluated, so they can hold no syntax error."""
+    """Return the chain without names and descriptions, which are never evaluated."""
     chain = {key: value for key, value in document.items() if key not in _PROSE}
     chain["processes"] = [
         {key: value for key, value in process.items() if key not in _PROSE}

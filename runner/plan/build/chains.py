@@ -7,17 +7,17 @@ from typing import Literal
 from runner.expressions.conditions import Condition, parse_condition
 from runner.expressions.parser import Language
 from runner.expressions.values import Json, show
-from runner.plan.calendars import read_rule
+from runner.plan.build.calendars import read_rule
 from runner.plan.model import (
     DEFAULT_GROUP,
-    Alerts,
+    AlertPolicy,
     CalendarRule,
     Cause,
     Chain,
     OutputFile,
+    OutputShare,
     Process,
-    Retries,
-    Share,
+    RetryPolicy,
 )
 from runner.sdk.plugin import ParameterError
 from runner.timing.durations import parse_duration, parse_size
@@ -29,12 +29,12 @@ KNOWN_ACTIONS = ("abort", "end", "continue", "retry")
 _NOT_FOR_RUNS = ("triggers", "defaults_processes", "meta", "runnerty.io", "$schema")
 # Shared by the many chains that set none of these.
 _NOTHING: Mapping[str, Json] = {}
-_NO_RETRIES = Retries()
+_NO_RETRIES = RetryPolicy()
 _NO_CALENDARS = CalendarRule()
 
 
 def with_defaults(document: dict[str, Json], defaults: Mapping[str, Json]) -> dict[str, Json]:
-    """The chain as a run needs it: with every default filled in, and without its triggers."""
+    """Return the chain as a run needs it: with every default filled in, and without triggers."""
     for_processes = _lay_over(defaults.get("process", {}), document.get("defaults_processes", {}))
     chain = _lay_over(defaults.get("chain", {}), document)
     if "ignore_on_concurrence" in document and "overlap" not in document:
@@ -56,7 +56,7 @@ def _lay_over(defaults: dict[str, Json], own: dict[str, Json]) -> dict[str, Json
 
 
 def build_chain(document: dict[str, Json], language: Language, zone: tzinfo) -> Chain:
-    """Raises `ParameterError` for a condition that makes no sense."""
+    """Build a chain from a checked document. Raises `ParameterError` for a bad condition."""
     get = document.get
     written_input = get("input", ())
     objects = () if isinstance(written_input, str) else written_input
@@ -158,7 +158,7 @@ def _build_process(written: Json, index: int, chain: Json, language: Language) -
         circuit=get("circuit"),
         outputs=tuple(_output_file(one, language) for one in get("output", ())),
         shares=tuple(
-            Share(*(language.compile(one[key]) for key in ("key", "name", "value")))
+            OutputShare(*(language.compile(one[key]) for key in ("key", "name", "value")))
             for one in get("output_share", ())
         ),
         iterates_over=get("output_iterable"),
@@ -169,7 +169,7 @@ def _build_process(written: Json, index: int, chain: Json, language: Language) -
 
 
 def own_parameters(reference: Mapping[str, Json]) -> dict[str, Json]:
-    """What an `exec`, a trigger or a notification lays over its config entry."""
+    """Return what an `exec`, a trigger or a notification lays over its config entry."""
     return {key: value for key, value in reference.items() if key not in ("id", "type")}
 
 
@@ -183,22 +183,22 @@ def _queue(written: Json) -> str | None:
     return None if written.get("queue") in (None, "", "zero") else str(written["queue"])
 
 
-def _retries(written: Json) -> Retries:
+def _retries(written: Json) -> RetryPolicy:
     if "retries" not in written:
         return _NO_RETRIES
     delay = parse_duration(written.get("retry_delay", 0))
-    return Retries(int(written["retries"]), delay, written.get("retry_backoff", 1))
+    return RetryPolicy(int(written["retries"]), delay, written.get("retry_backoff", 1))
 
 
-def _alerts(document: Json) -> Alerts | None:
+def _alerts(document: Json) -> AlertPolicy | None:
     written, events = document.get("alerts"), document.get("notifications", ())
     if written is None:
-        return Alerts() if "on_alert" in events or "on_recover" in events else None
+        return AlertPolicy() if "on_alert" in events or "on_recover" in events else None
     repeat_after, overdue = (
         parse_duration(written[key]) if key in written else None
         for key in ("repeat_after", "overdue")
     )
-    return Alerts(int(written.get("after_failures", 1)), repeat_after, overdue)
+    return AlertPolicy(int(written.get("after_failures", 1)), repeat_after, overdue)
 
 
 def _output_file(written: Json, language: Language) -> OutputFile:

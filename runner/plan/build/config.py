@@ -1,4 +1,4 @@
-"""config.json."""
+"""Building a `Config` from config.json."""
 
 import os
 import re
@@ -8,15 +8,15 @@ from pathlib import Path
 from runner.expressions.scope import Scope
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json, show, to_json
+from runner.plan.build.circuits import read_circuits
 from runner.plan.build.listeners import check_distinct, read_api, read_servers
-from runner.plan.circuits import read_circuits
-from runner.plan.model import DEFAULT_GROUP, Config, Entry
-from runner.plan.parameters import evaluate_at_load, note_secrets
+from runner.plan.model import DEFAULT_GROUP, Config, ConfigEntry
 from runner.plan.problems import Problems
 from runner.plan.registry import KINDS, Kind, Registry
-from runner.plan.schema.checking import Checker
+from runner.plan.schema.checker import Checker
 from runner.plan.schema.config import config_schema
 from runner.plan.source.positions import Place, Source
+from runner.plan.values.parameters import evaluate_at_load, note_secrets
 from runner.sdk.schema import Schema
 from runner.timing.durations import parse_duration
 from runner.timing.instants import machine_zone, parse_zone
@@ -37,7 +37,7 @@ def read_config(
     runs_processes: bool,
     with_api: bool,
 ) -> Config | None:
-    """None if it is too broken to check a plan against.
+    """Build the config, or return None if it is too broken to check a plan against.
 
     Variables are often set only in the daemon's environment. So unless it `listens`, mistakes in
     servers are let pass, and unless it `runs_processes`, executors and notifiers keep their calls.
@@ -118,14 +118,16 @@ def _schema_for(document: Json, registry: Registry) -> Schema:
     return config_schema({})
 
 
-def _read_entries(document: Json, kind: Kind, place: Place, problems: Problems) -> dict[str, Entry]:
-    entries: dict[str, Entry] = {}
+def _read_entries(
+    document: Json, kind: Kind, place: Place, problems: Problems
+) -> dict[str, ConfigEntry]:
+    entries: dict[str, ConfigEntry] = {}
     for index, written in enumerate(document.get(f"{kind}s", ())):
         here = place / f"{kind}s" / index
         if written["id"] in entries:
             problems.error(here / "id", f"two {kind}s have the id {written['id']!r}: rename one")
         parameters = {key: value for key, value in written.items() if key not in ("id", "type")}
-        entries[written["id"]] = Entry(written["id"], written.get("type"), parameters, here)
+        entries[written["id"]] = ConfigEntry(written["id"], written.get("type"), parameters, here)
     return entries
 
 

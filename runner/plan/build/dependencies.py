@@ -10,6 +10,7 @@ from runner.plan.source.positions import Place
 
 
 def check_processes(chain: Chain, place: Place, problems: Problems) -> None:
+    """Report dependencies on unknown processes, cycles, and a `$fail` that can never hold."""
     needs: dict[str, list[str]] = {}
     for process in chain.processes.values():
         for test in state_tests_in(process.condition):
@@ -37,7 +38,10 @@ def check_chains(
     left_out: Collection[str],
     problems: Problems,
 ) -> None:
-    """`left_out` are the ids of chains that are written but disabled, filtered out or broken."""
+    """Report dependencies on unknown chains or processes, and cycles.
+
+    `left_out` are the ids of chains that are written but disabled, filtered out or broken.
+    """
     for chain in chains.values():
         for cause in chain.causes:
             here, parent = places[chain.id] / "depends_chains", chains.get(cause.chain)

@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping
 
 from runner.expressions.values import Json
-from runner.plan import passwords
 from runner.plan.model import Api, Listener, Server
 from runner.plan.problems import Problems, nearest
+from runner.plan.schema.listeners import API, API_USER, SERVER
 from runner.plan.source.positions import Place
+from runner.plan.values import passwords
 from runner.sdk import schema as s
 from runner.sdk.schema import Schema
 from runner.timing.durations import parse_duration, parse_size
@@ -20,89 +21,6 @@ DEFAULT_API_PORT = 3456
 _MIN_SAFE_TOKEN = 16
 _SECURITY_KEYS = ("users", "apikey", "hmac", "ssl", "key", "cert", "secret", "tokens", "host")
 _ALSO_MEANT_AS_SECURITY = ("password", "auth", "tls", "https")
-
-_LISTENER = {
-    "port": s.integer(minimum=0, maximum=65535),
-    "host": s.text("The address to bind."),
-    "unix_socket": s.text("A socket path, in place of a port.", minLength=1),
-    "ssl": s.boolean("Serve TLS with `key` and `cert`."),
-    "key": s.text("The path of the PEM private key."),
-    "cert": s.text("The path of the PEM certificate chain."),
-    "users": s.array(
-        s.record({"user": s.text(), "password": s.secret()}, required=["user", "password"])
-    ),
-    "limit_req": s.size("The largest request body."),
-}
-
-SERVER = s.record(
-    {
-        "id": s.identifier("The name that triggers use."),
-        "endpoint": s.text("The prefix of every path."),
-        **_LISTENER,
-        "apikey": s.secret("Required in the `x-api-key` header or the `api_key` parameter."),
-        "hmac": s.record(
-            {
-                "secret": s.secret(),
-                "header": s.text("Holds the signature of the body. Default: X-Hub-Signature-256."),
-                "algorithm": s.choice(("sha256", "sha512", "sha1")),
-            },
-            required=["secret"],
-        ),
-        "idempotency_header": s.text("Default: Idempotency-Key."),
-    },
-    required=["id"],
-)
-
-_CORS = s.record(
-    {
-        "origin": {
-            **s.texts("The origins that may call. True is any."),
-            "type": ["boolean", "string", "array"],
-        },
-        "methods": s.texts("Default: GET,POST."),
-        "allowedHeaders": s.texts("Default: any."),
-        "exposedHeaders": s.texts(),
-        "credentials": s.boolean(),
-        "maxAge": s.integer("For how many seconds a browser may keep the answer.", minimum=0),
-        "optionsSuccessStatus": s.anything("Ignored."),
-        "preflightContinue": s.anything("Ignored."),
-    },
-    "Lets pages of other origins call the API.",
-)
-
-_API_USER = s.record(
-    {
-        "user": s.text(),
-        "password": s.secret("As it is, or as `runner hash-password` prints it."),
-        "access": s.choice(("read", "full"), "Default: full."),
-    },
-    required=["user", "password"],
-)
-
-_API_TOKEN = s.record(
-    {
-        "token": s.secret(),
-        "name": s.text("For your own notes."),
-        "access": s.choice(("read", "full"), "Default: read."),
-    },
-    required=["token"],
-)
-
-API = s.record(
-    {
-        **_LISTENER,
-        "users": s.array(_API_USER, "Who may log in. With none, a generated token is printed."),
-        "secret": s.secret("Goes into the key that signs logins: change it to end them all."),
-        "tokens": s.array(_API_TOKEN, "Lasting tokens for scripts and Prometheus."),
-        "token_lifetime": s.duration("How long a login lasts. Default: 12h."),
-        "basePath": s.text("The prefix of Runnerty's routes."),
-        "cors": _CORS,
-        "chainsFieldsResponse": s.array(s.text()),
-        "processFieldsResponse": s.array(s.text()),
-        "log_display_level": s.anything("Ignored."),
-    },
-    "Turns the admin API and the web UI on.",
-)
 
 
 def read_servers(
@@ -151,7 +69,7 @@ def _check_users(users: list[dict[str, str]], place: Place, problems: Problems) 
         here = place / index
         if any(user["user"] == earlier["user"] for earlier in users[:index]):
             problems.error(here / "user", f"two users have the name {user['user']!r}")
-        for key in user.keys() - _API_USER["properties"].keys():
+        for key in user.keys() - API_USER["properties"].keys():
             if nearest(key, ["access"]):
                 problems.error(here / key, f"unknown key {key!r}: did you mean 'access'?")
         with problems.at(here / "password"):
@@ -159,6 +77,7 @@ def _check_users(users: list[dict[str, str]], place: Place, problems: Problems) 
 
 
 def check_distinct(listeners: list[Listener], problems: Problems) -> None:
+    """Report listeners that share an address."""
     taken: set[object] = set()
     for listener in listeners:
         address = listener.unix_socket or (listener.host, listener.port)
@@ -186,13 +105,13 @@ def _listener(
 
 
 def _check_security(document: Json, schema: Schema, place: Place, problems: Problems) -> None:
-    """A slip in these keys would leave a door open, so it is an error and not a warning."""
+    """Report misspelt or empty security keys, as errors, since they would leave a door open."""
     for key in document.keys() - schema["properties"].keys():
         plain = re.sub(r"[^a-z]", "", key.lower())
         if meant := nearest(plain, (*_SECURITY_KEYS, *_ALSO_MEANT_AS_SECURITY), cutoff=0.75):
             known = [name for name in _SECURITY_KEYS if name in schema["properties"]]
-            mend = f"did you mean {meant!r}?" if meant in known else f"use {', '.join(known)}"
-            problems.error(place / key, f"unknown key {key!r} would protect nothing: {mend}")
+            hint = f"did you mean {meant!r}?" if meant in known else f"use {', '.join(known)}"
+            problems.error(place / key, f"unknown key {key!r} would protect nothing: {hint}")
     _check_not_empty(document, schema, place, problems)
 
 

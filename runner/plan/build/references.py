@@ -6,38 +6,20 @@ from typing import Any, NamedTuple
 
 from runner.expressions.values import Json
 from runner.plan.build.chains import own_parameters
-from runner.plan.model import Entry, Project
-from runner.plan.parameters import note_secrets
+from runner.plan.model import ConfigEntry, Project
 from runner.plan.problems import keys_of, unknown
 from runner.plan.registry import Kind
-from runner.plan.schema.checking import Checker, Locate
-from runner.plan.schema.plan import TRIGGER_KEYS
+from runner.plan.schema.checker import Checker, Locate
+from runner.plan.schema.plan import full_schema
 from runner.plan.source.positions import Place
-from runner.sdk import schema as s
+from runner.plan.values.parameters import note_secrets
 from runner.sdk.plugin import Keys
 from runner.sdk.schema import Schema
 
-NOTIFIER_KEYS = {
-    "message": s.scalar("Default: what happened, why, and a link to the run."),
-    "maxConcurrents": s.integer("Notifications that it sends at once.", minimum=1),
-    "minInterval": s.duration("The least time between two notifications."),
-}
-_COMMON_KEYS: Mapping[Kind, Mapping[str, Schema]] = {
-    "trigger": TRIGGER_KEYS,
-    "notifier": NOTIFIER_KEYS,
-    "executor": {},
-}
 
+class ResolvedReference(NamedTuple):
+    """An `exec`, a trigger or a notification, with its plugin and its config entry merged in."""
 
-def full_schema(kind: Kind, plugin: Any) -> Schema:
-    """A plugin's schema, with the keys that runner reads for every plugin of its kind."""
-    schema = dict(plugin.schema)
-    if "properties" not in schema:
-        schema.setdefault("additionalProperties", True)
-    return schema | {"properties": {**_COMMON_KEYS[kind], **schema.get("properties", {})}}
-
-
-class Resolved(NamedTuple):
     plugin: Any
     schema: Schema
     parameters: dict[str, Json]
@@ -45,7 +27,9 @@ class Resolved(NamedTuple):
     """Finds a parameter in the plan, or in the config if that is where it is written."""
 
 
-class References:
+class ReferenceChecker:
+    """Finds the plugin that each reference in a plan means, and checks the parameters."""
+
     def __init__(self, project: Project, checker: Checker, *, tolerates_broken_plugins: bool):
         self._project = project
         self._checker = checker
@@ -69,7 +53,8 @@ class References:
             with self.reporting(found):
                 found.plugin.check(found.parameters)
 
-    def resolve(self, kind: Kind, written: Json, place: Place) -> Resolved | None:
+    def resolve(self, kind: Kind, written: Json, place: Place) -> ResolvedReference | None:
+        """Return the reference merged with its config entry, or report why it has no plugin."""
         entry, own = self._project.config.entry(kind, written["id"]), own_parameters(written)
         parameters = {**entry.parameters, **own}
         plugin = self._plugin(kind, entry, parameters, place)
@@ -82,11 +67,11 @@ class References:
             inherited = keys and keys[0] not in own and keys[0] in entry.parameters
             return (entry.place if inherited and entry.place else place).below(keys)
 
-        return Resolved(plugin, self._schemas[plugin], parameters, locate)
+        return ResolvedReference(plugin, self._schemas[plugin], parameters, locate)
 
     @contextmanager
-    def reporting(self, found: Resolved) -> Iterator[None]:
-        """Whatever a plugin raises about its parameters is a mistake to report."""
+    def reporting(self, found: ResolvedReference) -> Iterator[None]:
+        """Report whatever a plugin raises in the block as a mistake in its parameters."""
         try:
             yield
         except ValueError as error:
@@ -96,7 +81,7 @@ class References:
                 found.locate(()), f"the {found.plugin.type} plugin raised {error!r}"
             )
 
-    def _plugin(self, kind: Kind, entry: Entry, parameters: Json, place: Place) -> Any:
+    def _plugin(self, kind: Kind, entry: ConfigEntry, parameters: Json, place: Place) -> Any:
         registry, problems = self._project.registry, self._problems
         if entry.type is None:
             return self._implied_trigger(parameters, entry.place or place)
@@ -110,8 +95,8 @@ class References:
             message = unknown(f"{kind} type", entry.type, types, "is its package installed?")
             problems.error(entry.place / "type", message)
         else:
-            listed, mend = self._project.config.entries[kind], f"add it to the config's {kind}s"
-            problems.error(place / "id", unknown(kind, entry.id, listed, mend))
+            listed, hint = self._project.config.entries[kind], f"add it to the config's {kind}s"
+            problems.error(place / "id", unknown(kind, entry.id, listed, hint))
         return None
 
     def _implied_trigger(self, parameters: Json, place: Place) -> Any:

@@ -5,22 +5,24 @@ from collections import Counter
 
 from runner.expressions.conditions import Condition, parse_condition
 from runner.expressions.values import Json
-from runner.plan.build.references import References, Resolved
-from runner.plan.calendars import read_rule
+from runner.plan.build.calendars import read_rule
+from runner.plan.build.references import ReferenceChecker, ResolvedReference
 from runner.plan.model import Chain, Project, TriggerEntry
-from runner.plan.parameters import evaluate_at_load, note_secrets
 from runner.plan.problems import unknown
-from runner.plan.schema.checking import Checker
-from runner.plan.scopes import ChainScope
+from runner.plan.schema.checker import Checker
 from runner.plan.source.positions import Place
+from runner.plan.values.parameters import evaluate_at_load, note_secrets
+from runner.plan.values.scopes import ChainScope
 from runner.sdk.http import Route
 from runner.sdk.plugin import ParameterError
 from runner.timing.instants import parse_zone
 
 
 class TriggerReader:
+    """Builds the triggers of one load, and checks that their routes do not hide each other."""
+
     def __init__(
-        self, project: Project, references: References, checker: Checker, *, listens: bool
+        self, project: Project, references: ReferenceChecker, checker: Checker, *, listens: bool
     ):
         self._project = project
         self._references = references
@@ -31,7 +33,7 @@ class TriggerReader:
     def read(
         self, chain: Chain, written: list[Json], place: Place
     ) -> list[tuple[TriggerEntry, Place]]:
-        """Each sound trigger, with the place of its `calendars`."""
+        """Return each sound trigger, with the place of its `calendars`."""
         entries = []
         seen: Counter[str] = Counter()
         for index, one in enumerate(written):
@@ -43,7 +45,9 @@ class TriggerReader:
                         entries.append((entry, found.locate(("calendars",))))
         return entries
 
-    def _make(self, chain: Chain, own_id: str, key: str, found: Resolved) -> TriggerEntry | None:
+    def _make(
+        self, chain: Chain, own_id: str, key: str, found: ResolvedReference
+    ) -> TriggerEntry | None:
         project, language = self._project, self._project.registry.language
         scope = ChainScope(project, chain)
         parameters = evaluate_at_load(found.parameters, found.schema, language, scope)
@@ -86,7 +90,7 @@ class TriggerReader:
         except ValueError as error:
             raise ParameterError(str(error), *holder, "when") from None
 
-    def _check_route(self, route: Route, entry: TriggerEntry, found: Resolved) -> None:
+    def _check_route(self, route: Route, entry: TriggerEntry, found: ResolvedReference) -> None:
         servers, parameter = self._project.config.servers, entry.trigger.route_parameter
         if route.server not in servers:
             message = unknown("server", route.server, servers, "add it to general.servers")

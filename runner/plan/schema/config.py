@@ -1,8 +1,8 @@
 """The JSON Schema of config.json."""
 
-from runner.plan.build.listeners import API, SERVER
-from runner.plan.calendars import CALENDAR_SETTINGS
-from runner.plan.circuits import CIRCUIT_SETTINGS, CIRCUITS
+from runner.plan.build.calendars import CALENDAR_SETTINGS
+from runner.plan.schema.circuits import CIRCUIT_SETTINGS, CIRCUITS
+from runner.plan.schema.listeners import API, SERVER
 from runner.plan.schema.plan import CHAIN_DEFAULTS, PROCESS_DEFAULTS
 from runner.sdk import schema as s
 from runner.sdk.schema import Schema

@@ -1,11 +1,10 @@
 """Whole-file JSON Schemas for editors, with the parameters of every installed plugin."""
 
 from runner.expressions.values import Json
-from runner.plan.build.references import full_schema
 from runner.plan.model import Project
 from runner.plan.registry import KINDS, Kind, Registry
 from runner.plan.schema import config
-from runner.plan.schema.plan import CHAIN, CHAIN_PATH, PLAN
+from runner.plan.schema.plan import CHAIN, CHAIN_PATH, PLAN, full_schema
 from runner.sdk.schema import Schema
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -13,6 +12,8 @@ _CALL = {"type": "string", "pattern": r"@\w+\("}
 
 
 def config_schema(registry: Registry) -> Json:
+    """Return the schema of config.json."""
+
     def by_type(kind: Kind) -> dict[type, list[str]]:
         return {
             plugin: [
@@ -30,7 +31,7 @@ def config_schema(registry: Registry) -> Json:
 
 
 def plan_schema(project: Project) -> Json:
-    """An id's parameters depend on its type, so this knows the ids of the project's config."""
+    """Return the schema of plan.json, with the parameters of each id in the project's config."""
     entry = {"if": {"required": ["chain_path"]}, "then": CHAIN_PATH, "else": CHAIN}
     chains = {
         "chains": {"type": "array", "items": entry},
@@ -41,6 +42,7 @@ def plan_schema(project: Project) -> Json:
 
 
 def chain_schema(project: Project) -> Json:
+    """Return the schema of a file that holds one chain."""
     return {"$schema": _DIALECT, **_with_plugins(CHAIN, _ids(project))}
 
 

@@ -1,6 +1,9 @@
 """The JSON Schema of plan.json. Plugins give the schemas of their own parameters."""
 
+from collections.abc import Mapping
+
 from runner.sdk import schema as s
+from runner.sdk.plugin import Plugin
 from runner.sdk.schema import Schema
 
 CHAIN_EVENTS = {
@@ -30,7 +33,7 @@ PROCESS_EVENTS = {
 
 
 def reference(kind: str, properties: dict[str, Schema] | None = None) -> Schema:
-    """An object that names a config entry and adds the parameters of its plugin."""
+    """Describe an object that names a config entry and adds the parameters of its plugin."""
     own_id = s.identifier(f"The id of one of the config's {kind}s, or the name of a type.")
     return s.record(
         {"id": own_id, **(properties or {})},
@@ -62,6 +65,26 @@ TRIGGER_KEYS = {
     },
 }
 """Keys that every trigger takes."""
+
+NOTIFIER_KEYS = {
+    "message": s.scalar("Default: what happened, why, and a link to the run."),
+    "maxConcurrents": s.integer("Notifications that it sends at once.", minimum=1),
+    "minInterval": s.duration("The least time between two notifications."),
+}
+_COMMON_KEYS: Mapping[str, Mapping[str, Schema]] = {
+    "trigger": TRIGGER_KEYS,
+    "notifier": NOTIFIER_KEYS,
+    "executor": {},
+}
+
+
+def full_schema(kind: str, plugin: type[Plugin]) -> Schema:
+    """Return a plugin's schema, with the keys that runner reads for every plugin of its kind."""
+    schema = dict(plugin.schema)
+    if "properties" not in schema:
+        schema.setdefault("additionalProperties", True)
+    return schema | {"properties": {**_COMMON_KEYS[kind], **schema.get("properties", {})}}
+
 
 QUEUE_KEYS = {
     "queue": s.text("A named queue runs one at a time.", maxLength=400),

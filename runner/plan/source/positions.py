@@ -15,6 +15,8 @@ _DECODER = json.JSONDecoder()
 
 @dataclass(eq=False)
 class Source:
+    """A parsed JSON document, with the text that gives each value its line."""
+
     name: str
     data: Json
     text: str = ""
@@ -24,7 +26,7 @@ class Source:
     _children: dict[int, dict[str | int, tuple[int, int]]] = field(default_factory=dict)
 
     def line_of(self, keys: Keys) -> int | None:
-        """The line of the value at `keys`, or of the nearest one above it that is written."""
+        """Return the line of the value at `keys`, or of the nearest written one above it."""
         if not self.text:
             return None
         name_at = value_at = self._skip(0)
@@ -41,7 +43,7 @@ class Source:
         return match.end() if match else at
 
     def _scan(self, start: int) -> dict[str | int, tuple[int, int]]:
-        """Where each child of a container starts: its key, then its value."""
+        """Return where each child of a container starts: its key, then its value."""
         children: dict[str | int, tuple[int, int]] = {}
         if self.text[start] not in "[{":
             return children
@@ -75,19 +77,20 @@ class Place(NamedTuple):
         return node
 
     def as_written(self) -> "Place":
+        """Return where the author wrote this, if it is in a document that runner made."""
         return self.source.origin(self.keys) if self.source.origin else self
 
     def describe(self) -> str:
-        """`chains[BACKUP].processes[0].exec`, with ids where the entries have them."""
-        node, spelt = self.source.data, ""
+        """Return a path such as `chains[BACKUP].processes[0].exec`, with ids where they exist."""
+        node, text = self.source.data, ""
         for key in self.keys:
             try:
                 node = node[key]
             except (LookupError, TypeError):
                 node = None
             if isinstance(key, str):
-                spelt += f".{key}"
+                text += f".{key}"
             else:
                 own_id = node.get("id") if isinstance(node, dict) else None
-                spelt += f"[{own_id if own_id and isinstance(own_id, str) else key}]"
-        return spelt.removeprefix(".")
+                text += f"[{own_id if own_id and isinstance(own_id, str) else key}]"
+        return text.removeprefix(".")

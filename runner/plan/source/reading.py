@@ -21,7 +21,7 @@ _UP_TO_COMMENT = re.compile(
 )
 _NOT_NEWLINE = re.compile(r"[^\n]")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
-_MENDS = {
+_HINTS = {
     "Expecting property name": "expected a key in double quotes; is there a comma too many?",
     "Expecting ',' delimiter": "expected a comma or a closing bracket here or on the line before",
     "Expecting value": "expected a value; is there a comma too many, or text without quotes?",
@@ -80,6 +80,7 @@ def fetch(url: str, credentials: tuple[str, str] | None = None) -> bytes:
 
 
 def parse_source(name: str, text: str, problems: Problems) -> Source | None:
+    """Parse JSON that may hold comments. None if that fails, which `problems` then explains."""
     text = re.sub(r"\r\n?", "\n", text)
     if "//" in text or "/*" in text:
         text = _UP_TO_COMMENT.sub(_blank_comment, text)
@@ -95,9 +96,9 @@ def parse_source(name: str, text: str, problems: Problems) -> Source | None:
     try:
         source = Source(name, parse_json(text, make_object), text)
     except json.JSONDecodeError as error:
-        mend = next((m for start, m in _MENDS.items() if error.msg.startswith(start)), error.msg)
+        hint = next((m for start, m in _HINTS.items() if error.msg.startswith(start)), error.msg)
         message = (
-            f"bad JSON at column {error.colno}: {mend}" if text.strip() else "the file is empty"
+            f"bad JSON at column {error.colno}: {hint}" if text.strip() else "the file is empty"
         )
         problems.add(Problem(name, error.lineno, "", message))
         return None
@@ -111,7 +112,7 @@ def parse_source(name: str, text: str, problems: Problems) -> Source | None:
 
 
 def is_unicode(source: Source, problems: Problems) -> bool:
-    """JSON can spell half of a surrogate pair, which no command, query or store can take."""
+    """Report half of a surrogate pair, which JSON can spell but no store takes. True if none."""
     try:
         to_json(source.data).encode()
     except UnicodeEncodeError as error:

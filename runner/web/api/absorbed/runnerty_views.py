@@ -8,7 +8,7 @@ from runner.admin.context import Context
 from runner.expressions.template import evaluate
 from runner.expressions.values import ExpressionError, Json
 from runner.plan.model import Chain, Project
-from runner.plan.scopes import GlobalScope
+from runner.plan.values.scopes import GlobalScope
 from runner.store.queries.runs import RunRow
 from runner.timing.durations import humanized
 

@@ -6,8 +6,8 @@ from starlette.responses import JSONResponse
 
 from runner.admin.editing import Kind
 from runner.expressions.values import Json
-from runner.plan.parameters import note_secrets
 from runner.plan.schema.editor import chain_schema
+from runner.plan.values.parameters import note_secrets
 from runner.sdk import schema as s
 from runner.sdk.errors import ConflictError
 from runner.store.queries.stored_chains import StoredRow

@@ -1,4 +1,4 @@
-"""Holding a document against a JSON Schema, and saying plainly what is wrong."""
+"""Checking a document against a JSON Schema, and saying plainly what is wrong."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -51,6 +51,8 @@ def _format_test(name: str) -> Callable[[Any], bool]:
 
 
 class Checker:
+    """Checks documents against schemas, and adds what is wrong to `problems`."""
+
     def __init__(self, problems: Problems, language: Language) -> None:
         self.problems = problems
         self._language = language
@@ -121,7 +123,7 @@ class Checker:
 
 
 def _wants_scalar(error: "ValidationError") -> bool:
-    """A call gives text, which can be read as a number or a boolean but never as a structure."""
+    """Return whether a call could satisfy the rule: it gives text, never a structure."""
     wanted: Any = error.validator_value
     kinds = {wanted} if isinstance(wanted, str) else wanted
     return error.validator != "type" or not set(kinds) <= {"array", "object", "null"}
@@ -182,5 +184,5 @@ def _message(error: "ValidationError") -> str:
 def _brief(value: Json) -> str:
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
-    spelt = json.dumps(value, ensure_ascii=False)
-    return spelt if len(spelt) <= 40 else f"{spelt[:39]}…"
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 40 else f"{text[:39]}…"

@@ -9,9 +9,9 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from runner.expressions.values import Json
-from runner.plan.feeds import Feed, feed_url
 from runner.plan.model import CalendarRule, Config
 from runner.plan.problems import Problem, Problems, unknown
+from runner.plan.source.feeds import Feed, feed_url
 from runner.plan.source.positions import Place
 from runner.plan.source.reading import MAX_FILE_BYTES
 from runner.sdk import schema as s

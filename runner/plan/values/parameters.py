@@ -41,7 +41,7 @@ def evaluate_at_load(node: Json, schema: Schema, language: Language, scope: Scop
 
 
 def coerce(node: Json, schema: Schema) -> Json:
-    """Calls give text, so read it as a number or a boolean where the schema wants no text."""
+    """Read text as a number or a boolean where the schema wants no text, as calls give text."""
     if isinstance(node, dict):
         return {key: coerce(child, _child_schema(schema, key)) for key, child in node.items()}
     if isinstance(node, list):
@@ -56,7 +56,7 @@ def coerce(node: Json, schema: Schema) -> Json:
 
 
 def note_secrets(node: Json, schema: Schema, secrets: Secrets, *, secret: bool = False) -> None:
-    """Have passwords, keys and tokens masked: by the schema, by their name, or inside a URL."""
+    """Register passwords, keys and tokens for masking: by schema, by name, or inside a URL."""
     secret = secret or bool(schema.get(SECRET))
     if isinstance(node, dict):
         for key, child in node.items():

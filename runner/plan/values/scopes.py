@@ -10,7 +10,7 @@ from runner.plan.model import Chain, Project
 
 
 class GlobalScope(Scope):
-    """Shared values, the config's global values and the environment."""
+    """The scope of shared values, the config's global values and the environment."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class GlobalScope(Scope):
 
 
 class ChainScope(GlobalScope):
-    """Adds a chain's own values. Its triggers are evaluated in this."""
+    """The global scope plus a chain's own values. A chain's triggers are evaluated in it."""
 
     def __init__(self, project: Project, chain: Chain, zone: tzinfo | None = None) -> None:
         super().__init__(project, zone or chain.zone)
@@ -51,6 +51,6 @@ class ChainScope(GlobalScope):
 
 
 def custom_value(compiled: Compiled, scope: Scope) -> Value:
-    """A custom value keeps its JSON type. A structure with outside data in it is outside whole."""
+    """Evaluate a custom value, keeping its JSON type. Any outside part makes all of it outside."""
     value = evaluate(compiled, scope)
     return Outside(value) if not isinstance(compiled, Template) and is_outside(value) else value

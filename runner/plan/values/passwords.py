@@ -17,7 +17,7 @@ _LOG_COSTS = range(10, 18)
 _MAX_MEMORY = 2**28
 
 
-class _Recipe(NamedTuple):
+class _Settings(NamedTuple):
     salt: bytes
     log_cost: int = 15
     block_size: int = 8
@@ -36,29 +36,30 @@ class _Recipe(NamedTuple):
 
 
 def hash_password(password: str) -> str:
-    """Slow on purpose, as is `matches_hash`: keep both off the event loop."""
-    recipe = _Recipe(os.urandom(16))
-    costs = f"{recipe.log_cost}:{recipe.block_size}:{recipe.passes}"
-    return f"{PREFIX}{costs}:{recipe.salt.hex()}:{recipe.digest(password).hex()}"
+    """Return a salted hash. It is slow on purpose, so keep it off the event loop."""
+    settings = _Settings(os.urandom(16))
+    costs = f"{settings.log_cost}:{settings.block_size}:{settings.passes}"
+    return f"{PREFIX}{costs}:{settings.salt.hex()}:{settings.digest(password).hex()}"
 
 
 def matches_hash(password: str, written: str) -> bool:
-    recipe, digest = _parse(written)
-    return hmac.compare_digest(recipe.digest(password), digest)
+    """Return whether a password fits a hash. It is as slow as `hash_password`."""
+    settings, digest = _parse(written)
+    return hmac.compare_digest(settings.digest(password), digest)
 
 
 def check_written(written: str) -> None:
-    """Raises `ValueError` for a hash that would otherwise be taken for the password itself."""
+    """Raise `ValueError` for a bad hash, which would otherwise be taken for the password itself."""
     if written.startswith(PREFIX):
         _parse(written)
     elif _OTHER_HASH.match(written):
         raise ValueError("runner cannot check this kind of hash: use `runner hash-password`")
 
 
-def _parse(written: str) -> tuple[_Recipe, bytes]:
+def _parse(written: str) -> tuple[_Settings, bytes]:
     found = _HASH.fullmatch(written.strip())
     # scrypt itself wants N below 2 ** (16 r).
     if not found or int(found[1]) not in _LOG_COSTS or int(found[1]) >= 16 * int(found[2]):
         raise ValueError("this password hash is damaged: make another with `runner hash-password`")
-    recipe = _Recipe(bytes.fromhex(found[4]), *map(int, found.group(1, 2, 3)))
-    return recipe, bytes.fromhex(found[5])
+    settings = _Settings(bytes.fromhex(found[4]), *map(int, found.group(1, 2, 3)))
+    return settings, bytes.fromhex(found[5])

@@ -15,6 +15,8 @@ _EVALUATED = ("exec", "notifications")
 
 
 class Concealer:
+    """Replaces each secret that is written out in the config with a `@GV` reference to it."""
+
     def __init__(self, config: Mapping[str, Json], secrets: Secrets) -> None:
         parts = {key: config.get(key) for key in ("defaults", "circuits")}
         parts["plan"] = config.get("general", {}).get("plan")
@@ -27,7 +29,7 @@ class Concealer:
         self._references = {text: f"@GV('{name}')" for name, text in self.values.items()}
 
     def parameters(self, node: Json) -> Json:
-        """For JSON in which every string but an `id` is evaluated."""
+        """Conceal the secrets in JSON whose strings, but for an `id`, are all evaluated."""
         if isinstance(node, dict):
             return {k: child if k == "id" else self.parameters(child) for k, child in node.items()}
         if isinstance(node, list):
@@ -35,6 +37,8 @@ class Concealer:
         return self._references.get(node, node) if isinstance(node, str) else node
 
     def chain(self, document: Mapping[str, Json]) -> Mapping[str, Json]:
+        """Conceal the secrets in the parts of a chain's document that are evaluated."""
+
         def conceal(owner: Mapping[str, Json]) -> dict[str, Json]:
             return {k: self.parameters(v) if k in _EVALUATED else v for k, v in owner.items()}
 

@@ -1,0 +1,86 @@
+"""The JSON Schemas of `general.servers` and `general.api`."""
+
+from runner.sdk import schema as s
+
+_LISTENER = {
+    "port": s.integer(minimum=0, maximum=65535),
+    "host": s.text("The address to bind."),
+    "unix_socket": s.text("A socket path, in place of a port.", minLength=1),
+    "ssl": s.boolean("Serve TLS with `key` and `cert`."),
+    "key": s.text("The path of the PEM private key."),
+    "cert": s.text("The path of the PEM certificate chain."),
+    "users": s.array(
+        s.record({"user": s.text(), "password": s.secret()}, required=["user", "password"])
+    ),
+    "limit_req": s.size("The largest request body."),
+}
+
+SERVER = s.record(
+    {
+        "id": s.identifier("The name that triggers use."),
+        "endpoint": s.text("The prefix of every path."),
+        **_LISTENER,
+        "apikey": s.secret("Required in the `x-api-key` header or the `api_key` parameter."),
+        "hmac": s.record(
+            {
+                "secret": s.secret(),
+                "header": s.text("Holds the signature of the body. Default: X-Hub-Signature-256."),
+                "algorithm": s.choice(("sha256", "sha512", "sha1")),
+            },
+            required=["secret"],
+        ),
+        "idempotency_header": s.text("Default: Idempotency-Key."),
+    },
+    required=["id"],
+)
+
+_CORS = s.record(
+    {
+        "origin": {
+            **s.texts("The origins that may call. True is any."),
+            "type": ["boolean", "string", "array"],
+        },
+        "methods": s.texts("Default: GET,POST."),
+        "allowedHeaders": s.texts("Default: any."),
+        "exposedHeaders": s.texts(),
+        "credentials": s.boolean(),
+        "maxAge": s.integer("For how many seconds a browser may keep the answer.", minimum=0),
+        "optionsSuccessStatus": s.anything("Ignored."),
+        "preflightContinue": s.anything("Ignored."),
+    },
+    "Lets pages of other origins call the API.",
+)
+
+API_USER = s.record(
+    {
+        "user": s.text(),
+        "password": s.secret("As it is, or as `runner hash-password` prints it."),
+        "access": s.choice(("read", "full"), "Default: full."),
+    },
+    required=["user", "password"],
+)
+
+_API_TOKEN = s.record(
+    {
+        "token": s.secret(),
+        "name": s.text("For your own notes."),
+        "access": s.choice(("read", "full"), "Default: read."),
+    },
+    required=["token"],
+)
+
+API = s.record(
+    {
+        **_LISTENER,
+        "users": s.array(API_USER, "Who may log in. With none, a generated token is printed."),
+        "secret": s.secret("Goes into the key that signs logins: change it to end them all."),
+        "tokens": s.array(_API_TOKEN, "Lasting tokens for scripts and Prometheus."),
+        "token_lifetime": s.duration("How long a login lasts. Default: 12h."),
+        "basePath": s.text("The prefix of Runnerty's routes."),
+        "cors": _CORS,
+        "chainsFieldsResponse": s.array(s.text()),
+        "processFieldsResponse": s.array(s.text()),
+        "log_display_level": s.anything("Ignored."),
+    },
+    "Turns the admin API and the web UI on.",
+)
