@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.sdk import MAX_VALUE_BYTES, Json, Parameters, parse_json, parse_size
-from runner.sdk.helpers.drafts import replacing
+from runner.sdk.helpers.atomic import atomic_write
 from runner.sdk.web import read_start
 
 if TYPE_CHECKING:
@@ -95,6 +95,6 @@ class Reply:
 
 
 async def _save(chunks: AsyncIterator[bytes], path: Path) -> None:
-    with replacing(path) as draft, draft.open("wb") as file:
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
         async for chunk in chunks:
             await asyncio.to_thread(file.write, chunk)

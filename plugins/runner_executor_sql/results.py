@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.sdk import MAX_VALUE_BYTES, Json, Parameters, confined_path, encoding, to_json
-from runner.sdk.helpers.drafts import replacing
+from runner.sdk.helpers.atomic import atomic_write
 from runner_executor_sql.exports import EXPORTS, Numeral
 
 _BATCH = 100
@@ -27,7 +27,7 @@ class Results:
         self.values: dict[str, Json] = {"affectedRows": 0}
         """Become `PROCESS_EXEC_DB_*`."""
         self._parameters, self._stopped = parameters, stopped
-        self._drafts: dict[str, Path] = {}
+        self._temporary_files: dict[str, Path] = {}
 
     @contextlib.contextmanager
     def exporting(self) -> Iterator[None]:
@@ -35,7 +35,7 @@ class Results:
         with contextlib.ExitStack() as stack:
             for key in EXPORTS.keys() & self._parameters.keys():
                 path = confined_path(self._parameters[key])
-                self._drafts[key] = stack.enter_context(replacing(path))
+                self._temporary_files[key] = stack.enter_context(atomic_write(path))
             yield
 
     def take_count(self, affected: int, insert_id: int | None = None) -> None:
@@ -44,18 +44,18 @@ class Results:
             self.values["insertId"] = insert_id
 
     def take_copy(self, blocks: Iterable[bytes]) -> None:
-        with self._drafts.pop("fileExport").open("wb") as file:
+        with self._temporary_files.pop("fileExport").open("wb") as file:
             file.writelines(blocks)
 
     def take_rows(self, columns: list[str], rows: Iterable[Iterable[Any]]) -> None:
         names, rows = _distinct(columns), iter(rows)
-        self.rows = None if self._drafts else []
+        self.rows = None if self._temporary_files else []
         self.values |= {"countRows": 0, "firstRow": None}
         room = MAX_VALUE_BYTES
         with contextlib.ExitStack() as stack:
             writers = [
-                stack.enter_context(EXPORTS[key](draft, names, self._parameters))
-                for key, draft in self._drafts.items()
+                stack.enter_context(EXPORTS[key](temporary, names, self._parameters))
+                for key, temporary in self._temporary_files.items()
             ]
             size = 1
             while batch := [

@@ -1,15 +1,13 @@
 """Calendars at a URL, and the last good copy of each on disk."""
 
-import contextlib
 import hashlib
-import os
 import re
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from runner.plan.source.reading import fetch, is_url
+from runner.sdk.helpers.atomic import atomic_write
 
 _RETRY_SECONDS = 300
 
@@ -51,7 +49,7 @@ class Feed:
             if not self.due_in():
                 self.state_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.copy.parent.mkdir(mode=0o700, exist_ok=True)
-                _replace(self._outcome, self._fetch().encode(errors="replace"))
+                _save(self._outcome, self._fetch().encode(errors="replace"))
             return self._outcome.read_text("utf-8")
         except OSError as error:
             return f"cannot keep a copy: {error}"
@@ -70,18 +68,10 @@ class Feed:
             # Some errors quote the URL.
             return re.sub(r"/\S+", "/...", str(error)) or repr(error)
         if not self.copy.exists() or self.copy.read_bytes() != raw:
-            _replace(self.copy, raw)
+            _save(self.copy, raw)
         return ""
 
 
-def _replace(path: Path, content: bytes) -> None:
-    descriptor, draft = tempfile.mkstemp(dir=path.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft)
+def _save(path: Path, content: bytes) -> None:
+    with atomic_write(path, mode=0o600, fsync=True) as temporary:
+        temporary.write_bytes(content)
