@@ -4,38 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from runner.sdk import Json, Outside, pieces
+from runner_executor_sql.databases.base import Database, Place, Statement
 from runner_executor_sql.lexing import END, HOLE, Token, statements
-
-if TYPE_CHECKING:
-    from runner_executor_sql.databases.base import Database
 
 _CLAUSES = {"SELECT", "FROM", "WHERE", "BY", "HAVING", "LIMIT", "OFFSET", "SET", "VALUES", "JOIN"}
 _BEFORE_NAME = {"", ";", ".", "BY", "INTO", "JOIN", "TABLE", "UPDATE"}
 _BEFORE_CONDITION = {"WHERE", "HAVING", "ON", "AND", "OR", "NOT", "("}
 _AFTER_CONDITION = {"", ";", ")", "AND", "OR", "ORDER", "GROUP", "LIMIT", "RETURNING"}
-
-
-@dataclass
-class Statement:
-    sql: str
-    values: list[Json]
-    words: list[str]
-    """Its keywords and names outside all brackets, in capitals."""
-
-
-@dataclass
-class Place:
-    """Where a parameter stands. Keywords are in capitals."""
-
-    before: str = ""
-    after: str = ""
-    clause: str = ""
-    function: str = ""
-    """What precedes the innermost open bracket."""
-    is_quoted: bool = False
 
 
 @dataclass
@@ -46,7 +23,7 @@ class _Bracket:
     holds_condition: bool = False
 
 
-def bind(command: str, database: "Database") -> list[Statement]:
+def bind(command: str, database: Database) -> list[Statement]:
     """Raises `ValueError` for an outside value that stands where only code can."""
     parts = pieces(command)
     if any(isinstance(part, str) and HOLE in part for part in parts):
@@ -59,7 +36,7 @@ def bind(command: str, database: "Database") -> list[Statement]:
 
 @dataclass
 class _Binder:
-    database: "Database"
+    database: Database
     outside: Iterator[Outside]
     tokens: list[Token]
     values: list[Json] = field(default_factory=list)

@@ -1,10 +1,10 @@
 """Any database that SQLAlchemy has a dialect for, through its DB-API driver."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from runner.sdk import Json, Parameters, to_json
-from runner_executor_sql.binding import Place, Statement
 from runner_executor_sql.lexing import Syntax
 from runner_executor_sql.results import Results
 
@@ -13,6 +13,26 @@ if TYPE_CHECKING:
 
 BATCH = 1000
 _PLACEHOLDERS = {"qmark": "?", "format": "%s", "pyformat": "%s", "numeric_dollar": "${}"}
+
+
+@dataclass
+class Statement:
+    sql: str
+    values: list[Json]
+    words: list[str]
+    """Its keywords and names outside all brackets, in capitals."""
+
+
+@dataclass
+class Place:
+    """Where a parameter stands. Keywords are in capitals."""
+
+    before: str = ""
+    after: str = ""
+    clause: str = ""
+    function: str = ""
+    """What precedes the innermost open bracket."""
+    is_quoted: bool = False
 
 
 class Database:

@@ -6,8 +6,7 @@ from typing import Any
 
 from runner.sdk import Json, Parameters, authored, confined_path, show
 from runner.sdk.helpers.tls import client_context
-from runner_executor_sql.binding import Place, Statement
-from runner_executor_sql.databases.base import Database
+from runner_executor_sql.databases.base import Database, Place, Statement
 from runner_executor_sql.lexing import Syntax
 
 _FILE_MARK = re.compile(r"""(?i)(?<=\bINFILE)\s+(['"])mystream\1""")

@@ -10,8 +10,7 @@ from itertools import chain, islice
 from typing import Any
 
 from runner.sdk import Json, Parameters, authored, confined_path
-from runner_executor_sql.binding import Place, Statement
-from runner_executor_sql.databases.base import BATCH, Database
+from runner_executor_sql.databases.base import BATCH, Database, Place, Statement
 from runner_executor_sql.lexing import Syntax
 
 _SYNTAX = Syntax("postgresql")

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from runner.sdk import Json, Parameters
-from runner_executor_sql.binding import Place, Statement
-from runner_executor_sql.databases.base import Database
+from runner_executor_sql.databases.base import Database, Place, Statement
 
 _NUMBER = re.compile(r"\s*-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?\s*")
 _NOT_IN_A_TRANSACTION = {"BEGIN", "VACUUM", "PRAGMA", "DETACH"}
