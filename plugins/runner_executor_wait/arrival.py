@@ -1,12 +1,11 @@
 """Waiting for a file to be there and complete."""
 
 import asyncio
-import glob
 import os
 import time
 from functools import cache
 
-from runner.sdk import confined_path, is_outside, pieces, show
+from runner.sdk.helpers import globs
 from runner.sdk.helpers.files import Stamp, has_writer, mount_of, opened, stamp_of
 
 _LOOK_EVERY = 0.25
@@ -42,7 +41,7 @@ class Arrival:
     def _look(self) -> str | None:
         earlier, self._quiet_at, self.obstacle = self._quiet_at, {}, "is not there"
         mount_at = cache(mount_of)
-        for path in self._matches():
+        for path in globs.expand(self._written):
             try:
                 stamp = stamp_of(path)
             except OSError as error:
@@ -56,19 +55,6 @@ class Arrival:
                 if self._quiet_at[path, stamp] <= now and (is_remote or not _has_writer(path)):
                     return path
         return None
-
-    def _matches(self) -> list[str]:
-        """Only the author's text can be a pattern."""
-        plain = str(confined_path(self._written))
-        parts = pieces(self._written)
-        if not any(isinstance(part, str) and ("*" in part or "?" in part) for part in parts):
-            return [plain]
-        pattern = "".join(
-            part if isinstance(part, str) else glob.escape(show(part)) for part in parts
-        )
-        if is_outside(self._written) and ".." in pattern.partition("**")[2].split("/"):
-            raise ValueError(f"a value from outside takes the pattern {plain!r} out of its folder")
-        return sorted(glob.glob(pattern, recursive=True))
 
 
 def _age(stamp: Stamp) -> float:

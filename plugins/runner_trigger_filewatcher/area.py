@@ -1,13 +1,12 @@
 """Which paths a watcher covers. They are spelt as the chain gets them: relative if written so."""
 
-import glob
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.sdk.helpers.files import Stamp, mount_of, stamp_of
-from runner_trigger_filewatcher.globs import Glob, is_pattern
+from runner.sdk.helpers.globs import Glob, escape, split_root
 from runner_trigger_filewatcher.settings import Settings
 
 _UNFINISHED = ("~", ".tmp", ".part", ".partial", ".filepart", ".crdownload")
@@ -34,12 +33,12 @@ class Area:
 
     def __init__(self, settings: Settings, own_folder: Path) -> None:
         self._settings = settings
-        self.root, pattern = _split(settings.file_name)
+        self.root, pattern = split_root(settings.file_name)
         self._is_whole_folder = not pattern and os.path.isdir(self.root)
         self.one_file = None if pattern or self._is_whole_folder else self.root
         if self.one_file:
             folder, name = os.path.split(self.root)
-            self.root, pattern = folder or ".", glob.escape(name)
+            self.root, pattern = folder or ".", escape(name)
         self._glob = Glob(pattern or "**")
         self.is_recursive = not pattern or "/" in pattern or "**" in pattern
         self.mount = mount_of(self.root)
@@ -106,14 +105,3 @@ def _add(listing: Listing, path: str) -> None:
             listing.found[path] = stamp
     except OSError as error:
         listing.unreadable[path] = error
-
-
-def _split(file_name: str) -> tuple[str, str]:
-    """The part before the first pattern, and the rest. A folder called `[2024]` is no pattern."""
-    names = file_name.split("/")
-    for at, name in enumerate(names):
-        if is_pattern(name) and not (
-            set(name).isdisjoint("*?") and os.path.isdir("/".join(names[: at + 1]))
-        ):
-            return "/".join(names[:at]) or ("/" if at else "."), "/".join(names[at:])
-    return file_name, ""

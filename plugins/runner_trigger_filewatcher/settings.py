@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from runner.sdk import ParameterError, Parameters, parse_duration
 from runner.sdk.helpers.files import DEFAULT_SETTLE
-from runner_trigger_filewatcher.globs import Glob
+from runner.sdk.helpers.globs import Glob
 
 CONDITIONS = ("add", "change", "unlink", "addDir", "unlinkDir")
 DEFAULT_POLL = 2.0

@@ -15,6 +15,7 @@ from runner.plan.source.feeds import Feed, feed_url
 from runner.plan.source.positions import Place
 from runner.plan.source.reading import MAX_FILE_BYTES
 from runner.sdk import schema as s
+from runner.sdk.helpers.globs import Glob
 from runner.timing.calendars import Calendar, Event
 from runner.timing.durations import parse_duration
 from runner.timing.gate import Calendars
@@ -116,8 +117,8 @@ class _Shelf:
         self._general = config.place / "general"
         folder = config.general.get("calendarsFolder") or config.general.get("calendarsPath")
         self._folder = self._find(folder or "calendars")
-        found = self._folder.glob("*.[iI][cC][sS]")
-        self._in_folder = {path.stem: path for path in sorted(found)}
+        found = map(Path, Glob("*.[iI][cC][sS]", matches_hidden=True).find(str(self._folder)))
+        self._in_folder = {path.stem: path for path in found}
 
     def load(self, name: str, uses: list[Place]) -> Calendar | None:
         settings, here = _settings(self._config, name), self._general / "calendars" / name
