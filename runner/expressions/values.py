@@ -3,11 +3,14 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import takewhile
-from typing import Any, TypeAlias
+from itertools import accumulate, pairwise, takewhile
+from typing import Any, SupportsIndex, TypeAlias
+
+from runner.expressions import lost_marks
 
 MAX_VALUE_BYTES = 16 * 2**20
 
@@ -40,18 +43,179 @@ class Outside:
 Piece: TypeAlias = str | Outside
 
 
-class Text(str):
-    """A string that remembers which of its pieces came from outside.
+def _trimming(method: Callable[..., str], *, at_start: bool) -> Any:
+    """Make the `Text` version of a `str` method that removes characters from one end."""
 
-    String methods return a plain `str`, which counts as the author's: take `pieces` first.
+    def trim(text: "Text", *arguments: Any) -> str:
+        length = len(method(text, *arguments))
+        return _cut(text, len(text) - length, len(text)) if at_start else _cut(text, 0, length)
+
+    return trim
+
+
+def _splitting(method: Callable[..., list[str]]) -> Any:
+    """Make the `Text` version of `str.split` or `str.rsplit`."""
+
+    def split(text: "Text", sep: str | None = None, maxsplit: SupportsIndex = -1) -> list[str]:
+        parts, at = [], 0
+        for part in method(text, sep, maxsplit):
+            at = text.index(part, at) if sep is None else at
+            parts.append(_cut(text, at, at + len(part)))
+            at += len(part) + len(sep or "")
+        return parts
+
+    return split
+
+
+def _partitioning(method: Callable[..., tuple[str, str, str]]) -> Any:
+    """Make the `Text` version of `str.partition` or `str.rpartition`."""
+
+    def partition(text: "Text", separator: str) -> tuple[str, ...]:
+        edges = accumulate(map(len, method(text, separator)), initial=0)
+        return tuple(_cut(text, start, stop) for start, stop in pairwise(edges))
+
+    return partition
+
+
+def _rewriting(method: Callable[..., str]) -> Any:
+    """Make the `Text` version of a `str` method that changes characters.
+
+    It is applied to each piece. If that gives another result, all of the result is outside data.
+    """
+
+    def rewrite(text: "Text", *arguments: Any, **keywords: Any) -> str:
+        result = method(text, *arguments, **keywords)
+        if result == text:
+            return text
+        if not any(map(is_outside, arguments)):
+            by_piece = map_pieces(text, lambda piece: method(piece, *arguments, **keywords))
+            if by_piece == result:
+                return by_piece
+        return _all_outside(result)
+
+    return rewrite
+
+
+def _formatting(method: Callable[..., str]) -> Any:
+    """Make the `Text` version of a `str` method that fills it in. The result is outside data."""
+    return lambda text, /, *arguments, **keywords: _all_outside(
+        method(text, *arguments, **keywords)
+    )
+
+
+class Text(str):
+    """A string that knows which of its pieces came from outside.
+
+    Its methods, its slices, `+`, `*` and `%` give what those of `str` give, with the marks kept.
+    An f-string and `str()` give a plain string, which counts as the author's: see `lost_marks`.
     """
 
     __slots__ = ("pieces",)
     pieces: tuple[Piece, ...]
 
+    lstrip = _trimming(str.lstrip, at_start=True)
+    rstrip = _trimming(str.rstrip, at_start=False)
+    removeprefix = _trimming(str.removeprefix, at_start=True)
+    removesuffix = _trimming(str.removesuffix, at_start=False)
+    split, rsplit = map(_splitting, (str.split, str.rsplit))
+    partition, rpartition = map(_partitioning, (str.partition, str.rpartition))
+    lower, upper, casefold = map(_rewriting, (str.lower, str.upper, str.casefold))
+    capitalize, title, swapcase = map(_rewriting, (str.capitalize, str.title, str.swapcase))
+    replace, translate, expandtabs = map(_rewriting, (str.replace, str.translate, str.expandtabs))
+    center, ljust, rjust, zfill = map(_rewriting, (str.center, str.ljust, str.rjust, str.zfill))
+    format, format_map, __mod__ = map(_formatting, (str.format, str.format_map, str.__mod__))
+
+    def strip(self, chars: str | None = None, /) -> str:
+        start = len(self) - len(str.lstrip(self, chars))
+        return _cut(self, start, start + len(str.strip(self, chars)))
+
+    def splitlines(self, keepends: bool = False) -> list[str]:  # type: ignore[override]
+        starts = accumulate(map(len, str.splitlines(self, keepends=True)), initial=0)
+        lines = zip(starts, str.splitlines(self, keepends), strict=False)
+        return [_cut(self, start, start + len(line)) for start, line in lines]
+
+    def join(self, iterable: Iterable[str], /) -> str:
+        items = list(iterable)
+        "".join(items)  # raises as `str.join` does for an item that is no string
+        return join([part for item in items for part in (self, _exact(item))][1:])
+
+    def __getitem__(self, key: SupportsIndex | slice, /) -> str:
+        result, positions = str.__getitem__(self, key), range(len(self))[key]
+        if isinstance(positions, int):
+            return _cut(self, positions, positions + 1)
+        if positions.step == 1:
+            return _cut(self, positions.start, positions.start + len(result))
+        return _all_outside(result)
+
+    def __add__(self, other: str, /) -> str:
+        # A string class with a `+` of its own, such as an HTML escaper, gets its turn.
+        if not isinstance(other, str) or (type(other) is not Text and hasattr(other, "__radd__")):
+            return NotImplemented
+        return join((self, _exact(other)))
+
+    def __radd__(self, other: str, /) -> str:
+        return join((_exact(other), self)) if isinstance(other, str) else NotImplemented
+
+    def __mul__(self, count: SupportsIndex, /) -> str:
+        return join([self] * count)
+
+    __rmul__ = __mul__
+
+    def __rmod__(self, template: str, /) -> str:
+        if not isinstance(template, str):
+            return NotImplemented
+        result = str.__mod__(template, (self,))
+        before, _, after = str.__mod__(template, "\0").partition("\0")
+        marked = join((before, self, after))
+        return marked if marked == result else _all_outside(result)
+
+    def __str__(self) -> str:
+        plain = str.__str__(self)
+        lost_marks.record(plain, sys._getframe(1))
+        return plain
+
+    def __format__(self, specification: str, /) -> str:
+        plain = format(str.__str__(self), specification)
+        lost_marks.record(plain, sys._getframe(1))
+        return plain
+
+
+def _exact(text: str) -> str:
+    """Return the characters of a string of any class, with their marks if it has any."""
+    return text if isinstance(text, Text) else str.__str__(text)
+
+
+def _all_outside(text: str) -> str:
+    return join([Outside(str.__str__(text))])
+
+
+def _cut(text: Text, start: int, stop: int) -> str:
+    """Return `text[start:stop]` with its marks. A value that stays whole keeps its JSON type."""
+    if stop - start == len(text):
+        return text
+    kept: list[Piece] = []
+    at = 0
+    for piece in text.pieces:
+        shown = piece if isinstance(piece, str) else piece.text
+        if start <= at and at + len(shown) <= stop:
+            kept.append(piece)
+        elif part := shown[max(start - at, 0) : max(stop - at, 0)]:
+            kept.append(part if isinstance(piece, str) else Outside(part))
+        at += len(shown)
+    return join(kept)
+
 
 def pieces(value: Value) -> tuple[Piece, ...]:
-    """The author's strings and the outside data that make up a value, in order."""
+    """Return the author's strings and the outside data that make up a value, in order."""
+    parts = (value,) if type(value) is str else _pieces(value)
+    if lost_marks.suspects.get():
+        for part in parts:
+            if isinstance(part, str):
+                lost_marks.check(part)
+    return parts
+
+
+def _pieces(value: Value) -> tuple[Piece, ...]:
     if isinstance(value, Text):
         return value.pieces
     return (value,) if isinstance(value, Outside) else (show(value),)
@@ -59,12 +223,22 @@ def pieces(value: Value) -> tuple[Piece, ...]:
 
 def join(values: Iterable[Value]) -> str:
     """Print values one after another. The result is a `Text` if any part is from outside."""
-    parts = [piece for value in values for piece in pieces(value) if piece != ""]
+    parts = [piece for value in values for piece in _pieces(value) if piece != ""]
     if all(isinstance(part, str) for part in parts):
         return "".join(parts)  # type: ignore[arg-type]
     text = Text("".join(part if isinstance(part, str) else part.text for part in parts))
     text.pieces = tuple(parts)
     return text
+
+
+def map_pieces(value: Value, change: Callable[[str], str]) -> str:
+    """Apply a function to the text of each piece of a value, and keep the marks."""
+    return join(
+        change(piece)
+        if isinstance(piece, str)
+        else Outside(change(piece.verbatim), piece.escaped and change(piece.escaped))
+        for piece in _pieces(value)
+    )
 
 
 def authors_folder(value: Value) -> str:
@@ -95,10 +269,14 @@ def bare(value: Value) -> Json:
 
 
 def authored(value: Value, role: str) -> str:
-    """The text of a value that selects something, which outside data may never do."""
-    if is_outside(value):
-        raise ExpressionError(f"a value from outside cannot choose {role}")
-    return show(value)
+    """Return the text of a value that selects something. Raises if any of it is from outside."""
+    if type(value) is not str:
+        if is_outside(value):
+            raise ExpressionError(f"a value from outside cannot choose {role}")
+        return show(value)
+    if lost_marks.suspects.get():
+        lost_marks.check(value)
+    return value
 
 
 def show(value: Value) -> str:
@@ -146,7 +324,7 @@ def as_number(value: Json) -> int | float | None:
     """The number that a value is or spells. Whole numbers stay exact, so long ids compare right."""
     if type(value) in (int, float):
         return value  # type: ignore[no-any-return]
-    match = _NUMBER.fullmatch(value.strip()) if isinstance(value, str) else None
+    match = _NUMBER.fullmatch(str.strip(value)) if isinstance(value, str) else None
     if match is None:
         return None
     return float(match[0]) if match.lastindex or len(match[0]) > 300 else int(match[0])

@@ -106,16 +106,14 @@ def body(data: Json, content_type: str | None) -> tuple[bytes, str]:
     if not isinstance(data, str):
         is_form = isinstance(data, dict) and FORM_TYPE in (content_type or "").lower()
         return utf8(query(data) if is_form else to_json(data)), content_type or JSON_TYPE
-    match pieces(data):
-        case [Outside() as whole]:  # its place is the whole body
-            data = to_json(whole.value) if isinstance(whole.value, list) else whole.text
-            if "json" in (content_type or "").lower():
-                data = _json_value(whole)
+    opening, *rest = pieces(data)
+    is_whole_body = isinstance(opening, Outside) and not rest
+    if isinstance(opening, Outside) and is_whole_body:
+        data = opening = _whole_body(opening, content_type or "")
     if content_type is None:
-        opening = pieces(data)[0]
         is_json = isinstance(opening, str) and opening.lstrip().startswith(("{", "["))
         content_type = JSON_TYPE if is_json else FORM_TYPE
-    kind = content_type.partition(";")[0].lower()
+    kind = "" if is_whole_body else content_type.partition(";")[0].lower()
     if "json" in kind:
         data = json_text(data)
     elif FORM_TYPE in kind:
@@ -123,6 +121,12 @@ def body(data: Json, content_type: str | None) -> tuple[bytes, str]:
     elif "xml" in kind or "html" in kind:
         data = escape_outside(data, html.escape)
     return utf8(data), content_type
+
+
+def _whole_body(piece: Outside, content_type: str) -> str:
+    if "json" in content_type.lower():
+        return _json_value(piece)
+    return to_json(piece.value) if isinstance(piece.value, list) else piece.text
 
 
 def json_text(written: str) -> str:

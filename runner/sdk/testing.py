@@ -14,7 +14,8 @@ from typing import Any
 
 import jsonschema
 
-from runner.expressions.values import Json, Outside, join
+from runner.expressions import lost_marks
+from runner.expressions.values import Json, Outside, Text, flatten, join
 from runner.sdk.executor import Executor, Parked, Result, StopReason, Stream
 from runner.sdk.http import Reply, Request
 from runner.sdk.notifier import Notice, Notifier
@@ -25,6 +26,13 @@ from runner.sdk.trigger import Outcome, StateChanges, Trigger
 def outside(value: Json) -> str:
     """What `@GV(name)` gives for a value from outside. Put it into other text with `join`."""
     return join([Outside(value)])
+
+
+def _failing_on_lost_marks(parameters: Parameters) -> contextlib.AbstractContextManager[None]:
+    marked = [leaf for leaf in flatten(dict(parameters)).values() if isinstance(leaf, Text)]
+    return lost_marks.raising(
+        piece.text for text in marked for piece in text.pieces if isinstance(piece, Outside)
+    )
 
 
 def _check(plugin: type[Plugin], parameters: Parameters) -> None:
@@ -199,6 +207,7 @@ async def try_executor(
     plugin.check(parameters)
     attempt = Tried(parameters, state=dict(state or {}))
     async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(_failing_on_lost_marks(parameters))
         executor = plugin()
         stack.push_async_callback(executor.close)
         returned = await executor.run(attempt)
@@ -222,6 +231,7 @@ async def try_notifier(plugin: type[Notifier], parameters: Parameters, **facts: 
     } | facts
     title = f"Chain {facts['chain']} failed"
     async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(_failing_on_lost_marks(parameters))
         notifier = plugin()
         stack.push_async_callback(notifier.close)
         await notifier.send(

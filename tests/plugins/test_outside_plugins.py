@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import json
 import runpy
 import subprocess
 import sys
@@ -86,6 +87,35 @@ def test_a_plugin_answers_requests_and_adds_executors_notifiers_and_functions(sa
     assert sandbox.post("/?crash=1").status == 500
     assert sandbox.post("/?tea=mint")[:2] == (418, "short and stout")
     sandbox.wait(lambda: sandbox.read() == "steeped mint")
+
+
+def test_a_method_fails_closed_and_an_f_string_is_reported_once(sandbox):
+    install(
+        sandbox,
+        "careless",
+        """
+        class Careless(Executor):
+            type = "careless"
+            async def run(self, attempt):
+                name = attempt.parameters["name"]
+                confined_path(f"in/{name}")
+                confined_path("in/" + name.strip())
+                return Result()
+
+        @hookimpl
+        def runner_executors():
+            return [Careless]
+        """,
+    )
+    first = process("FIRST", "careless", {"name": "@GV(inside)"})
+    second = process("SECOND", "careless", {"name": "@GV(up)"}, depends_process="FIRST")
+    sandbox.write(chain("MAIN", first, second))
+    values = json.dumps({"inside": "a.csv", "up": " ../plan.json"})
+    done = sandbox.force("MAIN", "--custom_values", values, code=1)
+    said = done.stdout + done.stderr
+    assert said.count("lost its mark") == 1
+    assert "careless.py:7" in said
+    assert "takes the path 'in/../plan.json' out of the folder 'in'" in said
 
 
 FLAKY = """

@@ -13,7 +13,6 @@ from runner.expressions.values import (
     authors_folder,
     is_outside,
     join,
-    pieces,
     show,
 )
 
@@ -58,16 +57,8 @@ def _normalize(path: Value) -> Value:
     folder = "" if _normal(written) == "./" else _normal(written)
     rest = show(path)[len(written) :]
     if _normal(rest) == rest and not rest.startswith("/"):
-        return join((folder, *_after(path, len(written))))
+        return join((folder, path[len(written) :]))
     return join((folder, Outside(_normal(rest.lstrip("/")))))
-
-
-def _after(path: Value, authored_characters: int) -> list[Value]:
-    kept: list[Value] = []
-    for piece in pieces(path):
-        kept.append(piece[authored_characters:] if isinstance(piece, str) else piece)
-        authored_characters = max(0, authored_characters - len(show(piece)))
-    return kept
 
 
 @function("PATHNORMALIZE", keeps_marks=True)

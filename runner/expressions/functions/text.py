@@ -2,19 +2,16 @@
 
 import math
 import re
-from collections.abc import Callable
 
 from runner.expressions.function import function, made_from
 from runner.expressions.patterns import compile_pattern, substitute
 from runner.expressions.values import (
     Json,
-    Outside,
     Value,
     authored,
     check_size,
     is_outside,
-    join,
-    pieces,
+    map_pieces,
     show,
     to_json,
     whole_number,
@@ -31,23 +28,14 @@ _BLANKS = (
 )
 
 
-def _piece_by_piece(text: Value, change: Callable[[str], str]) -> str:
-    return join(
-        change(piece)
-        if isinstance(piece, str)
-        else Outside(change(piece.verbatim), piece.escaped and change(piece.escaped))
-        for piece in pieces(text)
-    )
-
-
 @function("UPPER", keeps_marks=True)
 def upper(text: Value) -> Value:
-    return _piece_by_piece(text, str.upper)
+    return map_pieces(text, str.upper)
 
 
 @function("LOWER", keeps_marks=True)
 def lower(text: Value) -> Value:
-    return _piece_by_piece(text, str.lower)
+    return map_pieces(text, str.lower)
 
 
 @function("TRIM")
