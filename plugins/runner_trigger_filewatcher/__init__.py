@@ -1,4 +1,8 @@
-"""Starts a chain once for each complete file."""
+"""Starts a chain once for each complete file.
+
+`watch` runs the loop. It learns from `events` and `scan` which paths may have changed, queues them
+as `candidates`, has `checks` compare each with its stored `state`, and fires.
+"""
 
 import asyncio
 import time
@@ -18,6 +22,8 @@ _WORDS = {
 
 
 class FileWatcherTrigger(Trigger):
+    """The `file-watcher` trigger. See docs/file-watcher.md."""
+
     type = "file-watcher"
     implied_by = ("file_name",)
     on_blocked = "next"
@@ -50,7 +56,7 @@ class FileWatcherTrigger(Trigger):
         return f"when {events} at {self._settings.file_name}"
 
     async def run(self) -> None:
-        from runner_trigger_filewatcher.watcher import Watcher
+        from runner_trigger_filewatcher.watch import Watcher
 
         await Watcher(self.context, self._settings).run(self._made_at, self._is_watching.set)
 

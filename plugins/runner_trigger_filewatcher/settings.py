@@ -14,6 +14,8 @@ _MIN_POLL = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The parameters of one `file-watcher` trigger."""
+
     file_name: str
     conditions: tuple[str, ...]
     ignore: tuple[Glob, ...] | None
@@ -55,7 +57,10 @@ def _conditions(written: str | list[str]) -> tuple[str, ...]:
 
 
 def _ignoring(pattern: str) -> Glob:
-    """A bare name counts at any depth, and a folder stands for all that is in it."""
+    """Compile an `ignore` pattern.
+
+    A bare name counts at any depth, and a folder stands for all that is in it.
+    """
     pattern = os.path.normpath(pattern)
     return Glob(f"{pattern}/**" if "/" in pattern else f"**/{pattern}/**", matches_hidden=True)
 

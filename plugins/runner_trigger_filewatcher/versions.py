@@ -1,4 +1,4 @@
-"""What is remembered of a file, and what a difference from that means."""
+"""What is stored of a file, and which conditions a difference from that meets."""
 
 import fcntl
 import hashlib
@@ -14,6 +14,8 @@ _GET_GENERATION = 0x80087601  # FS_IOC_GETVERSION
 
 
 class Version(NamedTuple):
+    """What identifies a file's content at one time."""
+
     stamp: Stamp
     generation: int | None = None
     """Tells a new file from the deleted one whose inode number it was given."""
@@ -22,9 +24,11 @@ class Version(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """A file's current version, compared with its stored one."""
+
     version: Version
     keeps_old_bytes: bool = False
-    """It starts with what the remembered version held."""
+    """It starts with what the stored version held."""
 
 
 def read_version(descriptor: int | None, stamp: Stamp, old: Version | None) -> Reading:
@@ -49,7 +53,7 @@ def _generation(descriptor: int) -> int | None:
 
 
 def is_unaltered(old: Stamp | None, new: Stamp | None) -> bool:
-    """A folder's stamp moves with its content, which is not its own concern."""
+    """Return whether two stamps show no change. A change inside a folder does not count."""
     return old == new or bool(old and new and old.is_folder and new.is_folder)
 
 
@@ -61,7 +65,11 @@ def conditions_met(
     was_written: bool = True,
     is_marked: bool = False,
 ) -> tuple[str, ...]:
-    """`was_replaced`: it was seen to go, or another was moved onto it. Kinds never differ here."""
+    """Return the conditions that a change from `old` to `new` meets.
+
+    Both are files, or both are folders. `was_replaced` says that the path was seen to go, or that
+    another was moved onto it.
+    """
     if new is None:
         return () if old is None else ("unlinkDir" if old.stamp.is_folder else "unlink",)
     now = new.version

@@ -1,4 +1,4 @@
-"""Looking at files, to tell whether they are complete and what became of them. It all blocks."""
+"""Checking whether a file is complete, and what became of it. Everything here blocks."""
 
 import os
 import time
@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from runner.sdk.helpers.files import Stamp, has_writer, opened, stamp_of
-from runner_trigger_filewatcher.area import Area
 from runner_trigger_filewatcher.candidates import Candidate
-from runner_trigger_filewatcher.memory import Changes
-from runner_trigger_filewatcher.news import News
+from runner_trigger_filewatcher.events import EventBuffer
+from runner_trigger_filewatcher.scan import Area
 from runner_trigger_filewatcher.settings import Settings
+from runner_trigger_filewatcher.state import Changes
 from runner_trigger_filewatcher.versions import (
     HASHED_BYTES,
     Version,
@@ -20,7 +20,7 @@ from runner_trigger_filewatcher.versions import (
     read_version,
 )
 
-_MAX_PATIENCE = 1.0
+_MAX_BACKOFF_SECONDS = 1.0
 _MARKER_SETTLE = 0.1
 _HASHED_AT_FIRST_START = 256 * 2**20
 _UNKNOWN = Version(Stamp(is_folder=False, inode=0, size=-1, modified=0, changed=0))
@@ -28,12 +28,16 @@ _UNKNOWN = Version(Stamp(is_folder=False, inode=0, size=-1, modified=0, changed=
 
 @dataclass(frozen=True, slots=True)
 class NotYet:
-    look_again_at: float | None
+    """The verdict on a file that is not complete yet."""
+
+    check_again_at: float | None
     """None while it waits for its marker."""
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """The verdict on a path that has settled: what to store, and what to fire."""
+
     changes: Changes = field(default_factory=dict)
     condition: str | None = None
     """The one to fire, if the plan asks for any that was met."""
@@ -43,30 +47,32 @@ class Finding:
 
 
 class NowAFolder:
-    """The one file that was watched turned out to be a folder, so its content counts."""
+    """The verdict when the one watched file turns out to be a folder, whose content counts."""
 
 
 Verdict: TypeAlias = NotYet | Finding | NowAFolder | OSError
 
 
 @dataclass(frozen=True, slots=True)
-class Looker:
+class Checker:
+    """Compares candidates on disk with their stored versions, for one scan's `Area`."""
+
     settings: Settings
     area: Area
     seen: Mapping[str, Version]
     is_mounted: bool
-    news: News | None
+    events: EventBuffer | None
 
-    def look_at_all(self, candidates: list[Candidate]) -> list[Verdict]:
+    def check_all(self, candidates: list[Candidate]) -> list[Verdict]:
         verdicts: list[Verdict] = []
         for candidate in candidates:
             try:
-                verdicts.append(self._look(candidate))
+                verdicts.append(self._check(candidate))
             except OSError as error:
                 verdicts.append(error)
         return verdicts
 
-    def _look(self, candidate: Candidate) -> Verdict:
+    def _check(self, candidate: Candidate) -> Verdict:
         path, now = candidate.path, time.monotonic()
         old, stamp = self.seen.get(path), stamp_of(path)
         if stamp and stamp.is_folder and path == self.area.one_file:
@@ -90,7 +96,10 @@ class Looker:
         return self._examine(candidate, old, stamp)
 
     def _is_gone(self, candidate: Candidate) -> bool:
-        """When the whole folder is missing, its disk may be all that went away."""
+        """Return whether a missing path was really removed.
+
+        When the whole folder is missing, its disk may be all that went away.
+        """
         root = self.area.root
         if self.area.awaits_folder_of(candidate.path):
             root = self.settings.file_name
@@ -102,14 +111,14 @@ class Looker:
         if isinstance(marker, NotYet):
             return marker
         # Asked first, as our own opening is an event too.
-        seems_in_use = self.news and self.news.suggests_writer(path, stamp.size)
+        seems_in_use = self.events and self.events.suggests_writer(path, stamp.size)
         with opened(path) as descriptor:
             writer = self._has_writer(descriptor, stamp)
             reading = None
             if not (seems_in_use if writer is None else writer):
                 reading = read_version(descriptor, stamp, old)
         if reading is None or not is_unaltered(stamp, stamp_of(path)):
-            return _patiently(candidate)
+            return _back_off(candidate)
         met = conditions_met(
             old,
             reading,
@@ -123,7 +132,7 @@ class Looker:
         return False if stamp.is_folder or self.area.mount.is_remote else has_writer(descriptor)
 
     def _unused_marker(self, candidate: Candidate, stamp: Stamp) -> dict[str, Version] | NotYet:
-        """What to remember of the marker. Each serves one delivery."""
+        """Return what to store of the file's marker. Each marker serves one delivery."""
         if not self.settings.marker or stamp.is_folder:
             return {}
         marker = candidate.path + self.settings.marker
@@ -140,14 +149,14 @@ class Looker:
             return NotYet(candidate.marker[1])
         with opened(marker) as descriptor:
             if self._has_writer(descriptor, found):
-                return _patiently(candidate)
+                return _back_off(candidate)
         return {marker: Version(found)}
 
     def _wanted(self, met: tuple[str, ...]) -> str | None:
         return next((one for one in met if one in self.settings.conditions), None)
 
-    def already_there(self, found: Mapping[str, Stamp], since: int) -> dict[str, Version]:
-        """What to remember, and so never fire for, of the files that a new watch finds."""
+    def initial_versions(self, found: Mapping[str, Stamp], since: int) -> dict[str, Version]:
+        """Return what to store, and so never fire for, of the files that a new watch finds."""
         versions: dict[str, Version] = {}
         allowance = _HASHED_AT_FIRST_START
         for path, stamp in found.items():
@@ -170,9 +179,9 @@ class Looker:
         return versions
 
 
-def _patiently(candidate: Candidate) -> NotYet:
-    candidate.patience = min(2 * candidate.patience, _MAX_PATIENCE)
-    return NotYet(time.monotonic() + candidate.patience)
+def _back_off(candidate: Candidate) -> NotYet:
+    candidate.backoff = min(2 * candidate.backoff, _MAX_BACKOFF_SECONDS)
+    return NotYet(time.monotonic() + candidate.backoff)
 
 
 def _version_of(descriptor: int | None, stamp: Stamp) -> Version:

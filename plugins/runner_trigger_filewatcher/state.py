@@ -19,7 +19,7 @@ _ROWS_PER_COMMIT = 1000
 
 
 class Origin(NamedTuple):
-    """How the watch began."""
+    """How and when a watch began."""
 
     file_name: str = ""
     since: int = 0
@@ -29,7 +29,9 @@ class Origin(NamedTuple):
     mount: str = ""
 
 
-class Memory:
+class WatchState:
+    """The stored version of each file that a watch has dealt with, and the watch's origin."""
+
     def __init__(self, context: TriggerContext, settings: Settings) -> None:
         self._context = context
         self._settings = settings
@@ -38,7 +40,7 @@ class Memory:
         self.seen: dict[str, Version] = {}
 
     async def open(self, now: int) -> None:
-        """With a new `file_name`, forget everything: that is a very first start."""
+        """Load the state. A new `file_name` clears it, as for a very first start."""
         await in_thread(self._load, dict(self._context.state))
         if self.origin.file_name != self._settings.file_name:
             await self.change_origin(file_name="")
@@ -54,7 +56,7 @@ class Memory:
                 path, stamp, generation, digest = row
                 self.seen[path] = Version(Stamp(*stamp), generation, digest)
 
-    def as_state(self, changes: Changes) -> StateChanges:
+    def as_rows(self, changes: Changes) -> StateChanges:
         # A path can be longer than a database will index.
         return {
             self.scope + hashlib.sha256(os.fsencode(path)).hexdigest()[:32]: _row(path, version)
@@ -71,7 +73,7 @@ class Memory:
     async def save(self, changes: Changes) -> None:
         items = iter(changes.items())
         while some := dict(islice(items, _ROWS_PER_COMMIT)):
-            await self._context.save(self.as_state(some))
+            await self._context.save(self.as_rows(some))
             self.note_committed(some)
 
     async def change_origin(self, **fields: Json) -> None:

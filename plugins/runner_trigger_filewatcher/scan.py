@@ -1,4 +1,7 @@
-"""Which paths a watcher covers. They are spelt as the chain gets them: relative if written so."""
+"""Which paths a watch covers, and scanning the disk for them.
+
+Paths are spelt as the chain gets them: relative if `file_name` is.
+"""
 
 import os
 from collections.abc import Collection
@@ -14,12 +17,14 @@ _UNFINISHED = ("~", ".tmp", ".part", ".partial", ".filepart", ".crdownload")
 
 @dataclass(slots=True)
 class Listing:
+    """The result of a scan: the paths that it found, and those that it could not read."""
+
     found: dict[str, Stamp] = field(default_factory=dict)
     unreadable: dict[str, OSError] = field(default_factory=dict)
 
 
 def is_within(path: str, folders: Collection[str]) -> bool:
-    """Whether a path is one of these or lies below one."""
+    """Return whether a path is one of these folders or lies below one."""
     while folders and path not in folders:
         above = os.path.dirname(path) or "."
         if above == path:
@@ -29,7 +34,10 @@ def is_within(path: str, folders: Collection[str]) -> bool:
 
 
 class Area:
-    """`file_name` as it stands on disk: a name that is missing now may be a folder later."""
+    """The paths that `file_name` covers at one moment.
+
+    Each scan makes a new one, since a name that is missing now may be a folder later.
+    """
 
     def __init__(self, settings: Settings, own_folder: Path) -> None:
         self._settings = settings
@@ -51,16 +59,16 @@ class Area:
         return self._prefix + relative
 
     def covers(self, path: str) -> bool:
-        """Whether it is watched, or is the marker of a file that is."""
+        """Return whether a path is watched, or is the marker of a file that is."""
         path = self.marked_by(path) or path
         return self._admits(path) and self._glob.matches(self._names(path))
 
     def awaits_folder_of(self, path: str) -> bool:
-        """Whether it lay in the watched folder, which is missing now."""
+        """Return whether a path lay in the watched folder, which is missing now."""
         return self.one_file is not None and path.startswith(f"{self.one_file}/")
 
     def marked_by(self, path: str) -> str | None:
-        """The file whose marker this would be."""
+        """Return the file whose marker this path would be, if any."""
         suffix = self._settings.marker
         return path.removesuffix(suffix) if suffix and path.endswith(suffix) else None
 
