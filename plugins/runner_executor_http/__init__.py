@@ -22,6 +22,8 @@ _UNSUPPORTED = ("pagination", "socketPath")
 
 
 class HttpExecutor(Executor):
+    """The `http` executor, which sends one request and reads its reply."""
+
     type = "http"
     pool = "network"
     schema = SCHEMA

@@ -1,4 +1,4 @@
-"""What an http process may say."""
+"""The schema of the http executor's parameters."""
 
 from runner.sdk import schema
 

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     import aiohttp
 
 _SUMMARY_BYTES = 4096
-_MAX_FILE = 10 * 2**30
+_MAX_FILE_BYTES = 10 * 2**30
 _MAY_BE_JSON = re.compile(r'\s*[-{["\dtfn]')
 
 
 class Reply:
-    """What has arrived so far, so that an attempt that fails half way can still show it."""
+    """The reply to a request, as far as it has arrived. A failed attempt can still show it."""
 
     def __init__(self, parameters: Parameters) -> None:
         self.status: int | None = None
@@ -36,7 +36,7 @@ class Reply:
         return self._start.decode(self._charset, "replace")
 
     async def read(self, response: "aiohttp.ClientResponse", file: Path | None) -> None:
-        """Raises `ValueError` if the reply is not what the process asks for."""
+        """Read the body. Raises `ValueError` if the reply is not what the process asks for."""
         self.status, self._response = response.status, response
         charset = self._parameters.get("responseEncoding") or response.charset or "utf-8"
         with contextlib.suppress(LookupError, ValueError):
@@ -47,7 +47,7 @@ class Reply:
                 self._start = await read_start(response, _SUMMARY_BYTES)
             raise ValueError(f"Request failed with status code {response.status}")
         if file:
-            await _save(self._chunks(_MAX_FILE, keeps_text=False), file)
+            await _save(self._chunks(_MAX_FILE_BYTES, keeps_text=False), file)
         else:
             keeps_text = not self._parameters.get("noReturnDataOutput")
             async for _ in self._chunks(MAX_VALUE_BYTES, keeps_text=keeps_text):

@@ -21,6 +21,8 @@ _PUBLIC_HEADERS = ("accept", "accept-encoding", "accept-language", "content-type
 
 
 class Request:
+    """An HTTP request built from a process's parameters. A redirect changes it in place."""
+
     def __init__(self, parameters: Parameters) -> None:
         self._parameters = parameters
         self.method = authored(parameters.get("method", "get"), "the method").upper()
@@ -48,19 +50,19 @@ class Request:
 
     @contextlib.asynccontextmanager
     async def send(self, client: Client) -> AsyncIterator["aiohttp.ClientResponse"]:
-        """Gives the last reply, before its body is read."""
-        most = self._parameters.get("maxRedirects", _MAX_REDIRECTS)
+        """Send the request, follow redirects, and yield the last reply with its body unread."""
+        limit = self._parameters.get("maxRedirects", _MAX_REDIRECTS)
         expected = self._parameters.get("success_statuses", ())
-        for _ in range(int(most) + 1):
+        for _ in range(int(limit) + 1):
             with contextlib.ExitStack() as open_files:
                 options = await self._options(open_files)
                 async with client.request(self.method, self.url, **options) as response:
                     status, location = response.status, response.headers.get("Location")
-                    if not (most and location and status in _REDIRECTS) or status in expected:
+                    if not (limit and location and status in _REDIRECTS) or status in expected:
                         yield response
                         return
             self._redirect(status, location)
-        raise ValueError(f"more than {most} redirects")
+        raise ValueError(f"more than {limit} redirects")
 
     async def _options(self, open_files: contextlib.ExitStack) -> dict[str, Any]:
         options: dict[str, Any] = {
@@ -106,7 +108,7 @@ class Request:
 
 
 def _keeps_credentials(source: "URL", target: "URL") -> bool:
-    """The same origin, or the usual step up from http to https."""
+    """Return whether a redirect stays on its origin, or only steps up from http to https."""
     ends = (source.scheme, source.port), (target.scheme, target.port)
     is_upgrade = ends == (("http", 80), ("https", 443))
     return source.host == target.host and (ends[0] == ends[1] or is_upgrade)

@@ -19,6 +19,8 @@ from runner.sdk import (
 
 
 class IterableExecutor(Executor):
+    """The `iterable` executor, whose output is a list from the plan or from a JSON file."""
+
     type = "iterable"
     pool = "idle"
     resumable = True

@@ -30,6 +30,8 @@ _FUNCTION = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 
 
 class PythonExecutor(Executor):
+    """The `python` executor, which calls one function in a child interpreter."""
+
     type = "python"
     schema = schema.record(
         {
@@ -90,7 +92,7 @@ def _function(parameters: Parameters) -> str:
 
 
 def _typed(value: Json) -> Json:
-    """An outside value that stands alone has the JSON type that it came with."""
+    """Give each outside value that stands alone the JSON type that it came with."""
     match value:
         case Text(pieces=(Outside(escaped=None) as lone,)):
             return lone.value

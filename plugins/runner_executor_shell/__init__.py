@@ -18,6 +18,8 @@ from runner_executor_shell.rendering import Invocation, render
 
 
 class ShellExecutor(Executor):
+    """The `shell` executor. See docs/shell.md."""
+
     type = "shell"
     schema = schema.record(
         {

@@ -30,21 +30,26 @@ from runner_executor_shell.rules import AFTER_THE_SCRIPT, NAMES_COMMAND, NAMES_V
 from runner_executor_shell.scanner import Command, Script, UnreadableError, scan
 
 _MAX_NESTED_SCRIPTS = 500
-_MAX_NESTED_TEXT = 2**18
+_MAX_NESTED_LENGTH = 2**18
 _INDIRECT = "a variable used as a command", "write the command's name out"
 _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
 _FIND_CONNECTIVES = {"-o", "-a", "-or", "-and", "-not", "-H", "-L", "-P"}
 
 
-class Study(NamedTuple):
+class Analysis(NamedTuple):
+    """A command made ready for its outside values, and the rules that those must meet."""
+
     script: str
     """With a reference in the place of each mark."""
     rules: dict[str, list[Rule]]
     """For each source: a value's number, `$NAME`, or `<` for standard input."""
 
 
-def study(shape: str | tuple[str, ...], value_count: int) -> Study:
-    """`shape` is shell text, or a program and its arguments, with a mark for each value."""
+def analyse(shape: str | tuple[str, ...], value_count: int) -> Analysis:
+    """Work out what a command does with its outside values.
+
+    `shape` is shell text, or a program and its arguments, with a mark for each value.
+    """
     walk = _Walk()
     for number in range(value_count):
         for name in (VARIABLE.format(number + 1), "_"):  # bash keeps the last argument in $_
@@ -59,7 +64,7 @@ def study(shape: str | tuple[str, ...], value_count: int) -> Study:
             f"outside values cannot be placed safely in this command: {reason}. "
             "Mend it, or move it to a script file and pass the values as arguments"
         ) from None
-    return Study(text, walk.findings.rules(value_count))
+    return Analysis(text, walk.findings.rules(value_count))
 
 
 def _own_input() -> str:
@@ -99,6 +104,8 @@ def _fill(words: list[str], placeholder: str, text: str) -> list[str]:
 
 
 class _Walk:
+    """Visits every command of a script, and records findings about each."""
+
     def __init__(self) -> None:
         self.findings = Findings()
         self._functions: set[str] = set()
@@ -168,7 +175,7 @@ class _Walk:
         findings.evaluate(code, reader, safe)
         self._nested_scripts += 1
         self._nested_text += len(code)
-        if self._nested_scripts > _MAX_NESTED_SCRIPTS or self._nested_text > _MAX_NESTED_TEXT:
+        if self._nested_scripts > _MAX_NESTED_SCRIPTS or self._nested_text > _MAX_NESTED_LENGTH:
             raise UnreadableError("it nests too many scripts")
         try:
             script, _ = scan(code, is_spliced=True)
@@ -210,7 +217,7 @@ class _Walk:
                 self.findings.demand(word, rules.never(role, "use [ ] || [ ], or case"))
 
     def _unknown(self, name: str, words: list[str], stdin: Input) -> None:
-        """Any program may be a wrapper, so look for the likes of `sh -c` in its arguments."""
+        """Search the arguments for the likes of `sh -c`, since any program may be a wrapper."""
         for at, (word, following) in enumerate(pairwise(words)):
             if following.startswith("-"):
                 inner = program_name(word) or ""
@@ -220,7 +227,7 @@ class _Walk:
                     return
 
     def _opaque(self, name: str, words: list[str], stdin: Input) -> None:
-        """It runs text in a way that is not followed."""
+        """Record a program that runs text in a way that is not followed."""
         self.findings.evaluate("".join(words) + STDIN, name, AFTER_THE_SCRIPT)
         for word in words[:1] if name == "parallel" else words:
             self.findings.demand(leading(word.rpartition("=")[2]), NAMES_COMMAND)

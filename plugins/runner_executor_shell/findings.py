@@ -24,6 +24,8 @@ _MAX_SHIFTS = 9
 
 
 class Findings:
+    """Where text flows in a command, and which rules hold at the places that it reaches."""
+
     def __init__(self) -> None:
         self.flows: defaultdict[str, list[str]] = defaultdict(list)
         """The texts that each variable, and standard input, may hold."""
@@ -37,7 +39,7 @@ class Findings:
         self._passed_on: set[str] = set()
 
     def rules(self, value_count: int) -> dict[str, list[Rule]]:
-        """By source, strictest first."""
+        """Return the rules for each source of text, the strictest first."""
         found: defaultdict[str, list[Rule]] = defaultdict(list)
         pending = [(name, rule) for text, rule in self._demands for name in sources(text)]
         for name, rule in pending:
@@ -102,7 +104,7 @@ class Findings:
                 self.demand(word, rules.plain(reason, "put the expansion in double quotes"))
 
     def note_assignment(self, word: str) -> bool:
-        """False if the word is not `name=value`."""
+        """Record a `name=value` word. Returns False if the word is no assignment."""
         if found := _ASSIGNMENT.fullmatch(word):
             if found[2]:
                 self.calculate(with_variables(found[2]))

@@ -12,6 +12,8 @@ from runner_executor_shell.options import Syntax
 
 @dataclass(frozen=True, slots=True)
 class Interpreter(Syntax):
+    """The command-line syntax of a program that runs code in another language."""
+
     safe: str = ""
     """How to hand it a value as data."""
     first_operand: Literal["file", "code", "data"] = "file"
@@ -161,7 +163,10 @@ def interpret(findings: Findings, name: str, words: list[str], stdin: Input) -> 
 
 
 def _confine(findings: Findings, name: str, code: str) -> None:
-    """Even a plain value can be a whole command, such as sed's `eid`, outside a string."""
+    """Add the rules for outside values that stand in an interpreter's code.
+
+    Even a plain value can be a whole command, such as sed's `eid`, outside a string.
+    """
     interpreter = INTERPRETERS[name]
     if leading(code) == code.strip():
         findings.demand(code, rules.never("the script", interpreter.safe))
@@ -177,7 +182,7 @@ def _confine(findings: Findings, name: str, code: str) -> None:
 
 
 def _without_named_arguments(words: list[str]) -> list[str]:
-    """jq's `--arg name value` takes two words, which are data."""
+    """Merge each of jq's `--arg name value` into one word, since all of it is data."""
     kept, rest = [], iter(words)
     for word in rest:
         if word in ("--arg", "--argjson", "--slurpfile", "--rawfile"):

@@ -8,7 +8,10 @@ from runner_executor_shell.marks import MARK
 
 @dataclass(frozen=True, slots=True)
 class Syntax:
-    """Options are listed with spaces between them, and without their dashes."""
+    """The options that a program takes.
+
+    Options are listed with spaces between them, and without their dashes.
+    """
 
     valued: str = ""
     """Options that take a value."""
@@ -33,6 +36,8 @@ class Syntax:
 
 @dataclass(slots=True)
 class Arguments:
+    """A command line, split into options and operands."""
+
     options: list[tuple[str, str]] = field(default_factory=list)
     operands: list[str] = field(default_factory=list)
     exposed: list[str] = field(default_factory=list)

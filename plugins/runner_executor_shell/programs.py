@@ -8,7 +8,7 @@ from runner_executor_shell.options import Syntax
 
 @dataclass(frozen=True, slots=True)
 class Wrapper(Syntax):
-    """Runs the command that follows its options and `operands`."""
+    """The syntax of a program that runs the command after its options and `operands`."""
 
     operands: int = 0
     assigns: str = ""
@@ -18,7 +18,10 @@ class Wrapper(Syntax):
 
 
 def program_name(word: str) -> str | None:
-    """`python` for `$VENV/bin/python3.12`. None if it is not known before the command runs."""
+    """Return the usual name of the program that a word runs.
+
+    `python` for `$VENV/bin/python3.12`. None if it is not known before the command runs.
+    """
     name = word.rpartition("/")[2]
     if not is_literal(name):
         return None

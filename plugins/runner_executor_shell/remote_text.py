@@ -43,7 +43,10 @@ def remote_command(
 
 
 def ending_command(group: int) -> str:
-    """SIGTERM, then SIGKILL for what outlasts it. It finishes even if the connection closes."""
+    """Return the shell text that ends a process group.
+
+    SIGTERM, then SIGKILL for what outlasts it. It finishes even if the connection closes.
+    """
     return (
         f"exec 2>/dev/null; kill -s TERM -- -{group}; kill -s CONT -- -{group}; n=0; "
         f"while kill -s 0 -- -{group}; do "
@@ -57,7 +60,10 @@ def _quoted(text: str) -> str:
 
 
 def _confined(folder: str) -> str:
-    """The other machine's links cannot be seen from here, so this goes by the spelling."""
+    """Return the folder, or raise if outside data takes it out of the author's.
+
+    The other machine's links cannot be seen from here, so this goes by the spelling.
+    """
     if isinstance(folder, Text):
         first = folder.pieces[0]
         written = os.path.dirname(first) if isinstance(first, str) else ""

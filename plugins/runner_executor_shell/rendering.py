@@ -13,13 +13,15 @@ from runner.sdk.helpers.environment import encode, environment, passable
 from runner_executor_shell.marks import VARIABLE, mark
 
 if TYPE_CHECKING:
-    from runner_executor_shell.analysis import Study
+    from runner_executor_shell.analysis import Analysis
 
 _INSTEAD = 'give it in the "stdin" key'
 
 
 @dataclass(frozen=True, slots=True)
 class Invocation:
+    """A command that is ready to run, with its environment and its input."""
+
     shown: str
     """The command line with its values in place, for people."""
     command: str | list[str]
@@ -29,7 +31,10 @@ class Invocation:
 
 
 def render(parameters: Parameters) -> Invocation:
-    """Raises `ValueError` if an outside value could not stay data."""
+    """Build the invocation for a process's parameters.
+
+    Raises `ValueError` if an outside value could not stay data.
+    """
     has_shell = "argv" not in parameters
     words = [parameters["command"]] if has_shell else parameters["argv"]
     words = [*words, *parameters.get("args", ())]
@@ -73,7 +78,7 @@ def _shape(text: Json, values: list[str]) -> str:
 
 
 def _checked(shape: str | tuple[str, ...], values: list[str], named: dict[str, str]) -> str:
-    script, rules = _study(shape, len(values))
+    script, rules = _analyse(shape, len(values))
     if rules:
         for source, value in (*enumerate(values), *named.items()):
             for rule in rules.get(str(source), ()):
@@ -82,7 +87,7 @@ def _checked(shape: str | tuple[str, ...], values: list[str], named: dict[str, s
 
 
 @lru_cache(maxsize=1024)
-def _study(shape: str | tuple[str, ...], value_count: int) -> "Study":
-    from runner_executor_shell.analysis import study  # most plans never need it
+def _analyse(shape: str | tuple[str, ...], value_count: int) -> "Analysis":
+    from runner_executor_shell.analysis import analyse  # most plans never need it
 
-    return study(shape, value_count)
+    return analyse(shape, value_count)

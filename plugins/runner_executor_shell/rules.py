@@ -7,7 +7,7 @@ _NUMBER = r"[-+]?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 _PLAIN = rf"(?!-)[\w./:@+-]*|{_NUMBER}"
 _NOTHING = "(?!)"
 _BE_PLAIN = "must be plain (letters, digits and _./:@+- with no leading dash) or a number"
-_MAX_SHOWN = 40
+_MAX_SHOWN_LENGTH = 40
 
 AFTER_THE_SCRIPT = """pass it after a literal script: sh -c 'echo "$1"' sh @GV(name)"""
 IN_ENV = """give it in the "env" key, and keep that variable out of what is evaluated"""
@@ -16,6 +16,8 @@ CHOOSE = "let it choose among names that you wrote: case @GV(name) in a) ./a ;; 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """A pattern that an outside value must match, and the words for refusing one that does not."""
+
     pattern: str
     demand: str
     reason: str
@@ -32,7 +34,7 @@ class Rule:
     def check(self, value: str) -> None:
         if not re.fullmatch(self.pattern, value, re.DOTALL):
             # A long value is left out whole, since a secret cut in two would not be masked.
-            shown = f" {value!r}" if len(value) <= _MAX_SHOWN else ""
+            shown = f" {value!r}" if len(value) <= _MAX_SHOWN_LENGTH else ""
             raise ValueError(
                 f"the outside value{shown} {self.demand}: {self.reason}. To be safe, {self.safe}"
             )

@@ -41,11 +41,13 @@ _KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until"
 
 
 class UnreadableError(ValueError):
-    pass
+    """The shell text cannot be read for certain."""
 
 
 @dataclass(slots=True)
 class Command:
+    """One simple command of a script."""
+
     words: list[str] = field(default_factory=list)
     """Without their quotes, and with a mark for each expansion."""
     document: str | None = None
@@ -58,6 +60,8 @@ class Command:
 
 @dataclass(slots=True)
 class Script:
+    """The commands of a shell text, and what else in it matters to outside values."""
+
     commands: list[Command] = field(default_factory=list)
     functions: set[str] = field(default_factory=set)
     defaults: list[tuple[str, str]] = field(default_factory=list)
@@ -84,7 +88,7 @@ def scan(text: str, *, is_spliced: bool = False) -> tuple[Script, str]:
 
 
 def with_variables(arithmetic: str) -> str:
-    """In arithmetic, a name reads its variable without a `$`."""
+    """Mark each name in arithmetic as a variable, since it is read without a `$`."""
     return _MARK_OR_NAME.sub(lambda m: mark(f"${m[1]}") if m[1] else m[0], arithmetic)
 
 
@@ -219,7 +223,7 @@ class _Scanner:
             self._skip_blanks()
 
     def _words_until(self, closer: str) -> list[str]:
-        """Operators count as words here."""
+        """Read words up to a closing one. Operators count as words here."""
         words: list[str] = []
         while True:
             self._skip_lines()
@@ -283,7 +287,7 @@ class _Scanner:
                 self._unquote_document(document, body, start)
 
     def _unquote_document(self, document: _Document, body: str, start: int) -> None:
-        """Nothing expands under a quoted delimiter, so escape the body by hand instead."""
+        """Drop a delimiter's quotes, under which nothing expands, and escape the body instead."""
         delimiter = "RUNNER_END"
         while delimiter in body:
             delimiter += "_"
@@ -361,7 +365,7 @@ class _Scanner:
         return self._text[start:end]
 
     def _expansion(self, quoting: Quoting) -> str:
-        """What follows a `$`."""
+        """Read what follows a `$`."""
         dollar = self._at - 1
         while self._skip("\\\n"):
             pass

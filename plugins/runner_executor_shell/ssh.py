@@ -19,11 +19,11 @@ _KNOWN_HOSTS = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
 _CONNECT_SECONDS = 30
 _KEEPALIVE_SECONDS = 15
 _READ_SIZE = 2**16
-_PATIENCE = 2.0
+_KILL_WAIT_SECONDS = 2.0
 
 
 async def run_remotely(attempt: Attempt, invocation: Invocation) -> int:
-    """The exit code, or minus the signal, as from `run_process`."""
+    """Run a command over SSH. Returns its exit code or minus its signal, as `run_process` does."""
     parameters = attempt.parameters
     options = await asyncio.to_thread(_options, parameters)
     # OpenSSH passes no signal on to a session of root's, so there we need the process group.
@@ -46,7 +46,10 @@ async def run_remotely(attempt: Attempt, invocation: Invocation) -> int:
 
 
 def _options(parameters: Parameters) -> dict[str, Any]:
-    """It blocks: the library is slow to import, and keys are read from disk."""
+    """Return asyncssh's options for a process's parameters.
+
+    It blocks: the library is slow to import, and keys are read from disk.
+    """
     asyncssh = require("asyncssh", "ssh")
 
     def setting(key: str) -> str:
@@ -132,9 +135,9 @@ class _Session:
                 await self._output.drain()
 
     async def _end(self, process: "SSHClientProcess[bytes]", ended: "asyncio.Task[None]") -> None:
-        """Closing the connection would leave the command running."""
+        """End the remote command, which closing the connection would leave running."""
         if self._group:
-            await asyncio.wait([self._group], timeout=_PATIENCE)
+            await asyncio.wait([self._group], timeout=_KILL_WAIT_SECONDS)
         if self._group and self._group.done():
             # Only now is it known that this server runs what it is sent. One with a forced
             # command would run that again.
@@ -147,4 +150,4 @@ class _Session:
             finally:
                 if not ended.done():
                     process.kill()
-        await asyncio.wait([ended], timeout=_PATIENCE)
+        await asyncio.wait([ended], timeout=_KILL_WAIT_SECONDS)

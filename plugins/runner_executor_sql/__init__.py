@@ -34,6 +34,8 @@ _MAX_CONNECTIONS = 20
 
 
 class SqlExecutor(Executor):
+    """The `sql` executor, for any database that has a SQLAlchemy URL."""
+
     type = "sql"
     pool = "network"
     schema = SQL
@@ -59,9 +61,9 @@ class SqlExecutor(Executor):
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters
         url, command = self._url(parameters), await _command(attempt)
-        most = parameters.get("max_connections", _MAX_CONNECTIONS)
+        limit = parameters.get("max_connections", _MAX_CONNECTIONS)
         session = Session(url, parameters)
-        async with self._connections.setdefault((url, most), asyncio.Semaphore(most)):
+        async with self._connections.setdefault((url, limit), asyncio.Semaphore(limit)):
             error = await session.run(command)
         results = session.results
         attempt.output.write("stdout", encoding.utf8("\n".join(results.messages)))
@@ -86,6 +88,8 @@ class SqlExecutor(Executor):
 
 
 class PostgresExecutor(SqlExecutor):
+    """The `postgres` executor: `sql` with PostgreSQL's defaults and keys."""
+
     type = "postgres"
     aliases = ("postgresql",)
     schema = POSTGRES
@@ -93,6 +97,8 @@ class PostgresExecutor(SqlExecutor):
 
 
 class MySqlExecutor(SqlExecutor):
+    """The `mysql` executor: `sql` with MySQL's defaults and keys."""
+
     type = "mysql"
     aliases = ("mariadb",)
     schema = MYSQL

@@ -24,7 +24,10 @@ class _Bracket:
 
 
 def bind(command: str, database: Database) -> list[Statement]:
-    """Raises `ValueError` for an outside value that stands where only code can."""
+    """Turn a command into statements whose outside values are bound parameters.
+
+    Raises `ValueError` for an outside value that stands where only code can.
+    """
     parts = pieces(command)
     if any(isinstance(part, str) and HOLE in part for part in parts):
         raise ValueError("the command holds a NUL character: is its file UTF-8?")

@@ -16,6 +16,8 @@ _POSTGRES_ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
 
 class Token(NamedTuple):
+    """One token of a command, with the gap before it."""
+
     kind: str
     """`text`, `escaped_text`, `name`, `word`, `hole`, `mark` or `unclosed`."""
     text: str
@@ -37,7 +39,9 @@ def _quoted(quote: str, *, backslashes: bool = False) -> str:
 
 @dataclass(frozen=True)
 class Syntax:
-    family: str = "standard"
+    """How a database spells literals, names and comments."""
+
+    dialect: str = "standard"
     """Or `postgresql` or `mysql`."""
     backslashes: bool = False
     """A backslash escapes in every literal."""
@@ -56,11 +60,11 @@ class Syntax:
             "unclosed": [r"""['"`].*"""],
             "mark": ["."],
         }
-        if self.family == "postgresql":
+        if self.dialect == "postgresql":
             kinds["gap"] = [r"\s+", r"--[^\n\r]*", r"/\*"]
             kinds["escaped_text"] += ["[eE]" + _quoted("'", backslashes=True)]
             kinds["name"] = [_quoted('"'), r"(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)"]
-        elif self.family == "mysql":  # it runs what is in /*! ... */
+        elif self.dialect == "mysql":  # it runs what is in /*! ... */
             kinds["gap"] = [r"\s+", r"(?:#|--(?=\s))[^\n]*", r"/\*(?!M?!).*?\*/"]
             kinds["name"].pop()
         groups = (f"(?P<{kind}>{'|'.join(forms)})" for kind, forms in kinds.items() if forms)
@@ -83,7 +87,7 @@ class Syntax:
         def unescape(found: re.Match[str]) -> str:
             if found[0] == quote * 2:
                 return quote
-            if self.family == "mysql" and found[1]:
+            if self.dialect == "mysql" and found[1]:
                 return _MYSQL_ESCAPES.get(found[1], found[1])
             if found[1] in "xuU01234567":  # or nothing, before a hole
                 raise ValueError(f"a value from outside cannot share a literal with {found[0]}")

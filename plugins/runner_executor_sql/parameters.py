@@ -1,4 +1,4 @@
-"""What a sql, postgres or mysql process may say."""
+"""The schemas of the sql, postgres and mysql executors' parameters."""
 
 from runner.sdk import schema
 

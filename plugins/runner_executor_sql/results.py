@@ -19,7 +19,7 @@ _BATCH = 100
 
 
 class Results:
-    """Of several results, the last that has columns counts."""
+    """The rows, counts and messages of a command. Of several row sets, the last one counts."""
 
     def __init__(self, parameters: Parameters, stopped: threading.Event) -> None:
         self.rows: list[Json] | None = None
@@ -31,7 +31,7 @@ class Results:
 
     @contextlib.contextmanager
     def exporting(self) -> Iterator[None]:
-        """Files are replaced once the block succeeds."""
+        """Open the export files for a block, and put them in place once it succeeds."""
         with contextlib.ExitStack() as stack:
             for key in EXPORTS.keys() & self._parameters.keys():
                 path = confined_path(self._parameters[key])
@@ -78,7 +78,7 @@ class Results:
 
 
 def _distinct(columns: list[str]) -> list[str]:
-    """`id`, `id_2`...: a join's columns may share a name, and keys cannot."""
+    """Number repeated column names (`id`, `id_2`), since the keys of a row must differ."""
     names: dict[str, None] = {}
     repeats: Counter[str] = Counter()
     for column in columns:

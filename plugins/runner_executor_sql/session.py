@@ -17,11 +17,13 @@ from runner_executor_sql.results import Results
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
 
-_STOP_PATIENCE = 5.0
+_CANCEL_TIMEOUT = 5.0
 _CANCEL_EVERY = 0.25
 
 
 class Session:
+    """One attempt's connection to a database, and the thread that uses it."""
+
     def __init__(self, url: "URL", parameters: Parameters) -> None:
         self._url, self._parameters = url, parameters
         self._kind = database_for(url.get_backend_name())
@@ -31,14 +33,14 @@ class Session:
         self.results = Results(parameters, self._stopped)
 
     async def run(self, command: str) -> str | None:
-        """Why it failed, or None."""
+        """Run a command. Returns why it failed, or None."""
         work = _in_thread(lambda: self._work(command))
         try:
             return await asyncio.shield(work)
         except asyncio.CancelledError:
             self._stopped.set()
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_STOP_PATIENCE):
+                async with asyncio.timeout(_CANCEL_TIMEOUT):
                     # More than once: a request that overtakes its statement cancels nothing.
                     while not work.done():
                         await _in_thread(self._cancel)
@@ -87,14 +89,20 @@ class Session:
 
 @lru_cache(maxsize=64)
 def _engine(url: "URL", /, **arguments: Any) -> "Engine":
-    """No pool: no attempt sees another's session, or a connection that has died meanwhile."""
+    """Return an engine that opens a new connection each time.
+
+    No pool: no attempt sees another's session, or a connection that has died meanwhile.
+    """
     from sqlalchemy import NullPool, create_engine
 
     return create_engine(url, poolclass=NullPool, pool_reset_on_return=None, connect_args=arguments)
 
 
 def _in_thread(work: Callable[[], str | None]) -> "asyncio.Future[str | None]":
-    """Not asyncio's threads: long statements would use them up, and a hung one block the exit."""
+    """Run work on a thread of its own.
+
+    Not asyncio's threads: long statements would use them up, and a hung one block the exit.
+    """
     result: Future[str | None] = Future()
     result.set_running_or_notify_cancel()
     threading.Thread(target=lambda: result.set_result(work()), name="sql", daemon=True).start()

@@ -8,12 +8,14 @@ from functools import cache
 from runner.sdk.helpers import globs
 from runner.sdk.helpers.files import Stamp, has_writer, mount_of, opened, stamp_of
 
-_LOOK_EVERY = 0.25
-_MAX_BUSY = 0.05
-"""The share of the time that may go to looking, when a pattern matches a great many files."""
+_POLL_SECONDS = 0.25
+_MAX_DUTY_CYCLE = 0.05
+"""The share of the time that may go to polling, when a pattern matches a great many files."""
 
 
 class Arrival:
+    """Polls a path or a pattern until a file that it names is complete."""
+
     def __init__(self, written: str, settle: float) -> None:
         self._written = written
         self._settle = settle
@@ -21,11 +23,11 @@ class Arrival:
         self.obstacle = "is not there"
 
     async def wait(self, deadline: float) -> str | None:
-        """The file's path, or None. One that is there at the deadline gets time to settle."""
+        """Return the file's path, or None. One that is there at the deadline may still settle."""
         has_grace = True
         while True:
             began, is_late = time.monotonic(), time.time() >= deadline
-            if found := await asyncio.to_thread(self._look):
+            if found := await asyncio.to_thread(self._poll):
                 return found
             now = time.monotonic()
             settling = [at - now for at in self._quiet_at.values() if at > began]
@@ -35,10 +37,10 @@ class Arrival:
                 has_grace = False
                 await asyncio.sleep(max(settling))
             else:
-                pause = max(_LOOK_EVERY, (now - began) / _MAX_BUSY)
+                pause = max(_POLL_SECONDS, (now - began) / _MAX_DUTY_CYCLE)
                 await asyncio.sleep(min(pause, deadline - time.time(), *settling))
 
-    def _look(self) -> str | None:
+    def _poll(self) -> str | None:
         earlier, self._quiet_at, self.obstacle = self._quiet_at, {}, "is not there"
         mount_at = cache(mount_of)
         for path in globs.expand(self._written):
@@ -58,7 +60,7 @@ class Arrival:
 
 
 def _age(stamp: Stamp) -> float:
-    """Only for a local file: a server's clock may differ from ours."""
+    """Return the seconds since a local file changed. A server's clock may differ from ours."""
     return max(0.0, time.time() - stamp.changed / 1e9)
 
 

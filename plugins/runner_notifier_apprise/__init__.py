@@ -28,12 +28,14 @@ _KINDS = {
     "on_missed": "warning",
     "on_overdue": "warning",
 }
-_LONGEST = 2**15
+_MAX_MESSAGE_LENGTH = 2**15
 """Apprise cuts it further to suit each service."""
 _TIMEOUT = 50
 
 
 class AppriseNotifier(Notifier):
+    """The `apprise` notifier, which sends to each of its URLs."""
+
     type = "apprise"
     addressing = ("urls",)
     schema = schema.record(
@@ -67,9 +69,9 @@ class AppriseNotifier(Notifier):
             zip(urls, await asyncio.gather(*sendings, return_exceptions=True), strict=True)
         )
         errors = [error for error in outcomes.values() if error]
-        if passing := [error for error in errors if not isinstance(error, UndeliverableError)]:
+        if transient := [error for error in errors if not isinstance(error, UndeliverableError)]:
             self._reached[notice.facts["id"]] = reached | {u for u in urls if not outcomes[u]}
-            raise passing[0]
+            raise transient[0]
         if errors:
             raise errors[0]
 
@@ -84,7 +86,7 @@ def _notify(url: str, notice: Notice) -> None:
     # The message that runner writes begins with the title.
     title = notice.parameters.get("title", notice.title if "message" in notice.parameters else "")
     body, title = (
-        fit(text, lambda outside, _: without_mentions(outside), _LONGEST)
+        fit(text, lambda outside, _: without_mentions(outside), _MAX_MESSAGE_LENGTH)
         for text in (notice.message, title)
     )
     kind = _KINDS.get(notice.event, "info")

@@ -9,6 +9,8 @@ _log = logging.getLogger("runner.console")
 
 
 class ConsoleNotifier(Notifier):
+    """The `console` notifier, which logs the message."""
+
     type = "console"
     schema = schema.record({"mode": schema.text("info, warn or error.", examples=list(_LEVELS))})
 

@@ -30,6 +30,8 @@ _ATTACHMENT = schema.record(
 
 
 class MailNotifier(Notifier):
+    """The `mail` notifier, which submits one message to an SMTP server."""
+
     type = "mail"
     addressing = ("transport", "from", "to", "cc", "bcc", "templateDir", "template")
     destination = ()
@@ -88,7 +90,7 @@ class MailNotifier(Notifier):
 async def _submit(
     transport: Transport, sender: str, recipients: list[str], mail: bytes
 ) -> dict[str, tuple[int, str]]:
-    """Returns the code and text with which the server turned each recipient down, if it did."""
+    """Send a mail. Returns the server's code and text for each recipient that it refused."""
     import aiosmtplib
 
     context = await asyncio.to_thread(client_context, transport.ca_file, verify=transport.verify)

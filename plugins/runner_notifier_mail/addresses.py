@@ -13,7 +13,10 @@ _ADDRESS = re.compile(r"([\w#$&'*+/=^`{|}~.-]+)(?:@([\w.-]+))?")
 
 
 def header_text(text: str) -> str:
-    """One line. `=?` would begin an encoded word, which can hold any character."""
+    """Return text as one line of a header.
+
+    `=?` is broken up, since it would begin an encoded word, which can hold any character.
+    """
     line = " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", text).split())
     return encoding.utf8(line.replace("=?", f"={INVISIBLE}?")).decode()
 

@@ -15,8 +15,8 @@ from runner_notifier_mail.addresses import header_text, read_addresses
 
 _log = logging.getLogger("runner.notify")
 
-_MAX_ATTACHMENTS = 25 * 2**20
-_MAX_SUBJECT = 500
+_MAX_ATTACHMENT_BYTES = 25 * 2**20
+_MAX_SUBJECT_LENGTH = 500
 # An & that begins an entity stays, or @HTMLESCAPE would apply twice. It cannot make markup.
 _HTML_SPECIAL = re.compile(r"""[<>"']|&(?!#?\w+;)""")
 _ENTITIES = {"<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;", "&": "&amp;"}
@@ -39,7 +39,7 @@ def build(notice: Notice, default_sender: str) -> tuple[str, list[str], bytes]:
         if listed:
             mail[header] = listed
     subject = show(parameters.get("subject") or notice.title)
-    mail["Subject"] = header_text(subject[:_MAX_SUBJECT])
+    mail["Subject"] = header_text(subject[:_MAX_SUBJECT_LENGTH])
     mail["Date"] = formatdate(localtime=True)
     # The same on each try, so that a mailbox can drop a repeat.
     mail["Message-ID"] = f"<{notice.facts['id']}@{senders[0].domain or 'localhost'}>"
@@ -95,13 +95,13 @@ def _bodies(notice: Notice, faults: list[str]) -> tuple[str, str | None]:
 
 
 def _attachments(written: Json, faults: list[str]) -> list[tuple[str, str, bytes]]:
-    found, room = [], _MAX_ATTACHMENTS
+    found, room = [], _MAX_ATTACHMENT_BYTES
     for one in written:
         name = header_text(one.get("filename") or Path(one.get("path", "attachment")).name)
         try:
             content = _content(one, room)
             if len(content) > room:
-                raise ValueError(f"attachments may come to {_MAX_ATTACHMENTS >> 20} MB")
+                raise ValueError(f"attachments may come to {_MAX_ATTACHMENT_BYTES >> 20} MB")
         except (OSError, ValueError) as error:
             faults.append(f"attachment {name}: {error}")
             continue

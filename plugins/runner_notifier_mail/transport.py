@@ -57,6 +57,8 @@ SCHEMA = {
 
 @dataclass(frozen=True)
 class Transport:
+    """An SMTP server, and how to connect and log in to it."""
+
     host: str
     port: int
     secure: bool
@@ -124,7 +126,7 @@ def _of_service(options: Json) -> dict[str, Json]:
 
 
 def _of_ses(options: Json) -> dict[str, Json]:
-    """SES speaks SMTP too, with a password that is derived from the access key."""
+    """Return the SMTP settings of Amazon SES, whose password derives from the access key."""
     region = options.get("region") or os.environ.get("AWS_REGION")
     if not region:
         raise ValueError("SES needs a region")

@@ -6,7 +6,7 @@ from runner.sdk import Notice, Notifier, Parameters, authored, hookimpl, schema
 from runner.sdk.chat import fit, without_mentions
 from runner.sdk.web import WebNotifier, check_url
 
-_LONGEST = 16383
+_MAX_MESSAGE_LENGTH = 16383
 _MARKUP = re.compile(
     r"[\\`*~\[\]|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|^[ \t]*[#>=+-]", re.MULTILINE
 )
@@ -14,6 +14,8 @@ _OVERRIDES = ("channel", "username", "icon_url", "icon_emoji")
 
 
 class MattermostNotifier(WebNotifier):
+    """The `mattermost` notifier, which escapes outside data in Markdown."""
+
     type = "mattermost"
     addressing = ("webhook_url", "url", "token", "channel")
     destination = ("webhook_url", "url", "channel")
@@ -37,8 +39,10 @@ class MattermostNotifier(WebNotifier):
             server = authored(parameters.get("url"), "the server").rstrip("/")
             url = f"{server}/hooks/{authored(parameters.get('token'), 'the token')}"
         payload = {key: parameters[key] for key in _OVERRIDES if key in parameters}
-        message = notice.message if notice.message.strip() else notice.title
-        answer = await self.post_json(url, payload | {"text": fit(message, _escape, _LONGEST)})
+        message = notice.message_or_title
+        answer = await self.post_json(
+            url, payload | {"text": fit(message, _escape, _MAX_MESSAGE_LENGTH)}
+        )
         answer.check(answer.fields.get("message"))
 
 

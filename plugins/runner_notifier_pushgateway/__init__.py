@@ -19,6 +19,8 @@ _DEFAULT_URL = "http://localhost:9091"
 
 
 class PushgatewayNotifier(WebNotifier):
+    """The `pushgateway` notifier, which pushes one gauge with a sample for each circuit."""
+
     type = "pushgateway"
     aliases = ("prometheus",)
     addressing = ("url",)

@@ -20,7 +20,7 @@ from runner_notifier_slack.message import compose
 
 _log = logging.getLogger("runner.notify")
 
-_PASSING_ERRORS = {
+_TRANSIENT_ERRORS = {
     "fatal_error",
     "internal_error",
     "org_login_required",
@@ -33,6 +33,8 @@ _PASSING_ERRORS = {
 
 
 class SlackNotifier(WebNotifier):
+    """The `slack` notifier, which posts a message and may upload a file after it."""
+
     type = "slack"
     addressing = ("token", "webhook_url", "channel", "api_url", "file")
     destination = ("webhook_url", "channel")
@@ -96,7 +98,7 @@ class SlackNotifier(WebNotifier):
         answer.check(error := fields.get("error"))
         if fields.get("ok"):  # a refusal too has the status 200
             return fields
-        if error is None or error in _PASSING_ERRORS:
+        if error is None or error in _TRANSIENT_ERRORS:
             raise ConnectionError(error or f"the reply is not Slack's: {answer.text[:100]!r}")
         raise UndeliverableError(f"{error} ({fields['needed']})" if "needed" in fields else error)
 

@@ -6,9 +6,9 @@ import re
 from runner.sdk import Json, Notice, Text
 from runner.sdk.chat import INVISIBLE, fit, without_mentions
 
-_MAX_TEXT = 40000
-_MAX_IN_ATTACHMENT = 8000
-_MAX_IN_BLOCK = 3000
+_MAX_TEXT_LENGTH = 40000
+_MAX_ATTACHMENT_LENGTH = 8000
+_MAX_BLOCK_LENGTH = 3000
 _EMPHASIS = re.compile(r"(?<![^\W_])[*_~](?=\S|$)")
 _OPTIONS = {
     "channel": "channel",
@@ -21,22 +21,25 @@ _OPTIONS = {
 
 
 def compose(notice: Notice) -> dict[str, Json]:
-    """A title is the text, with the message attached below it, as Runnerty posts them."""
+    """Return the payload for a notice.
+
+    A title is the text, with the message attached below it, as Runnerty posts them.
+    """
     parameters = notice.parameters
     payload = {name: parameters[key] for key, name in _OPTIONS.items() if key in parameters}
     text = parameters.get("title")
-    message = notice.message if notice.message.strip() else notice.title
+    message = notice.message_or_title
     if "attachments" in parameters:
-        payload["attachments"] = _escaped(parameters["attachments"], _MAX_IN_ATTACHMENT)
+        payload["attachments"] = _escaped(parameters["attachments"], _MAX_ATTACHMENT_LENGTH)
     elif text or "color" in parameters or ("message" in parameters and "token" in parameters):
-        attached = fit(message, _escape, _MAX_IN_ATTACHMENT)
+        attached = fit(message, _escape, _MAX_ATTACHMENT_LENGTH)
         payload["attachments"] = [{"text": attached, "fallback": attached}]
         if "color" in parameters:
             payload["attachments"][0]["color"] = parameters["color"]
     else:
         text = message
     if text:
-        payload["text"] = fit(text, _escape, _MAX_TEXT)
+        payload["text"] = fit(text, _escape, _MAX_TEXT_LENGTH)
     return payload
 
 
@@ -48,13 +51,13 @@ def _escape(text: str, written_before: str) -> str:
     return _EMPHASIS.sub(rf"{INVISIBLE}\g<0>{INVISIBLE}", text)
 
 
-def _escaped(node: Json, longest: int, key: str = "") -> Json:
+def _escaped(node: Json, max_length: int, key: str = "") -> Json:
     if isinstance(node, dict):
         return {
-            name: _escaped(child, _MAX_IN_BLOCK if name == "blocks" else longest, name)
+            name: _escaped(child, _MAX_BLOCK_LENGTH if name == "blocks" else max_length, name)
             for name, child in node.items()
         }
     if isinstance(node, list):
-        return [_escaped(child, longest, key) for child in node]
+        return [_escaped(child, max_length, key) for child in node]
     is_shown = isinstance(node, Text) and not key.endswith(("url", "link", "icon"))
-    return fit(node, _escape, longest) if is_shown else node
+    return fit(node, _escape, max_length) if is_shown else node

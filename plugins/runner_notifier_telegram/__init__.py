@@ -8,7 +8,7 @@ from runner.sdk import Notice, Notifier, Parameters, authored, hookimpl, schema
 from runner.sdk.chat import fit, without_mentions
 from runner.sdk.web import WebNotifier, check_url
 
-_LONGEST = 4096
+_MAX_MESSAGE_LENGTH = 4096
 _ESCAPES: dict[str, Callable[[str], str]] = {
     "HTML": lambda text: html.escape(text, quote=False).replace('"', "&quot;"),
     "MarkdownV2": lambda text: re.sub(r"[_*\[\]()~`>#+\-=|{}.!\\]", r"\\\g<0>", text),
@@ -16,6 +16,8 @@ _ESCAPES: dict[str, Callable[[str], str]] = {
 
 
 class TelegramNotifier(WebNotifier):
+    """The `telegram` notifier, which calls the Bot API's `sendMessage`."""
+
     type = "telegram"
     addressing = ("token", "chat_id", "api_url")
     destination = ("chat_id",)
@@ -42,8 +44,10 @@ class TelegramNotifier(WebNotifier):
             keys.append("parse_mode")
         payload = {key: parameters[key] for key in keys if key in parameters}
         escape = _ESCAPES.get(payload.get("parse_mode", ""), str)
-        message = notice.message if notice.message.strip() else notice.title
-        payload["text"] = fit(message, lambda text, _: escape(without_mentions(text)), _LONGEST)
+        message = notice.message_or_title
+        payload["text"] = fit(
+            message, lambda text, _: escape(without_mentions(text)), _MAX_MESSAGE_LENGTH
+        )
         payload["link_preview_options"] = {"is_disabled": True}
 
         base = authored(parameters.get("api_url", "https://api.telegram.org"), "api_url")

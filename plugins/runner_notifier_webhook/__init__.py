@@ -5,6 +5,8 @@ from runner.sdk.web import WebNotifier, check_url
 
 
 class WebhookNotifier(WebNotifier):
+    """The `webhook` notifier, which sends the event as JSON or a payload of the author's."""
+
     type = "webhook"
     addressing = ("url", "headers")
     destination = ("url",)

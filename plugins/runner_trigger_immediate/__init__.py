@@ -4,10 +4,12 @@ import asyncio
 
 from runner.sdk import Trigger, hookimpl, parse_duration, schema
 
-_OFFER_AGAIN_AFTER = 1.0
+_REFIRE_SECONDS = 1.0
 
 
 class ImmediateTrigger(Trigger):
+    """The `immediate` trigger, which fires once, or `times` times, at start-up."""
+
     type = "immediate"
     obeys_calendars = False
     schema = schema.record(
@@ -24,7 +26,7 @@ class ImmediateTrigger(Trigger):
         for _ in range(int(self.parameters.get("times", 1))):
             await asyncio.sleep(parse_duration(self.parameters.get("delay", 0)))
             while (await self.context.fire()).status == "refused":  # noqa: ASYNC110
-                await asyncio.sleep(_OFFER_AGAIN_AFTER)
+                await asyncio.sleep(_REFIRE_SECONDS)
 
 
 @hookimpl

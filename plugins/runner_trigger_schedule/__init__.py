@@ -27,6 +27,8 @@ _RULE = "A cron expression, an alias such as @daily, or an ISO time for a single
 
 
 class ScheduleTrigger(Trigger):
+    """The `schedule` trigger. See docs/schedules.md."""
+
     type = "schedule"
     implied_by = ("schedule_interval",)
     overlap = "skip"
@@ -53,20 +55,18 @@ class ScheduleTrigger(Trigger):
         rule, keys = parameters["schedule_interval"], ["schedule_interval"]
         if not isinstance(rule, str):
             if rule.get("tz"):
-                with _blaming(*keys, "tz"):
+                with _reporting_at(*keys, "tz"):
                     self.zone = parse_zone(rule["tz"])
             rule, keys = rule["rule"], [*keys, "rule"]
-        try:
+        with _reporting_at(*keys):
             self._rule = self._read_rule(rule)
-        except ValueError as error:
-            raise ParameterError(str(error), *keys) from None
         self._offset = parse_duration(parameters["offset"]) if "offset" in parameters else 0.0
         self._start, self._end = -math.inf, math.inf
         if parameters.get("start_date"):
-            with _blaming("start_date"):
+            with _reporting_at("start_date"):
                 self._start = parse_instant(parameters["start_date"], self.zone)
         if parameters.get("end_date"):
-            with _blaming("end_date"):
+            with _reporting_at("end_date"):
                 self._end = _just_after(parameters["end_date"], self.zone)
         self._check_bounds()
 
@@ -129,7 +129,8 @@ def _just_after(written: str, zone: tzinfo) -> float:
 
 
 @contextlib.contextmanager
-def _blaming(*keys: str) -> Iterator[None]:
+def _reporting_at(*keys: str) -> Iterator[None]:
+    """Turn a `ValueError` in the block into a `ParameterError` for these keys."""
     try:
         yield
     except ValueError as error:

@@ -31,7 +31,7 @@ class _Stretch(NamedTuple):
 
 
 def instants(cron: Cron, zone: tzinfo, start: float, end: float) -> Iterator[int]:
-    """From `start` up to but not including `end`, strictly ascending."""
+    """Yield the instants of an expression from `start` up to but not including `end`, ascending."""
     earliest, latest = _EARLIEST, _LATEST
     if cron.years:
         earliest = year_begins(cron.years[0]) - SECONDS_A_DAY
@@ -73,7 +73,10 @@ def _stretches(zone: tzinfo, block: int) -> tuple[_Stretch, ...]:
 
 
 def _changes(zone: tzinfo, start: int, end: int) -> Iterator[int]:
-    """`tzinfo` does not list its changes, so probe daily: no zone has changed twice in a day."""
+    """Yield the instants at which a zone's offset changes.
+
+    `tzinfo` does not list its changes, so probe daily: no zone has changed twice in a day.
+    """
     probes = [(day, _offset(zone, day)) for day in range(start, end + 1, SECONDS_A_DAY)]
     for (day, before), (next_day, after) in pairwise(probes):
         if before != after:

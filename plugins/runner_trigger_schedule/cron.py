@@ -17,7 +17,7 @@ SECONDS_A_DAY = 86400
 EVERY_KIND_OF_YEAR = range(2040, 2068)
 
 _EPOCH = date(1970, 1, 1).toordinal()
-_LONGEST = 2000
+_MAX_EXPRESSION_LENGTH = 2000
 _FIVE = ("minute", "hour", "day", "month", "weekday")
 _LAYOUTS: dict[str, tuple[tuple[str, ...], ...]] = {
     "standard": (_FIVE, ("second", *_FIVE)),
@@ -39,6 +39,8 @@ _ALIASES = {
 
 @dataclass(frozen=True, slots=True)
 class Cron:
+    """A parsed cron expression: the values of each of its fields."""
+
     seconds: tuple[int, ...]
     minutes: tuple[int, ...]
     hours: tuple[int, ...]
@@ -50,7 +52,7 @@ class Cron:
     the clocks do."""
 
     def wall_times(self, start: int, end: int) -> Iterator[int]:
-        """From `start` up to but not including `end`, ascending."""
+        """Yield its wall times from `start` up to but not including `end`, ascending."""
         for midnight in self._midnights(start, end):
             for time in self._times_of_day(start - midnight):
                 if midnight + time >= end:
@@ -92,9 +94,11 @@ def _month(year: int, month: int) -> tuple[int, Month]:
 
 @lru_cache(maxsize=1024)
 def parse(written: str, dialect: str | None = None) -> Cron:
-    """Raises `CronError`, also for an expression whose days never come."""
-    if len(written) > _LONGEST:
-        raise CronError(f"it is over {_LONGEST} characters long: use ranges and steps")
+    """Parse an expression. Raises `CronError`, also for one whose days never come."""
+    if len(written) > _MAX_EXPRESSION_LENGTH:
+        raise CronError(
+            f"it is over {_MAX_EXPRESSION_LENGTH} characters long: use ranges and steps"
+        )
     texts = written.upper().split()
     if len(texts) == 1 and texts[0].startswith("@"):
         texts, dialect = _unalias(texts[0]).split(), "standard"

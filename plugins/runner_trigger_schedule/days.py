@@ -25,7 +25,7 @@ class Month:
 
 @dataclass(frozen=True, slots=True)
 class MarkedDay:
-    """`L`, `L-3`, `15W`, `LW` or `L-3W`."""
+    """A day of the month written as `L`, `L-3`, `15W`, `LW` or `L-3W`."""
 
     number: int
     from_end: bool
@@ -45,7 +45,7 @@ class MarkedDay:
 
 @dataclass(frozen=True, slots=True)
 class MarkedWeekday:
-    """`FRI#3`, or without `nth`, the last one: `FRIL`."""
+    """The nth of a weekday in a month (`FRI#3`) or, without `nth`, the last one (`FRIL`)."""
 
     weekday: int
     nth: int | None
@@ -59,6 +59,8 @@ class MarkedWeekday:
 
 @dataclass(frozen=True, slots=True)
 class DaysOfMonth:
+    """The parsed day-of-month field."""
+
     plain: tuple[int, ...]
     marked: tuple[MarkedDay, ...]
 
@@ -69,6 +71,8 @@ class DaysOfMonth:
 
 @dataclass(frozen=True, slots=True)
 class DaysOfWeek:
+    """The parsed day-of-week field."""
+
     plain: tuple[int, ...]
     """0 is Sunday, in every dialect."""
     marked: tuple[MarkedWeekday, ...]

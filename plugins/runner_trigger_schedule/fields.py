@@ -15,11 +15,13 @@ _TERM = re.compile(r"(?:\*|(\w{1,9})(?:-(\w{1,9}))?)?(?:/(\d{1,9}))?", re.ASCII)
 
 
 class CronError(ValueError):
-    pass
+    """A cron expression is malformed, or can never fire."""
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
+    """One field of a cron expression: its name, and the values that it takes."""
+
     name: str
     low: int
     high: int

@@ -57,7 +57,10 @@ def _times(cron: Cron) -> str:
 
 
 def _every(unit: str, values: Sequence[int], count: int) -> str | None:
-    """Only if the gap is the same across the end of the minute, hour or day too."""
+    """Return words such as "every 5 minutes" for evenly spaced values, or None.
+
+    Only if the gap is the same across the end of the minute, hour or day too.
+    """
     step = count // len(values)
     if len(values) == 1 or step * len(values) != count or list(values) != [*range(0, count, step)]:
         return None

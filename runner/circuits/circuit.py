@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from typing import Any, ParamSpec, TypeVar, cast
 
-from runner.circuits.memories import Memory, State
+from runner.circuits.storage import State, Storage
 from runner.plan.model import CircuitLimits
 from runner.rules import breaker
 from runner.rules.breaker import Call, Counters
@@ -28,6 +28,8 @@ _entered: ContextVar[tuple[Any, ...]] = ContextVar("entered_circuits", default=(
 
 
 class CircuitOpenError(RuntimeError):
+    """A call was refused because its circuit is open."""
+
     def __init__(self, circuit: str) -> None:
         super().__init__(f"circuit {circuit} is open")
         self.circuit = circuit
@@ -35,6 +37,8 @@ class CircuitOpenError(RuntimeError):
 
 @dataclass(frozen=True)
 class Settings:
+    """The limits of a circuit, and what it does with exceptions and changes of state."""
+
     limits: CircuitLimits
     exceptions: tuple[type[BaseException], ...]
     forward_unknown_exceptions: bool
@@ -43,16 +47,19 @@ class Settings:
 
 
 class Circuit:
-    """Safe to share between threads and tasks. `Circuits.register` makes one."""
+    """A circuit breaker, used as a decorator or as a context manager.
 
-    def __init__(self, name: str, settings: Settings, memory: Memory) -> None:
+    Safe to share between threads and tasks. `Circuits.register` makes one.
+    """
+
+    def __init__(self, name: str, settings: Settings, storage: Storage) -> None:
         self.name = name
         self.settings = settings
-        self._memory = memory
+        self._storage = storage
 
     @property
     def counters(self) -> Counters:
-        return Counters.of(self._memory.change(self.name, lambda state: state)[1])
+        return Counters.of(self._storage.change(self.name, lambda state: state)[1])
 
     @property
     def state(self) -> breaker.State:
@@ -114,7 +121,7 @@ class Circuit:
         async def call(step: Callable[..., T], *arguments: Any) -> T:
             return (
                 await asyncio.to_thread(step, *arguments)
-                if self._memory.blocks
+                if self._storage.blocks
                 else step(*arguments)
             )
 
@@ -166,7 +173,7 @@ class Circuit:
         def apply(state: State) -> State:
             return {**vars(change(Counters.of(state))), "limits": asdict(limits)}
 
-        before, after = map(Counters.of, self._memory.change(self.name, apply))
+        before, after = map(Counters.of, self._storage.change(self.name, apply))
         if (state := breaker.state_of(after, limits)) != breaker.state_of(before, limits):
             for notifier in self.settings.notifiers:
                 try:
@@ -184,19 +191,22 @@ def _leave() -> Any:
 
 @contextlib.contextmanager
 def _alarm(seconds: float | None) -> Iterator[None]:
-    """Only a signal can stop blocking code, and only the main thread gets signals."""
+    """Raise `TimeoutError` in a block that takes too long, if this is the main thread.
+
+    Only a signal can stop blocking code, and only the main thread gets signals.
+    """
     if seconds is None or threading.current_thread() is not threading.main_thread():
         yield
         return
     outer = signal.getitimer(signal.ITIMER_REAL)[0]
-    if 0 < outer <= seconds:  # an earlier alarm is set, and has to ring as its owner expects
+    if 0 < outer <= seconds:  # an earlier alarm is set, and has to go off as its owner expects
         yield
         return
 
-    def ring(*_: object) -> None:
+    def on_alarm(*_: object) -> None:
         raise TimeoutError(f"the call took over {seconds:g} s")
 
-    handler, started = signal.signal(signal.SIGALRM, ring), time.monotonic()
+    handler, started = signal.signal(signal.SIGALRM, on_alarm), time.monotonic()
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from runner.circuits.circuit import Circuit, Settings
-from runner.circuits.memories import InMemory, InStore, Memory
+from runner.circuits.storage import DatabaseStorage, MemoryStorage, Storage
 from runner.plan.model import CircuitLimits
 from runner.plan.problems import unknown
 
@@ -18,21 +18,23 @@ _DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Circu
 
 
 class Circuits:
+    """A registry of named circuits that share one storage."""
+
     def __init__(self, store: str | None = None, **defaults: Any) -> None:
-        """`store` is a `sqlite:` or `postgresql:` URL. Without one, state is kept in memory."""
+        """Keep state in `store`, a `sqlite:` or `postgresql:` URL, or without one in memory."""
         self.defaults = defaults
         """Settings for the circuits registered from now on."""
         _settings(defaults)
-        self._memory: Memory = InStore(store) if store else InMemory()
+        self._storage: Storage = DatabaseStorage(store) if store else MemoryStorage()
         self._circuits: dict[str, Circuit] = {}
         self._given: dict[str, dict[str, Any]] = {}
 
     def register(self, name: str, **settings: Any) -> Circuit:
-        """On a store, it goes on with the counters that are there."""
+        """Add a circuit. On a store, it goes on with the counters that are there."""
         if name in self._circuits:
             raise ValueError(f"circuit {name!r} is registered already")
         given = self.defaults | settings
-        self._circuits[name] = Circuit(name, _settings(given), self._memory)
+        self._circuits[name] = Circuit(name, _settings(given), self._storage)
         self._given[name] = given
         return self._circuits[name]
 
@@ -44,7 +46,7 @@ class Circuits:
         return circuit
 
     def unregister(self, name: str) -> None:
-        self._memory.change(self.get(name).name, lambda _: {})
+        self._storage.change(self.get(name).name, lambda _: {})
         del self._circuits[name], self._given[name]
 
     def get(self, name: str) -> Circuit:
@@ -56,7 +58,7 @@ class Circuits:
         return [*self._circuits]
 
     def close(self) -> None:
-        self._memory.close()
+        self._storage.close()
 
 
 def _settings(given: dict[str, Any]) -> Settings:

@@ -26,6 +26,8 @@ _MODES: dict[str, Any] = {
 
 
 class Cipher:
+    """A block cipher with its key, its mode and its padding."""
+
     def __init__(self, name: str, key: bytes) -> None:
         match = _NAME.fullmatch(name.lower())
         self._mode = (match[3] or match[4] or "cbc") if match else ""

@@ -25,6 +25,8 @@ _SPELLINGS = {"$true": ("true", "1"), "$false": ("false", "0")}
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
+    """A condition that compares two values."""
+
     left: Compiled
     operator: str
     """One of `OPERATORS`, `$true`, `$false`, or "" for equality as text."""
@@ -52,7 +54,7 @@ class Comparison:
 
 @dataclass(frozen=True, slots=True)
 class StateTest:
-    """`{"$end": "A"}` and its kin."""
+    """A condition on the state of a process, such as `{"$end": "A"}`."""
 
     test: str
     process: str
@@ -60,11 +62,15 @@ class StateTest:
 
 @dataclass(frozen=True, slots=True)
 class AllOf:
+    """A condition that holds if all its terms do: `$and`."""
+
     terms: tuple["Condition", ...]
 
 
 @dataclass(frozen=True, slots=True)
 class AnyOf:
+    """A condition that holds if one of its terms does: `$or`."""
+
     terms: tuple["Condition", ...]
 
 

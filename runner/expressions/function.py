@@ -23,6 +23,8 @@ from runner.expressions.values import (
 
 @dataclass(frozen=True)
 class Function:
+    """A function that expressions can call. The `function` decorator makes one."""
+
     names: tuple[str, ...]
     body: Callable[..., Value]
     keeps_marks: bool
@@ -37,7 +39,7 @@ class Function:
 
     @cached_property
     def usage(self) -> str:
-        """`@LPAD(text, length, [pad])`"""
+        """How to call it, as in `@LPAD(text, length, [pad])`."""
         spelt = (
             f"{p.name}..."
             if p.kind is p.VAR_POSITIONAL

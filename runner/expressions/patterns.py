@@ -38,7 +38,7 @@ def compile_pattern(pattern: str, flags: str = "") -> re.Pattern[str]:
 
 
 def compile_match(written: str) -> re.Pattern[str]:
-    """`pattern` or `/pattern/flags`. Without flags, slashes are part of the pattern."""
+    """Compile `pattern` or `/pattern/flags`. Without flags, slashes are part of the pattern."""
     match = _WITH_FLAGS.fullmatch(written)
     return compile_pattern(match[1], match[2]) if match else compile_pattern(written)
 

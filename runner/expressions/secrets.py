@@ -10,9 +10,9 @@ from urllib.parse import quote
 from runner.expressions.values import ExpressionError, Json, Outside, Piece, Text, join
 
 MASK = "***"
-MIN_MASKED = 4
+MIN_MASKED_BYTES = 4
 """Masking anything shorter would garble ordinary text and give the secret away by doing so."""
-MAX_FROM_OUTSIDE = 256
+MAX_OUTSIDE_SECRETS = 256
 MAX_OUTSIDE_LENGTH = 64 * 1024
 
 
@@ -32,7 +32,7 @@ class Secrets:
             self._add(secret.strip(), from_outside)
 
     def _add(self, secret: str, from_outside: bool) -> None:
-        if secret in self._authored or len(os.fsencode(secret)) < MIN_MASKED:
+        if secret in self._authored or len(os.fsencode(secret)) < MIN_MASKED_BYTES:
             return
         if not from_outside:
             self._authored.add(secret)
@@ -42,7 +42,7 @@ class Secrets:
         else:
             spellings = self._from_outside.pop(secret, None) or _spellings_of(secret)
             self._from_outside[secret] = spellings
-            if len(self._from_outside) > MAX_FROM_OUTSIDE:
+            if len(self._from_outside) > MAX_OUTSIDE_SECRETS:
                 del self._from_outside[next(iter(self._from_outside))]
         self._spellings = self._authored_spellings.union(*self._from_outside.values())
 
@@ -87,7 +87,7 @@ class Secrets:
         return spans
 
     def mask_all(self, data: Json, spares: Callable[[str], bool] | None = None) -> Json:
-        """`mask` for every string in nested data. Outside data stays marked.
+        """Mask every string in nested data. Outside data stays marked.
 
         With `spares`, keys are left alone, and so are the values under the keys that it picks.
         """

@@ -11,6 +11,8 @@ from runner.expressions.values import Json, Text, Value, authored, join
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """A compiled `@NAME(...)` call."""
+
     function: Function
     arguments: tuple["str | Call", ...]
 

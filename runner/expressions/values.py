@@ -123,13 +123,14 @@ class Text(str):
     capitalize, title, swapcase = map(_rewriting, (str.capitalize, str.title, str.swapcase))
     replace, translate, expandtabs = map(_rewriting, (str.replace, str.translate, str.expandtabs))
     center, ljust, rjust, zfill = map(_rewriting, (str.center, str.ljust, str.rjust, str.zfill))
-    format, format_map, __mod__ = map(_formatting, (str.format, str.format_map, str.__mod__))
+    format, format_map = _formatting(str.format), _formatting(str.format_map)
+    __mod__ = _formatting(str.__mod__)
 
     def strip(self, chars: str | None = None, /) -> str:
         start = len(self) - len(str.lstrip(self, chars))
         return _cut(self, start, start + len(str.strip(self, chars)))
 
-    def splitlines(self, keepends: bool = False) -> list[str]:  # type: ignore[override]
+    def splitlines(self, keepends: bool = False) -> list[str]:
         starts = accumulate(map(len, str.splitlines(self, keepends=True)), initial=0)
         lines = zip(starts, str.splitlines(self, keepends), strict=False)
         return [_cut(self, start, start + len(line)) for start, line in lines]

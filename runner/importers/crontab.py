@@ -14,7 +14,7 @@ _ANOTHER_FIELD = re.compile(r"[\d*?][\d*/,-]*\s")
 _USER_COLUMN = re.compile(r"([A-Za-z_][\w.-]*)[ \t]+(?![-<>|&;#])(\S.*)")
 _PERCENT_OR_TEXT = re.compile(r"%|\\.?|[^\\%]+")
 # Linux starts no command that is longer.
-_MAX_LINE = 128 * 1024
+_MAX_LINE_LENGTH = 128 * 1024
 
 _ACCOUNTS = {"root", "www-data", "nobody", "daemon", "postgres", "apache", "ubuntu", "ec2-user"}
 _PROGRAMS = re.compile(
@@ -50,7 +50,10 @@ def is_crontab_line(line: str) -> bool:
 
 
 def convert(text: str, own_user: str, *, has_users: bool | None = None) -> Imported:
-    """`own_user` will run runner. Without `has_users`, the lines tell whether they name users."""
+    """Convert a crontab to chains.
+
+    `own_user` will run runner. Without `has_users`, the lines tell whether they name users.
+    """
     imported = Imported()
     entries = _read(text, imported)
     if has_users is None:
@@ -91,8 +94,8 @@ def _read(text: str, imported: Imported) -> list[_Entry]:
     comment = ""
     for number, whole_line in enumerate(text.split("\n"), 1):
         line, where = whole_line.strip(), f"line {number}"
-        if len(line) > _MAX_LINE:
-            imported.leave_out(where, f"it is over {_MAX_LINE >> 10} KB long")
+        if len(line) > _MAX_LINE_LENGTH:
+            imported.leave_out(where, f"it is over {_MAX_LINE_LENGTH >> 10} KB long")
         elif job := _JOB.fullmatch(line):
             entries.append(_Entry(where, job[1], job[2], dict(variables), comment))
         elif not line.startswith("#") and (variable := _VARIABLE.fullmatch(line)):
@@ -152,7 +155,10 @@ def _trigger(when: str) -> dict[str, Json]:
 
 
 def _shell(written: str, variables: dict[str, str], as_user: str | None) -> dict[str, Json]:
-    """The command stays whole: cutting it at pipes and `&&` would change what it does."""
+    """Return the shell executor's parameters for a job.
+
+    The command stays whole: cutting it at pipes and `&&` would change what it does.
+    """
     command, stdin = _split_at_percent(written)
     env = {name: value for name, value in variables.items() if name != "CRON_TZ"}
     shell = env.get("SHELL") or "/bin/sh"
@@ -172,7 +178,10 @@ def _shell(written: str, variables: dict[str, str], as_user: str | None) -> dict
 
 
 def _split_at_percent(written: str) -> tuple[str, str]:
-    """The first unescaped `%` starts standard input, and each later one is a line break."""
+    """Split a job into its command and its standard input.
+
+    The first unescaped `%` starts standard input, and each later one is a line break.
+    """
     parts = [""]
     for token in _PERCENT_OR_TEXT.findall(written):
         if token == "%":

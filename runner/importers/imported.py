@@ -12,7 +12,7 @@ from runner.expressions.values import Json
 OVERLAPPING = {"max_concurrent_runs": 100}
 """For the chain of a job whose source starts it whether or not the last run has ended."""
 
-_MAX_ID = 80
+_MAX_ID_LENGTH = 80
 
 
 class SourceError(ValueError):
@@ -20,6 +20,8 @@ class SourceError(ValueError):
 
 
 class Note(NamedTuple):
+    """A remark on something in the source that could not be carried over as it was."""
+
     where: str
     message: str
     left_out: bool = False
@@ -30,6 +32,8 @@ class Note(NamedTuple):
 
 
 class Job(NamedTuple):
+    """One imported chain or monitor."""
+
     where: str
     """Its place in the source."""
     kind: Literal["chain", "monitor"]
@@ -38,6 +42,8 @@ class Job(NamedTuple):
 
 @dataclass
 class Imported:
+    """The result of an import: its jobs and its notes."""
+
     jobs: list[Job] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     timezone: str | None = None
@@ -45,7 +51,7 @@ class Imported:
     _clashes: Counter[str] = field(default_factory=Counter)
 
     def add(self, where: str, kind: Literal["chain", "monitor"], document: dict[str, Json]) -> None:
-        """A job whose id is taken gets a numbered one."""
+        """Add a job. If its id is taken, it gets a numbered one."""
         wanted = document["id"]
         while document["id"] in self._ids:
             self._clashes[wanted] += 1
@@ -98,14 +104,14 @@ class Imported:
 
 
 def present(**keys: Json) -> dict[str, Json]:
-    """The keys that say something."""
+    """Return the keys whose values are not empty."""
     return {key: value for key, value in keys.items() if value not in (None, "", [], {})}
 
 
 def id_from(name: str) -> str:
     """An id that needs no quoting in a command line or a URL."""
     composed = unicodedata.normalize("NFC", name)
-    return re.sub(r"[^\w.-]+", "-", composed).strip("-.")[:_MAX_ID] or "job"
+    return re.sub(r"[^\w.-]+", "-", composed).strip("-.")[:_MAX_ID_LENGTH] or "job"
 
 
 def text_of(job: Mapping[str, Json], key: str, *, required: bool = False) -> str:

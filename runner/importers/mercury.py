@@ -71,13 +71,13 @@ def _take(imported: Imported, where: str, job: dict[str, Json]) -> None:
 
 
 def _function_of(service: str) -> str:
-    """`hello.world` is `hello:world`."""
+    """Return the Python function for a service: `hello:world` for `hello.world`."""
     names = [re.sub(r"\W|^(?=\d)", "_", part) for part in service.split(".") if part]
     return f"{'.'.join(names[:-1]) or 'services'}:{names[-1] if names else 'run'}"
 
 
 def _as_text(value: object) -> str:
-    """Mercury hands every parameter over as text."""
+    """Return a parameter as text, which is how Mercury hands every one over."""
     if not isinstance(value, bool | dict | list):
         return "" if value is None else str(value)
     encoder = json.JSONEncoder(default=str, ensure_ascii=False)

@@ -64,7 +64,7 @@ def _take(imported: Imported, where: str, job: dict[str, Json]) -> None:
 
 
 def _respelt(job: Mapping[str, Json]) -> dict[str, Json]:
-    """RUOK reads keys in any case, as Go does."""
+    """Return a job with its keys in their usual case. RUOK reads them in any case."""
     return {_SPELLINGS.get(key.lower(), key): value for key, value in job.items()}
 
 
@@ -99,7 +99,7 @@ def _method(job: Mapping[str, Json], key: str) -> str:
 
 
 def _headers(job: Mapping[str, Json], key: str) -> dict[str, str]:
-    """RUOK documents them as JSON in a string, and reads them as an object."""
+    """Read headers from an object, or from JSON in a string as RUOK documents them."""
     headers = job.get(key) or {}
     if isinstance(headers, str):
         with contextlib.suppress(ValueError):

@@ -8,6 +8,8 @@ from runner.plan.model import AlertPolicy
 
 @dataclass(frozen=True)
 class Streak:
+    """A chain's failures since its last success, and what has been reported of them."""
+
     failures: int = 0
     alerted_at: float | None = None
     overdue_at: float | None = None
@@ -19,6 +21,7 @@ class Streak:
 def after_run(
     streak: Streak, alerts: AlertPolicy, succeeded: bool, now: float
 ) -> tuple[Streak, Literal["on_alert", "on_recover"] | None]:
+    """Return the streak after a run, and the event to send, if any."""
     if succeeded:
         was_reported = streak.alerted_at is not None or streak.overdue_at is not None
         return Streak(watched_since=streak.watched_since), "on_recover" if was_reported else None

@@ -22,6 +22,8 @@ class Call(NamedTuple):
 
 @dataclass(frozen=True)
 class Counters:
+    """The stored state of one circuit."""
+
     failure_count: int = 0
     timeout_count: int = 0
     overtime_count: int = 0
@@ -46,7 +48,7 @@ def state_of(counters: Counters, limits: CircuitLimits) -> State:
         (counters.timeout_count, limits.max_timeout_count),
         (counters.overtime_count, limits.max_overtime_count),
     )
-    if any(count > most for count, most in counts):
+    if any(count > limit for count, limit in counts):
         return "open"
     return "half_open" if any(count for count, _ in counts) else "closed"
 

@@ -12,7 +12,7 @@ from runner.timing.slots import Slot, Timetable, just_after
 
 MERELY_LATE = 60.0
 """A daemon that was up runs the latest slot this late, whatever `catch_up` says."""
-_MAX_AT_ONCE = 500
+_MAX_DUE_SLOTS = 500
 
 
 class Policy(NamedTuple):
@@ -23,7 +23,7 @@ class Policy(NamedTuple):
 
     @classmethod
     def of(cls, parameters: Mapping[str, Json]) -> "Policy":
-        """Whoever asks to catch up and names no window wants no limit."""
+        """Read a trigger's policy. With `catch_up` and no window, there is no limit."""
         window = math.inf if "catch_up" in parameters else MERELY_LATE
         if "catch_up_window" in parameters:
             window = parse_duration(parameters["catch_up_window"])
@@ -55,8 +55,8 @@ def catch_up(
     late_from = end if policy.mode == "none" else max(start, now - policy.window)
     runs_from, through = min(live_from, late_from), now
     if policy.mode == "all":
-        due = list(islice(timetable.slots(runs_from, end), _MAX_AT_ONCE))
-        if len(due) == _MAX_AT_ONCE:
+        due = list(islice(timetable.slots(runs_from, end), _MAX_DUE_SLOTS))
+        if len(due) == _MAX_DUE_SLOTS:
             through = due[-1].at
     else:
         due = _latest_to_run(timetable, runs_from, end)
@@ -70,7 +70,7 @@ def catch_up(
 
 
 def _latest_to_run(timetable: Timetable, start: float, end: float) -> list[Slot]:
-    """Schedules only go forwards, so this looks ever further back."""
+    """Find the last slot that runs, in ever wider windows, as schedules only go forwards."""
     width = 4.0
     while start < end:
         begin = max(start, end - width)

@@ -32,6 +32,8 @@ _SATISFIED_BY: dict[str, frozenset[State]] = {
 
 
 class Verdict(Enum):
+    """What to do with a process that has not started."""
+
     RUN = "run"
     WAIT = "wait"
     IGNORE = "ignore"
@@ -133,7 +135,7 @@ class Progress:
             self.failed = process.id
 
     def caught_up(self) -> None:
-        """The changes entered so far were replayed, and what followed from them was among them."""
+        """End a replay: the changes entered so far already include what followed from them."""
         if not self._one_at_a_time:
             self._to_judge.clear()
 

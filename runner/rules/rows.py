@@ -36,7 +36,7 @@ def _field(row: Json, name: str) -> Json:
 
 
 def _rank(name: str, row: Json) -> tuple[int, Json]:
-    """Numbers, then text, then what is missing."""
+    """Return a row's sort key: numbers first, then text, then what is missing."""
     value = _field(row, name)
     if value is None:
         return 2, ""

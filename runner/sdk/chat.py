@@ -14,12 +14,14 @@ _CUT = "…"
 
 
 def without_mentions(text: str) -> str:
-    """It looks the same, but no service takes any of it for a mention."""
+    """Return text that reads the same, but in which no service finds a mention."""
     return _MENTION.sub(rf"\g<0>{INVISIBLE}", text)
 
 
 def fit(text: Json, escape: Callable[[str, str], str], longest: int) -> str:
-    """At most `longest` UTF-16 units. Outside values give way first, so a closing link survives.
+    """Escape the outside values of a text, and cut it to `longest` UTF-16 units.
+
+    Outside values are cut first, so that a link at the end survives.
 
     `escape` gets each outside value, and the author's text before it.
     """

@@ -32,7 +32,7 @@ def escape_outside(text: Json, escape: Callable[[str], str]) -> str:
 
 
 def utf8(text: str) -> bytes:
-    """Outside text may hold lone surrogates, which become their escapes, as in JSON."""
+    """Encode text as UTF-8. A lone surrogate from outside becomes its escape, as in JSON."""
     return text.encode(errors="backslashreplace")
 
 
@@ -41,7 +41,7 @@ def percent(text: str) -> str:
 
 
 def url(written: str) -> str:
-    """An outside value fills part of one path segment or query value, and no more."""
+    """Encode a URL so that each outside value stays within one path segment or query value."""
     text, filled_segments = "", set()
     for piece in pieces(written):
         if isinstance(piece, str):
@@ -65,7 +65,7 @@ def url(written: str) -> str:
 
 
 def query(fields: Mapping[str, Json], array_format: str = "brackets") -> str:
-    """`a=1&b[]=2&c[d]=3`, as a query or a form. Nulls are left out."""
+    """Encode fields as a query or a form: `a=1&b[]=2&c[d]=3`. Nulls are left out."""
 
     def pairs(key: str, value: Json) -> list[tuple[str, Json]]:
         if isinstance(value, dict):
@@ -83,7 +83,7 @@ def query(fields: Mapping[str, Json], array_format: str = "brackets") -> str:
 
 
 def headers(written: Mapping[str, Json]) -> dict[str, str]:
-    """Named in lower case. Line breaks become spaces, as RFC 9110 section 5.5 has it."""
+    """Encode headers, named in lower case. Line breaks become spaces (RFC 9110, section 5.5)."""
     encoded = {}
     for key, value in written.items():
         name = authored(key, "a header's name").lower()
@@ -130,7 +130,10 @@ def _whole_body(piece: Outside, content_type: str) -> str:
 
 
 def json_text(written: str) -> str:
-    """JSON that the author wrote as text. An outside value is part of a string, or one value."""
+    """Encode JSON that the author wrote as text.
+
+    Each outside value becomes part of a string, or one whole value.
+    """
     parts, in_string, after_backslash = [], False, False
     for piece in pieces(written):
         if isinstance(piece, str):
@@ -146,7 +149,10 @@ def json_text(written: str) -> str:
 
 
 def _json_value(piece: Outside) -> str:
-    """Text that is one JSON value, as a process's data output is, stands for that value."""
+    """Return an outside value as JSON.
+
+    Text that is one JSON value, as a process's data output is, stands for that value.
+    """
     if isinstance(piece.value, str):
         try:
             parse_json(piece.value)

@@ -8,6 +8,8 @@ from runner.expressions.values import Json
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """A method and a path that a trigger answers on one server."""
+
     server: str
     """The id of an entry of `general.servers`."""
     method: str
@@ -36,6 +38,8 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A trigger's answer to a request."""
+
     status: int = 200
     body: Json = None
     """Bytes and text are sent as they are, None as nothing, anything else as JSON."""

@@ -27,13 +27,21 @@ class Notice:
     render: Callable[[str], str]
     """Evaluates a template of the author's, with the parameters added to the run's values."""
 
+    @property
+    def message_or_title(self) -> str:
+        """The message, or the title if the message is blank, which chat services refuse."""
+        return self.message if str.strip(self.message) else self.title
+
 
 class UndeliverableError(Exception):
-    """Trying again will not help, as after a rejected address or token."""
+    """A failure that trying again will not mend, such as a rejected address or token."""
 
 
 class RetryLaterError(Exception):
-    """The service says when to come back. Nothing more is sent to that channel until then."""
+    """A failure for which the service says when to try again.
+
+    Nothing more is sent to that destination until then.
+    """
 
     def __init__(self, message: str, seconds: float) -> None:
         super().__init__(message)
@@ -41,7 +49,10 @@ class RetryLaterError(Exception):
 
 
 class Notifier(Plugin, ABC):
-    """One instance serves every notification of its type, so it may keep a client."""
+    """The base class of plugins that deliver notifications.
+
+    One instance serves every notification of its type, so it may keep a client.
+    """
 
     addressing: ClassVar[tuple[str, ...]] = ()
     """Parameters that say where to send and as whom. They arrive unmasked."""
@@ -53,7 +64,7 @@ class Notifier(Plugin, ABC):
 
     @classmethod
     def check(cls, parameters: Parameters) -> None:
-        """As `Executor.check`."""
+        """Raise `ValueError` at load for parameters that are wrong, as `Executor.check` does."""
         return
 
     @abstractmethod

@@ -25,12 +25,14 @@ if TYPE_CHECKING:
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _URL = re.compile(r"(https?://[^/?#]+)([^#]*)", re.IGNORECASE)
-_MAX_ANSWER = 2**20
-_MAX_HEADER = 2**16
+_MAX_ANSWER_BYTES = 2**20
+_MAX_HEADER_BYTES = 2**16
 
 
 class Client:
-    """Keeps no cookies, follows no redirect, sets no time limit, and never queues a request.
+    """An HTTP client that a plugin keeps for all its requests.
+
+    Keeps no cookies, follows no redirect, sets no time limit, and never queues a request.
 
     A kept connection may have been closed at the other end, and the request must then be sent
     again. So only methods that change nothing share connections; others are sent exactly once.
@@ -48,7 +50,10 @@ class Client:
         proxy: str | Literal[False] | None = None,
         **options: Any,
     ) -> AsyncIterator["aiohttp.ClientResponse"]:
-        """`options` are aiohttp's. Failures are `ConnectionError`s that name only the host."""
+        """Send a request, and yield its reply with the body unread.
+
+        `options` are aiohttp's. Failures are `ConnectionError`s that name only the host.
+        """
         import aiohttp
 
         target = parse_url(url) if isinstance(url, str) else url
@@ -75,7 +80,7 @@ class Client:
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(),
                 headers={"User-Agent": f"runner/{__version__}"},
-                max_field_size=_MAX_HEADER,
+                max_field_size=_MAX_HEADER_BYTES,
                 middlewares=() if shares_connections else (_send_once,),
             )
         return self._sessions[shares_connections]
@@ -84,7 +89,7 @@ class Client:
 async def _send_once(
     request: "aiohttp.ClientRequest", send: "aiohttp.ClientHandlerType"
 ) -> "aiohttp.ClientResponse":
-    """aiohttp repeats a PUT or DELETE after these two errors, so it gets to see another."""
+    """Keep aiohttp from repeating a PUT or DELETE, by hiding the two errors that make it."""
     import aiohttp
 
     try:
@@ -118,7 +123,7 @@ def _cause(error: Exception) -> str:
 
 
 def parse_url(written: str) -> "URL":
-    """Escapes stay as they are. yarl would undo some, which breaks a signed URL."""
+    """Parse a URL and keep its escapes. yarl would undo some, which breaks a signed URL."""
     from yarl import URL
 
     found = _URL.match(written)
@@ -129,7 +134,10 @@ def parse_url(written: str) -> "URL":
 
 
 def check_url(parameters: Mapping[str, Json], *keys: str) -> None:
-    """For a plugin's `check`. A URL that starts with a call is judged when it is used."""
+    """Raise `ParameterError` unless each of these keys is absent or holds an HTTP URL.
+
+    It is for a plugin's `check`. A URL that starts with a call is judged when it is used.
+    """
     for key in keys:
         if key in parameters and not re.match(r"(?i)\s*(https?://[^/?#]|\w*@)", parameters[key]):
             raise ParameterError(f"{key} must start with http:// or https:// and a host", key)
@@ -143,7 +151,10 @@ def _environment_proxies() -> dict[str, str]:
 
 
 def _proxy_for(url: "URL") -> str | None:
-    """aiohttp's own `trust_env` costs two thread hops a request, and reads ~/.netrc."""
+    """Return the proxy that the environment names for a URL, if any.
+
+    aiohttp's own `trust_env` costs two thread hops a request, and reads ~/.netrc.
+    """
     from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
     proxies = _environment_proxies()
@@ -209,10 +220,10 @@ class WebNotifier(Notifier):
         self._client = Client()
 
     async def call(self, method: str, url: str, **options: Any) -> Answer:
-        """`url` is as evaluated: its outside values are encoded here."""
+        """Send a request. Pass `url` as it was evaluated: its outside values are encoded here."""
         try:
             async with self._client.request(method, encoding.url(url), **options) as response:
-                raw = await read_start(response, _MAX_ANSWER)
+                raw = await read_start(response, _MAX_ANSWER_BYTES)
         except ValueError as error:  # no request can be made of this
             raise UndeliverableError(error) from None
         return Answer(response.status, response.headers, raw.decode(errors="replace"))

@@ -22,6 +22,8 @@ _IGNORED = Outcome("ignored").reply()
 
 
 class TriggerServer:
+    """The ASGI application of one entry of `general.servers`."""
+
     def __init__(self, server: Server, triggers: Iterable[Trigger]) -> None:
         self._server = server
         self._router = Router(server.endpoint)

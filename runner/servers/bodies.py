@@ -49,7 +49,7 @@ def inflate(body: bytes, headers: Mapping[str, str], limit: int) -> bytes:
 
 
 async def parse_body(body: bytes, content_type: str) -> Json:
-    """None for an empty body, and for one that is neither JSON nor a form."""
+    """Parse a JSON or form body. Returns None for an empty body, and for any other kind."""
     media_type = content_type.partition(";")[0].strip().lower()
     is_form = media_type == "application/x-www-form-urlencoded"
     # `curl -d '{...}'` labels JSON as a form, and other clients do not label it at all.
@@ -105,7 +105,7 @@ async def _parse_multipart(body: bytes, content_type: str) -> dict[str, Json]:
 
 
 def _grouped(fields: Iterable[tuple[str, str]]) -> dict[str, Json]:
-    """A field that is repeated becomes a list."""
+    """Return fields by name. One that is repeated becomes a list."""
     grouped: dict[str, list[str]] = {}
     for name, value in fields:
         grouped.setdefault(name, []).append(value)

@@ -1,10 +1,12 @@
+"""The error that refuses a request."""
+
 from collections.abc import Mapping
 
 from runner.sdk.http import Reply
 
 
 class RefusalError(Exception):
-    """Ends a request with `{"error": ...}`."""
+    """A refusal, which ends a request with a status and `{"error": ...}`."""
 
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)

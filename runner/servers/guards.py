@@ -15,7 +15,7 @@ _CREDENTIAL_HEADER = re.compile(r"authorization|cookie|token|secret|password|sig
 
 
 def same_secret(given: str, expected: str) -> bool:
-    """In constant time, whatever the lengths."""
+    """Compare two secrets in constant time, whatever their lengths."""
     digests = (
         hmac.digest(b"", one.encode(errors="surrogatepass"), "sha256") for one in (given, expected)
     )
@@ -48,7 +48,10 @@ def check_caller(server: Server, headers: Mapping[str, str], query: Mapping[str,
 
 
 def check_signature(settings: Mapping[str, str], headers: Mapping[str, str], body: bytes) -> None:
-    """The signature is hex or base64, with or without a prefix such as `sha256=`."""
+    """Raise `RefusalError` unless the body has a valid HMAC signature.
+
+    The signature is hex or base64, with or without a prefix such as `sha256=`.
+    """
     algorithm = settings.get("algorithm", "sha256")
     digest = hmac.digest(settings["secret"].encode(), body, algorithm)
     given = headers.get(_signature_header(settings), "").strip().removeprefix(f"{algorithm}=")

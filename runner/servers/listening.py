@@ -69,12 +69,14 @@ class _Server(uvicorn.Server):
 
 
 class Listeners:
+    """The sockets that this process listens on, and the server behind each."""
+
     def __init__(self) -> None:
         self._servers: dict[Listener, _Server] = {}
         self._closing: list[asyncio.Task[None]] = []
 
     def url_of(self, listener: Listener) -> str:
-        """With the port that was really bound."""
+        """Return a listener's URL, with the port that was really bound."""
         return self._servers[listener].url
 
     async def bind(self, wanted: list[Listener]) -> None:
@@ -99,7 +101,7 @@ class Listeners:
         problems.raise_errors()
 
     def serve(self, applications: Mapping[Listener, ASGIApp]) -> None:
-        """Until this, connections to a newly bound address wait in its backlog."""
+        """Start answering on every address. Until then, new connections wait in the backlog."""
         for listener, server in self._servers.items():
             server.application = applications[listener]
             server.task = server.task or asyncio.create_task(
@@ -123,7 +125,7 @@ class Listeners:
         self._closing = [task for task in (*self._closing, server.task) if task and not task.done()]
 
     def _tls(self, listener: Listener, problems: Problems) -> ssl.SSLContext | None:
-        """The certificate is read again on every reload, so that a renewed one is picked up."""
+        """Load a listener's certificate. Every reload does, so that a renewed one is used."""
         if not listener.cert:
             return None
         try:

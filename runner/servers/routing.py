@@ -29,7 +29,10 @@ def split_path(path: str) -> list[str]:
 
 
 class Router:
-    """Paths match in any case, with or without a trailing slash. Written-out segments go first."""
+    """A tree of path segments that leads from a request to its triggers.
+
+    Paths match in any case, with or without a trailing slash. Written-out segments go first.
+    """
 
     def __init__(self, endpoint: str) -> None:
         self._endpoint = endpoint

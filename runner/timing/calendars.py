@@ -26,12 +26,16 @@ class Stamp(NamedTuple):
 
 
 class Length(NamedTuple):
+    """How long an event lasts: a part on the wall clock, and a part in elapsed seconds."""
+
     on_the_clock: float
     """Stretches and shrinks with a clock change."""
     elapsed: float = 0
 
 
 class Span(NamedTuple):
+    """The instants that one instance of an event covers."""
+
     start: float
     end: float
     summary: str
@@ -39,6 +43,8 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Series:
+    """A recurrence rule, and where it ends."""
+
     rule: "Rule"
     last: float = math.inf
     """The latest reading at which an instance may start."""
@@ -48,6 +54,8 @@ class Series:
 
 @dataclass
 class Event:
+    """A calendar event with its recurrences and its exceptions."""
+
     summary: str
     description: str
     categories: tuple[str, ...]
@@ -98,6 +106,8 @@ class Event:
 
 
 class Calendar:
+    """A named set of events, expanded a page at a time."""
+
     def __init__(self, name: str, events: Sequence[Event]) -> None:
         self.name = name
         self.events = events

@@ -19,7 +19,7 @@ _SECONDS = {
     for name in names
 }
 _BYTES = {"": 1.0, "b": 1.0, "kb": 2.0**10, "mb": 2.0**20, "gb": 2.0**30, "tb": 2.0**40}
-_LONGEST = 1000 * _SECONDS["y"]
+_MAX_SECONDS = 1000 * _SECONDS["y"]
 
 
 def _quantity(written: object, units: dict[str, float]) -> float:
@@ -33,7 +33,7 @@ def _quantity(written: object, units: dict[str, float]) -> float:
 def parse_duration(written: object) -> float:
     """Seconds in `"90s"`, `"1.5 h"` or a bare number of milliseconds."""
     seconds = _quantity(written, _SECONDS)
-    if not seconds <= _LONGEST:
+    if not seconds <= _MAX_SECONDS:
         raise ValueError(
             f'{written!r} is not a duration: write one number and a unit, such as "90s" or "1.5h"'
         )

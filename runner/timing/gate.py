@@ -12,17 +12,22 @@ from runner.timing.wall import DAY, instant_at, reading_at
 
 MAX_DAYS_MOVED = 60
 _MAX_STRETCHES = 50_000
-_MAX_SUMMARY = 100
+_MAX_SUMMARY_LENGTH = 100
 
 
 class Stretch(NamedTuple):
+    """A range of instants, and why the calendars block it, or None if they allow it."""
+
     start: float
     end: float
     obstacle: str | None
 
 
 class Gate:
-    """Open during the events of any `enable` calendar, unless a `disable` calendar has one."""
+    """The calendars of a chain, which allow or block each instant.
+
+    Open during the events of any `enable` calendar, unless a `disable` calendar has one.
+    """
 
     def __init__(
         self, enable: tuple[Calendar, ...], disable: tuple[Calendar, ...], zone: tzinfo
@@ -31,7 +36,7 @@ class Gate:
         self._enable = enable
         self._disable = disable
         self._hash = hash(self._identity)
-        self._page = lru_cache(maxsize=256)(self._work_out)
+        self._page = lru_cache(maxsize=256)(self._compute_page)
         self.instant_if_open = lru_cache(maxsize=2**15)(self._instant_if_open)
         self.barrier = lru_cache(maxsize=2**12)(self._barrier)
 
@@ -84,7 +89,7 @@ class Gate:
         instant = instant_at(self.zone, reading)
         return instant if self.allows(instant) else None
 
-    def _work_out(self, number: int) -> tuple[list[float], list[str | None]]:
+    def _compute_page(self, number: int) -> tuple[list[float], list[str | None]]:
         """The edges of a page's stretches, with its end, and the obstacle in each."""
         start, end = number * PAGE, (number + 1) * PAGE
         spans = {one: one.page(number, self.zone) for one in (*self._enable, *self._disable)}
@@ -95,7 +100,7 @@ class Gate:
     def _judge(self, instant: float, spans: Mapping[Calendar, list[Span]]) -> str | None:
         for calendar in self._disable:
             if span := _covering(spans[calendar], instant):
-                event = " ".join(span.summary.split())[:_MAX_SUMMARY] or "an unnamed event"
+                event = " ".join(span.summary.split())[:_MAX_SUMMARY_LENGTH] or "an unnamed event"
                 return f"blocked by calendar {calendar.name} ({event})"
         if self._enable and not any(_covering(spans[one], instant) for one in self._enable):
             return f"outside calendar {' and '.join(one.name for one in self._enable)}"

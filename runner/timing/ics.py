@@ -15,8 +15,8 @@ from runner.timing.wall import DAY, reading_of
 
 MAX_BYTES = 16 * 2**20
 
-_MAX_PER_PAGE = 500_000
-_MAX_COUNTED = 2_000_000
+_MAX_READINGS_PER_PAGE = 500_000
+_MAX_READINGS_FOR_COUNTS = 2_000_000
 """Readings that a file's rules may consider: for one page, and to reach their COUNTs."""
 _COUNTED_UNTIL = reading_of(datetime(2200, 1, 1))
 """A COUNT that lasts longer is as good as none."""
@@ -31,10 +31,10 @@ class _Entry(NamedTuple):
 
 
 def read_events(raw: bytes) -> list[Event]:
-    """Raises `CalendarError`."""
+    """Return the events of an iCalendar file. Raises `CalendarError`."""
     if len(raw) > MAX_BYTES:
         raise CalendarError(f"larger than {MAX_BYTES >> 20} MB: export fewer years")
-    per_page, counting = _Budget(_MAX_PER_PAGE), _Budget(_MAX_COUNTED)
+    per_page, counting = _Budget(_MAX_READINGS_PER_PAGE), _Budget(_MAX_READINGS_FOR_COUNTS)
     readers = (_Reader(calendar, per_page, counting) for calendar in read_components(raw))
     return list(_reconciled([entry for reader in readers for entry in reader.entries()]))
 
@@ -56,7 +56,10 @@ def _reconciled(entries: list[_Entry]) -> Iterator[Event]:
 
 
 def _for_event(stamp: Stamp, start: Stamp) -> Stamp:
-    """Some exporters name an all-day instance by its local midnight, in UTC."""
+    """Return a stamp as the event would spell it.
+
+    Some exporters name an all-day instance by its local midnight, in UTC.
+    """
     if start.is_date and stamp.zone is utc:
         return Stamp(math.ceil(stamp.reading / DAY - 0.5) * DAY, is_date=True)
     return stamp
@@ -113,24 +116,24 @@ class _Reader:
         return event
 
     def _stamp(self, written: Property, value: str | None = None) -> Stamp:
-        with written.blamed():
+        with written.reporting_errors():
             value = written.value if value is None else value
             return parse_stamp(value, self._zones.of(written) if "T" in value.upper() else None)
 
     def _length(self, component: Component, start: Stamp) -> Length:
         length = Length(0)
         if written := component.one("DTEND"):
-            with written.blamed():
+            with written.reporting_errors():
                 length = _between(start, self._stamp(written))
         elif written := component.one("DURATION"):
-            with written.blamed():
+            with written.reporting_errors():
                 length = _duration(written.value)
         return Length(sum(length) or DAY) if start.is_date else length
 
     def _extra(self, written: Property, value: str, event: Event) -> tuple[Stamp, Length]:
         begins, _, ends = value.partition("/")
         start = self._stamp(written, begins)
-        with written.blamed():
+        with written.reporting_errors():
             if "P" in ends.upper():
                 return start, _duration(ends)
             if ends:
@@ -140,7 +143,7 @@ class _Reader:
         return _for_event(start, event.start), event.length
 
     def _series(self, written: Property, event: Event) -> Series:
-        with written.blamed():
+        with written.reporting_errors():
             rule = parse_rule(written.value, event.start.reading, all_day=event.start.is_date)
             self._per_page.spend(rule, PAGE + sum(event.length) + 2 * rule.margin)
             last = self._last_counted(rule, rule.count) if rule.count else math.inf
@@ -172,7 +175,7 @@ def _between(start: Stamp, end: Stamp) -> Length:
 
 
 def _duration(written: str) -> Length:
-    """Days and weeks are on the clock; hours and less are elapsed time."""
+    """Parse a DURATION. Days and weeks are on the clock; hours and less are elapsed time."""
     whole, days = (
         vDuration.from_ical(part).total_seconds()  # type: ignore[no-untyped-call]
         for part in (written.upper(), written.upper().partition("T")[0])

@@ -12,11 +12,13 @@ from functools import cached_property
 
 from icalendar.parser import Contentline, unescape_backslash
 
-_DEEPEST = 16
+_MAX_DEPTH = 16
 _NAME = re.compile(r"[\w.-]+(?=[ \t]*[:;])", re.ASCII)
 
 
 class CalendarError(ValueError):
+    """A mistake in an iCalendar file, with its line if that is known."""
+
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.line = line
@@ -24,6 +26,8 @@ class CalendarError(ValueError):
 
 @dataclass
 class Property:
+    """One unfolded content line, such as `DTSTART:20300131`."""
+
     name: str
     text: str
     line: int
@@ -33,7 +37,7 @@ class Property:
         """Its parameters, and its value as written."""
         if self.text[len(self.name)] == ":":  # icalendar would walk a long description by letter
             return {}, self.text[len(self.name) + 1 :]
-        with self.blamed():
+        with self.reporting_errors():
             return Contentline(self.text).raw_parts()[1:]  # type: ignore[no-untyped-call]
 
     @property
@@ -51,7 +55,8 @@ class Property:
         return found if isinstance(found, str) else ",".join(found)
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def reporting_errors(self) -> Iterator[None]:
+        """Turn a `ValueError` in the block into a `CalendarError` at this line."""
         try:
             yield
         except CalendarError:
@@ -62,13 +67,15 @@ class Property:
 
 @dataclass
 class Component:
+    """A `BEGIN` to `END` block, with its properties and the blocks inside it."""
+
     name: str
     line: int
     properties: dict[str, list[Property]] = field(default_factory=dict)
     children: list["Component"] = field(default_factory=list)
 
     def all(self, name: str) -> list[Property]:
-        """Exporters write properties with no value, which count for nothing."""
+        """Return the properties of a name, except the empty ones that exporters write."""
         return [one for one in self.properties.get(name, ()) if one.value]
 
     def one(self, name: str) -> Property | None:
@@ -97,7 +104,7 @@ def read_components(raw: bytes) -> list[Component]:
             raise CalendarError(f"expected NAME:value, not {text[:40]!r}", number)
         found, current = Property(match[0].upper(), text, number), open_ones[-1]
         if found.name == "BEGIN":
-            if len(open_ones) > _DEEPEST or found.value.upper() == current.name:
+            if len(open_ones) > _MAX_DEPTH or found.value.upper() == current.name:
                 raise CalendarError(f"the {current.name} before this one has no END", number)
             current.children.append(Component(found.value.upper(), number))
             open_ones.append(current.children[-1])
@@ -114,7 +121,10 @@ def read_components(raw: bytes) -> list[Component]:
 
 
 def _unfolded(raw: bytes) -> Iterator[tuple[int, str]]:
-    """Lines are joined as bytes, because exporters fold in the middle of a character."""
+    """Yield each logical line with its number.
+
+    Lines are joined as bytes, because exporters fold in the middle of a character.
+    """
     lines: list[tuple[int, list[bytes]]] = []
     for number, line in enumerate(raw.splitlines(), 1):
         if line[:1] in (b" ", b"\t") and lines:

@@ -41,7 +41,7 @@ def parse_stamp(written: str, zone: Zone | None = None) -> Stamp:
 
 
 class Zones:
-    """Those of one VCALENDAR."""
+    """The time zones that one VCALENDAR names or defines."""
 
     def __init__(self, calendar: Component) -> None:
         defined = (one for one in calendar.children if one.name == "VTIMEZONE")
@@ -113,15 +113,15 @@ def _onsets(observance: _Observance, year: int) -> Iterator[float]:
 
 def _read_observance(part: Component) -> _Observance:
     def offset(name: str) -> float:
-        with (written := part.required(name)).blamed():
+        with (written := part.required(name)).reporting_errors():
             return float(vUTCOffset.from_ical(written.value).total_seconds())  # type: ignore[no-untyped-call]
 
     onsets, rule, last = [], None, math.inf
     for written in (part.required("DTSTART"), *part.all("RDATE")):
-        with written.blamed():
+        with written.reporting_errors():
             onsets += [parse_stamp(one).reading for one in written.values]
     if recurs := part.one("RRULE"):
-        with recurs.blamed():
+        with recurs.reporting_errors():
             rule = parse_rule(recurs.value, onsets[0], all_day=False)
             if rule.frequency != "YEARLY" or rule.per_day > 1:
                 raise ValueError("a zone's clock changes must be yearly")

@@ -27,7 +27,7 @@ def parse_zone(name: str) -> tzinfo:
 
 
 def parse_instant(written: str, zone: tzinfo) -> float:
-    """An ISO date or time. One without an offset is read in `zone`."""
+    """Parse an ISO date or time. One without an offset is read in `zone`."""
     try:
         moment = datetime.fromisoformat(written.strip().upper())
         return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
@@ -38,10 +38,10 @@ def parse_instant(written: str, zone: tzinfo) -> float:
 
 
 def iso(instant: float, zone: tzinfo = UTC) -> str:
-    """`2024-03-05T15:07:09+01:00`"""
+    """Format an instant as `2024-03-05T15:07:09+01:00`."""
     return datetime.fromtimestamp(instant, zone).isoformat(timespec="seconds")
 
 
 def iso_millis(instant: float) -> str:
-    """`2024-03-05T14:07:09.045Z`"""
+    """Format an instant as `2024-03-05T14:07:09.045Z`."""
     return datetime.fromtimestamp(instant, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

@@ -10,7 +10,7 @@ from functools import lru_cache
 from runner.timing.moment_languages import Language, language_named
 
 DEFAULT_PATTERN = "YYYY-MM-DDTHH:mm:ssZ"
-MAX_PATTERN = 1000
+MAX_PATTERN_LENGTH = 1000
 
 _ESCAPED = r"\[[^\[]*\]|\\"
 _LONG_FORMAT = re.compile(rf"{_ESCAPED}(?:LTS|LT|L+|l+)|LTS|LT|L{{1,4}}|l{{1,4}}")
@@ -53,8 +53,8 @@ _SHORT_UNITS = dict(zip(("y", "q", "M", "w", "d", "h", "m", "s", "ms"), _UNITS, 
 @lru_cache(maxsize=512)
 def tokens_of(pattern: str, language: Language) -> tuple[tuple[str, str], ...]:
     """A pattern as pairs of a token and literal text, one of which is empty."""
-    if len(pattern) > MAX_PATTERN:
-        raise ValueError(f"a date format holds up to {MAX_PATTERN} characters")
+    if len(pattern) > MAX_PATTERN_LENGTH:
+        raise ValueError(f"a date format holds up to {MAX_PATTERN_LENGTH} characters")
 
     def expand(match: re.Match[str]) -> str:
         token = match[0]
@@ -113,7 +113,10 @@ def _spell(token: str, moment: datetime, language: Language, inflects: bool) -> 
 
 
 def shift(moment: datetime, unit: str, amount: float) -> datetime:
-    """Days and longer units keep the time on the clock; hours and shorter ones are elapsed time."""
+    """Add an amount of a unit to a date.
+
+    Days and longer units keep the time on the clock; hours and shorter ones are elapsed time.
+    """
     name = (
         _SHORT_UNITS.get(unit) or _SHORT_UNITS.get(unit.lower()) or unit.lower().removesuffix("s")
     )
@@ -139,5 +142,5 @@ def _rounded(amount: float) -> int:
 
 
 def on_the_clock(moment: datetime) -> datetime:
-    """A time that a clock change skips moves forward by the length of the gap."""
+    """Move a time that a clock change skips forward by the length of the gap."""
     return moment.astimezone(UTC).astimezone(moment.tzinfo)

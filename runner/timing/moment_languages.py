@@ -10,6 +10,8 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Language:
+    """The names, formats and week rules of one language."""
+
     names: Mapping[str, Sequence[str]]
     """By token: months from January, weekdays from Sunday."""
     months_after_day: Mapping[str, Sequence[str]]
@@ -80,7 +82,7 @@ _CLDR_PADDED = {"y": "YYYY", "yy": "YYYY", "M": "MM", "d": "DD", "dd": "DD"}
 
 
 def language_named(code: str) -> Language:
-    """`es`, `pt-BR` or the like. Empty is English."""
+    """Return the language for a code such as `es` or `pt-BR`. An empty code is English."""
     code = code.lower().replace("-", "_")
     return ENGLISH if code in ("", "en", "en_us") else _from_babel(code)
 

@@ -3,7 +3,7 @@
 import re
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
-from runner.timing.moment import MAX_PATTERN, on_the_clock, tokens_of
+from runner.timing.moment import MAX_PATTERN_LENGTH, on_the_clock, tokens_of
 from runner.timing.moment_languages import Language, language_named
 
 _TWO_DIGITS = "[0-9]{1,2}"
@@ -24,7 +24,7 @@ _FIELDS = {"DDD": "DDD", "DDDD": "DDD", "DDDo": "DDD", "a": "A", "k": "H", "kk":
 def parse_moment(text: str, pattern: str, now: datetime, language: str = "en") -> datetime | None:
     """The date in `now`'s zone, or None. Leading fields that the text lacks are those of `now`."""
     spoken = language_named(language)
-    fields = _read_fields(text[:MAX_PATTERN], pattern, spoken)
+    fields = _read_fields(text[:MAX_PATTERN_LENGTH], pattern, spoken)
     try:
         return _assemble(fields, now, spoken) if fields else None
     except (ValueError, OverflowError, OSError):

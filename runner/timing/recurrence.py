@@ -20,7 +20,7 @@ from runner.timing.wall import DAY, moment_of, reading_of
 _WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 _WEEKDAY = re.compile(rf"([+-]?\d{{1,2}})?({'|'.join(_WEEKDAYS)})")
 _SECONDS_IN = {"WEEKLY": 7 * DAY, "DAILY": DAY, "HOURLY": 3600, "MINUTELY": 60}
-_MAX_PERIOD = {"YEARLY": 366 * DAY, "MONTHLY": 31 * DAY, **_SECONDS_IN}
+_MAX_PERIOD_SECONDS = {"YEARLY": 366 * DAY, "MONTHLY": 31 * DAY, **_SECONDS_IN}
 _RANGES = {
     "BYSECOND": (0, 60),
     "BYMINUTE": (0, 59),
@@ -48,6 +48,8 @@ class _Days(NamedTuple):
 
 @dataclass(frozen=True)
 class Rule:
+    """A parsed RRULE, with the defaults that its event's start supplies."""
+
     first: float
     frequency: str
     interval: int
@@ -67,8 +69,8 @@ class Rule:
 
     @property
     def margin(self) -> int:
-        """BYSETPOS picks from whole periods, so a window is widened by this."""
-        return _MAX_PERIOD[self.frequency] if self.positions else 0
+        """The seconds by which to widen a window, since BYSETPOS picks from whole periods."""
+        return _MAX_PERIOD_SECONDS[self.frequency] if self.positions else 0
 
     def between(self, start: float, end: float) -> Iterator[float]:
         """The readings after `first`, from `start` up to but not including `end`, ascending."""
@@ -127,11 +129,11 @@ def _days_of(days: _Days, year: int) -> list[float]:
 
 
 def parse_rule(written: str, first: float, *, all_day: bool) -> Rule:
-    """`first` is the event's start, which supplies what the rule leaves out."""
+    """Parse an RRULE. `first` is the event's start, which supplies what the rule leaves out."""
     parts = _parts(written)
     frequency, start = parts.get("FREQ", ""), moment_of(first)
-    if frequency not in _MAX_PERIOD:
-        raise ValueError(f"FREQ must be one of {', '.join(_MAX_PERIOD)}, not {frequency!r}")
+    if frequency not in _MAX_PERIOD_SECONDS:
+        raise ValueError(f"FREQ must be one of {', '.join(_MAX_PERIOD_SECONDS)}, not {frequency!r}")
     if parts.get("WKST", "MO") not in _WEEKDAYS:
         raise ValueError(f"WKST={parts['WKST']} is not a weekday")
     numbers = {name: _numbers(name, parts.get(name)) for name in _RANGES}
@@ -139,7 +141,7 @@ def parse_rule(written: str, first: float, *, all_day: bool) -> Rule:
     def times(name: str, own: int, unit: int, limit: int) -> tuple[int, ...]:
         if all_day:
             return (0,)
-        steps_through = _MAX_PERIOD[frequency] <= unit
+        steps_through = _MAX_PERIOD_SECONDS[frequency] <= unit
         return numbers[name] or (tuple(range(limit)) if steps_through else (own,))
 
     return Rule(

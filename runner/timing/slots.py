@@ -18,6 +18,8 @@ _STEPS = {"next": 1, "previous": -1}
 
 
 class Slot(NamedTuple):
+    """One instant of a schedule, and whether it runs."""
+
     at: float
     runs: bool = True
     reason: str | None = None
@@ -32,7 +34,7 @@ def just_after(instant: float) -> float:
 
 @dataclass(frozen=True)
 class Timetable:
-    """Equal timetables have equal slots."""
+    """A schedule together with its calendars. Equal timetables have equal slots."""
 
     schedule: str
     """Stands for `occurrences`: it changes whenever they may."""
@@ -41,7 +43,7 @@ class Timetable:
     on_blocked: str = "skip"
 
     def slots(self, start: float, end: float = math.inf) -> Iterator[Slot]:
-        """From `start` up to but not including `end`, ascending, and no instant twice."""
+        """Yield the slots from `start` up to but not including `end`, ascending, each once."""
         end = min(end, LATEST)
         if self.gate is None:
             return map(Slot, self.occurrences(start, end))
@@ -59,7 +61,10 @@ class Timetable:
         return None
 
     def _with_moves(self, gate: Gate, step: int, start: float, end: float) -> Iterator[Slot]:
-        """Ascending. Of those at one instant, one that was not moved comes first."""
+        """Yield the slots and where blocked ones move to, ascending.
+
+        Of those at one instant, one that was not moved comes first.
+        """
         first = gate.barrier(start // DAY, -1) if step > 0 else start
         last = gate.barrier(end // DAY + 1, 1) if step < 0 and end < LATEST else end
         waiting: list[tuple[float, float, Slot]] = []

@@ -28,5 +28,8 @@ def reading_at(instant: float, zone: tzinfo) -> float:
 
 
 def instant_at(zone: tzinfo, reading: float) -> float:
-    """As in RFC 5545: the first of a repeated time, and a skipped one by the offset before it."""
+    """Return the instant at which a zone's clocks show a reading.
+
+    As in RFC 5545: the first of a repeated time, and a skipped one by the offset before it.
+    """
     return moment_of(reading).replace(tzinfo=zone).timestamp()

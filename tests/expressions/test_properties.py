@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from runner.expressions.conditions import OPERATORS, holds, parse_condition
 from runner.expressions.parser import Language
-from runner.expressions.secrets import MAX_FROM_OUTSIDE, Secrets
+from runner.expressions.secrets import MAX_OUTSIDE_SECRETS, Secrets
 from runner.expressions.values import ExpressionError, show
 
 FRAGMENTS = [
@@ -161,6 +161,6 @@ def test_overlapping_secrets_show_no_part_of_either():
 def test_secrets_from_outside_are_bounded_and_never_displace_the_authors():
     secrets = Secrets()
     secrets.add("the author's")
-    for number in range(MAX_FROM_OUTSIDE + 1):
+    for number in range(MAX_OUTSIDE_SECRETS + 1):
         secrets.add(f"token-{number:04}", from_outside=True)
     assert secrets.mask("the author's token-0000 token-0001") == "*** token-0000 ***"

@@ -17,6 +17,8 @@ _PLACEHOLDERS = {"qmark": "?", "format": "%s", "pyformat": "%s", "numeric_dollar
 
 @dataclass
 class Statement:
+    """One SQL statement and the values that are bound to it."""
+
     sql: str
     values: list[Json]
     words: list[str]
@@ -75,7 +77,7 @@ class Database:
         """Set the session up, and learn how the server reads a command."""
 
     def begin(self, statements: Sequence[Statement]) -> None:
-        """DB-API drivers begin by themselves."""
+        """Begin a transaction. By default this does nothing, as DB-API drivers begin one."""
 
     def execute(self, statement: Statement) -> None:
         cursor = self.connection.cursor()
@@ -96,7 +98,7 @@ class Database:
         self.connection.cancel()
 
     def close(self) -> None:
-        """What is not committed is rolled back."""
+        """Close the connection, which rolls back what is not committed."""
         self._checked_out.close()
 
 

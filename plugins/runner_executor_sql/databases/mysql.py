@@ -13,6 +13,8 @@ _FILE_MARK = re.compile(r"""(?i)(?<=\bINFILE)\s+(['"])mystream\1""")
 
 
 class MySql(Database):
+    """A connection to MySQL or MariaDB."""
+
     driver = "mysql+pymysql"
     needs = "pymysql", "mysql"
     syntax = Syntax("mysql", backslashes=True, text_quotes="'\"")
@@ -53,7 +55,10 @@ class MySql(Database):
         self.like_escape = "\\" if backslashes else ""
 
     def bare(self, value: Json, place: Place) -> Json:
-        """As text, which converts to what it is compared with. `token = 0` matches any token."""
+        """Return a value as text, which converts to the type that it is compared with.
+
+        A number would not be safe: `token = 0` matches any token.
+        """
         if place.clause in ("LIMIT", "OFFSET") and show(value).strip().isdecimal():
             return int(show(value))
         value = int(value) if isinstance(value, bool) else super().bare(value, place)

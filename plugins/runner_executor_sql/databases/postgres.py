@@ -21,6 +21,8 @@ _TLS_FILES = {"ca": "sslrootcert", "cert": "sslcert", "key": "sslkey"}
 
 
 class Postgres(Database):
+    """A connection to PostgreSQL."""
+
     driver = "postgresql+psycopg"
     needs = "psycopg", "postgres"
     takes_one_statement = True
@@ -63,7 +65,10 @@ class Postgres(Database):
                 self.connection.execute("SET client_connection_check_interval = 1000")
 
     def placeholder(self, number: int, value: Json, place: Place) -> str:
-        """Text goes untyped, as a literal does, except where the server could infer no type."""
+        """Return a parameter's placeholder, with a cast where one is needed.
+
+        Text goes untyped, as a literal does, except where the server could infer no type.
+        """
         is_argument = place.before in ("(", ",") and place.after in (",", ")")
         is_unclear = (is_argument and _TAKES_ANY_TYPE.fullmatch(place.function)) or (
             place.after == "IS"
@@ -98,7 +103,7 @@ class Postgres(Database):
             self.read(cursor)
 
     def _stream(self, cursor: Any, statement: Statement) -> None:
-        """`execute` would hold the whole result in memory before any limit could apply."""
+        """Read a query's rows in batches, where `execute` would hold them all in memory."""
         import psycopg
 
         size = BATCH if psycopg.capabilities.has_stream_chunked() else 1
@@ -127,7 +132,10 @@ class Postgres(Database):
 
 
 def _system_authorities() -> str:
-    """The OpenSSL in psycopg's wheel looks for them where its build machine had them."""
+    """Return the system's file of certificate authorities.
+
+    The OpenSSL in psycopg's wheel looks for them where its build machine had them.
+    """
     import ssl
 
     return ssl.get_default_verify_paths().cafile or "system"
@@ -138,7 +146,7 @@ def _time_loader() -> type:
     from psycopg.adapt import Buffer, Loader
 
     class TimeLoader(Loader):
-        """Python's types hold neither `infinity` nor a number of months."""
+        """Loads times as text: Python's types hold neither `infinity` nor a number of months."""
 
         def load(self, data: Buffer) -> str:
             text = str(data, "utf-8")

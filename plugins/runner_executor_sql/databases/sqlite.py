@@ -12,6 +12,8 @@ _NOT_IN_A_TRANSACTION = {"BEGIN", "VACUUM", "PRAGMA", "DETACH"}
 
 
 class Sqlite(Database):
+    """A connection to a SQLite file."""
+
     driver = "sqlite+pysqlite"
     takes_one_statement = True
 

@@ -46,7 +46,10 @@ def _normal(path: str) -> str:
 
 
 def _normalize(path: Value) -> Value:
-    """Outside data is resolved apart from the author's folder, so its `..` cannot erase that."""
+    """Normalize a path, and keep its marks.
+
+    Outside data is resolved apart from the author's folder, so its `..` cannot erase that.
+    """
     if not is_outside(path):
         return _normal(show(path))
     if _normal(show(path)) == show(path):

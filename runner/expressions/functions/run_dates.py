@@ -9,7 +9,7 @@ from runner.timing.moment import format_moment, on_the_clock, shift
 
 _DATE = "YYYY-MM-DD"
 _MAX_STEPS = 3660
-_MAX_GAP = 400
+_MAX_GAP_DAYS = 400
 
 
 @function("RUNDATE")
@@ -33,10 +33,10 @@ def business_day(scope: Scope, steps: Json = 0, format: Json = "") -> str:
         return allows(day.timestamp()) or allows(day.replace(hour=12, minute=0).timestamp())
 
     def following(day: datetime, step: int) -> datetime:
-        days = (day + timedelta(step * distance) for distance in range(1, _MAX_GAP))
+        days = (day + timedelta(step * distance) for distance in range(1, _MAX_GAP_DAYS))
         if found := next(filter(is_business_day, days), None):
             return found
-        raise ValueError(f"the calendars allow no day within {_MAX_GAP} of {day.date()}")
+        raise ValueError(f"the calendars allow no day within {_MAX_GAP_DAYS} of {day.date()}")
 
     day = datetime.fromtimestamp(scope.scheduled_at, scope.zone)
     if not count and not is_business_day(day):

@@ -50,7 +50,7 @@ def passable(text: str, instead: str) -> str:
 
 
 def encode(text: str) -> bytes:
-    """As UTF-8. A file name that is not UTF-8 gets its own bytes back."""
+    """Encode text as UTF-8. A file name that is not UTF-8 gets its own bytes back."""
     try:
         return text.encode(errors="surrogateescape")
     except UnicodeEncodeError:

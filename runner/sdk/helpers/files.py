@@ -20,7 +20,7 @@ _REMOTE = (
 
 
 class Stamp(NamedTuple):
-    """It differs after anything was done to a file. Times are in nanoseconds."""
+    """A file's status, which differs after anything was done to it. Times are in nanoseconds."""
 
     is_folder: bool
     inode: int
@@ -30,13 +30,15 @@ class Stamp(NamedTuple):
 
 
 class Mount(NamedTuple):
+    """The mounted file system that holds a path."""
+
     point: str
     is_remote: bool
     """Other machines may write to it, unseen by this one's kernel."""
 
 
 def stamp_of(path: str) -> Stamp | None:
-    """None if no file or folder is there. Raises `OSError` if that cannot be known."""
+    """Return a path's stamp, or None if no file or folder is there. May raise `OSError`."""
     try:
         status = os.stat(path)
     except OSError as error:

@@ -87,7 +87,7 @@ class Glob:
 
     def find(self, folder: str) -> list[str]:
         """Return the matching paths in a folder, sorted. It follows links, and skips errors."""
-        found = set()
+        found: set[str] = set()
         for names in self._alternatives:
             paths = [folder]
             for name in [*names, "*"] if names[-1] == "**" else names:

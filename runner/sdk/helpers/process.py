@@ -15,7 +15,7 @@ from runner.sdk.executor import Attempt, Stream
 MARKER_VARIABLE = "RUNNER_ATTEMPT"
 """Set in every child, so that what a crash leaves behind can be told from other processes."""
 KILL_AFTER = 5.0
-_LINGER = 1.0
+_LINGER_SECONDS = 1.0
 _READ_SIZE = 2**16
 
 
@@ -31,8 +31,11 @@ def _empty_input() -> int:
 
 @cache
 def _has_terminal() -> bool:
-    """Only a new session keeps a child from stopping to prompt on ours. It is avoided otherwise:
-    Linux gives each session as much of the CPU as all of runner gets."""
+    """Return whether runner has a controlling terminal.
+
+    Only a new session keeps a child from stopping to prompt on ours. It is avoided otherwise: Linux
+    gives each session as much of the CPU as all of runner gets.
+    """
     try:
         os.close(os.open("/dev/tty", os.O_RDONLY))
     except OSError:
@@ -88,7 +91,7 @@ async def run_process(
     stop_feeding = _feed(child, stdin) if stdin is not None else None
     try:
         await exited.wait()
-        deadline = asyncio.get_running_loop().time() + _LINGER
+        deadline = asyncio.get_running_loop().time() + _LINGER_SECONDS
         for pipe in pipes:
             await pipe.finish(deadline)
     except asyncio.CancelledError:
@@ -96,7 +99,7 @@ async def run_process(
         raise
     finally:
         for pipe in pipes:
-            pipe.let_go()
+            pipe.discard_output()
         if stop_feeding:
             stop_feeding()
     return child.returncode
@@ -163,7 +166,7 @@ class _OutputPipe:
             if not self._closed.is_set() and not self._draining:
                 self._read()  # a stalled loop can reach the timeout with output still unread
 
-    def let_go(self) -> None:
+    def discard_output(self) -> None:
         # Reading goes on, into nothing: a closed pipe would kill a service that it started.
         self._wanted = False
 
@@ -217,7 +220,7 @@ def _feed(child: "subprocess.Popen[bytes]", data: bytes) -> Callable[[], None]:
 
 
 def signal_group(group: int, number: int) -> bool:
-    """Signal a process group. False if nothing is left of it that may be signalled."""
+    """Signal a process group. Returns False if nothing is left of it that may be signalled."""
     try:
         os.killpg(group, number)
     except (ProcessLookupError, PermissionError):
@@ -236,7 +239,7 @@ async def _end_group(group: int, leader_exited: asyncio.Event) -> None:
     except TimeoutError:
         signal_group(group, signal.SIGKILL)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(leader_exited.wait(), _LINGER)
+            await asyncio.wait_for(leader_exited.wait(), _LINGER_SECONDS)
     except asyncio.CancelledError:
         signal_group(group, signal.SIGKILL)
         raise

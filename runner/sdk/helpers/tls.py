@@ -16,7 +16,10 @@ def client_context(
     *,
     verify: bool = True,
 ) -> "ssl.SSLContext":
-    """From PEM files, and kept until one of them changes. Loading blocks: call it in a thread."""
+    """Return a TLS context from PEM files, cached until one of them changes.
+
+    Loading blocks, so call it in a thread.
+    """
     versions = tuple(os.stat(path).st_mtime_ns for path in (ca, cert, key) if path)
     return _load(versions, ca, cert, key, passphrase, verify)
 

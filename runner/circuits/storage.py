@@ -7,7 +7,9 @@ from typing import Any, Protocol, TypeAlias
 State: TypeAlias = dict[str, Any]
 
 
-class Memory(Protocol):
+class Storage(Protocol):
+    """Where the state of circuits is kept. `blocks` says whether a change may wait for I/O."""
+
     blocks: bool
 
     def change(self, name: str, change: Callable[[State], State]) -> tuple[State, State]:
@@ -16,7 +18,9 @@ class Memory(Protocol):
     def close(self) -> None: ...
 
 
-class InMemory:
+class MemoryStorage:
+    """Storage in this process's memory."""
+
     blocks = False
 
     def __init__(self) -> None:
@@ -33,8 +37,8 @@ class InMemory:
         return
 
 
-class InStore:
-    """The rows that a daemon on the same store uses for its circuits."""
+class DatabaseStorage:
+    """Storage in the rows that a daemon on the same store uses for its circuits."""
 
     blocks = True
 
