@@ -110,8 +110,10 @@ class Text(str):
     An f-string and `str()` give a plain string, which counts as the author's: see `lost_marks`.
     """
 
-    __slots__ = ("pieces",)
+    __slots__ = ("_shown", "pieces")
     pieces: tuple[Piece, ...]
+    _shown: list[str]
+    """The text of each piece. Set by the first cut, so that a large object is printed only once."""
 
     lstrip = _trimming(str.lstrip, at_start=True)
     rstrip = _trimming(str.rstrip, at_start=False)
@@ -194,10 +196,11 @@ def _cut(text: Text, start: int, stop: int) -> str:
     """Return `text[start:stop]` with its marks. A value that stays whole keeps its JSON type."""
     if stop - start == len(text):
         return text
+    if not hasattr(text, "_shown"):
+        text._shown = list(map(show, text.pieces))
     kept: list[Piece] = []
     at = 0
-    for piece in text.pieces:
-        shown = piece if isinstance(piece, str) else piece.text
+    for piece, shown in zip(text.pieces, text._shown, strict=True):
         if start <= at and at + len(shown) <= stop:
             kept.append(piece)
         elif part := shown[max(start - at, 0) : max(stop - at, 0)]:

@@ -111,6 +111,11 @@ def test_the_authors_text_stays_the_authors_and_a_whole_value_keeps_its_type():
     assert pieces(outside("a_b").replace("_", "/")) == (Outside("a/b"),)
 
 
+def test_splitting_a_large_object_takes_time_in_proportion_to_it():
+    parts = outside(dict.fromkeys(map(str, range(100_000)), 0)).split(",")
+    assert (len(parts), pieces(parts[1])) == (100_000, (Outside('"1":0'),))
+
+
 def test_a_string_class_with_its_own_addition_gets_its_turn():
     class Escaping(str):
         def __radd__(self, other):

@@ -1,6 +1,12 @@
+import asyncio
 import json
 import re
 
+import pytest
+
+from runner.sdk import Notice, UndeliverableError
+from runner.sdk.testing import outside
+from runner_notifier_pushgateway import PushgatewayNotifier
 from support import chain, process, shell
 
 
@@ -90,3 +96,10 @@ def test_the_example(example, site):
     daemon.wait_for_log("circuit site is open")
     site.status = 200
     daemon.wait_for_log("Circuit site is closed")
+
+
+def test_outside_data_cannot_choose_the_pushgateway(site):
+    notice = Notice("on_circuit", {"url": outside(f"{site.url}/")}, "", "", {}, lambda _: "{}")
+    with pytest.raises(UndeliverableError, match="cannot choose a URL's scheme or host"):
+        asyncio.run(PushgatewayNotifier().send(notice))
+    assert site.posts == []
