@@ -123,8 +123,10 @@ class Text(str):
     partition, rpartition = map(_partitioning, (str.partition, str.rpartition))
     lower, upper, casefold = map(_rewriting, (str.lower, str.upper, str.casefold))
     capitalize, title, swapcase = map(_rewriting, (str.capitalize, str.title, str.swapcase))
-    replace, translate, expandtabs = map(_rewriting, (str.replace, str.translate, str.expandtabs))
-    center, ljust, rjust, zfill = map(_rewriting, (str.center, str.ljust, str.rjust, str.zfill))
+    replace, translate = _rewriting(str.replace), _rewriting(str.translate)
+    expandtabs = _rewriting(str.expandtabs)
+    center, ljust, rjust = map(_rewriting, (str.center, str.ljust, str.rjust))
+    zfill = _rewriting(str.zfill)
     format, format_map = _formatting(str.format), _formatting(str.format_map)
     __mod__ = _formatting(str.__mod__)
 
