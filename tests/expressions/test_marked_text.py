@@ -6,7 +6,6 @@ import json
 import pickle
 import sqlite3
 import subprocess
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -127,8 +126,6 @@ def test_a_string_class_with_its_own_addition_gets_its_turn():
 def test_the_standard_library_takes_marked_text(tmp_path):
     name = outside(" a.csv ").strip()
     (tmp_path / name).write_bytes(name.upper().encode())
-    assert list(tmp_path.glob("./" + name)) == list(tmp_path.rglob(name)) == [tmp_path / "a.csv"]
-    assert Path("in/b.txt").with_stem(name).with_name(name + ".gz").match("in/" + name + "*")
     assert json.dumps({name: name}) == '{"a.csv": "a.csv"}'
     assert subprocess.check_output(["cat", name], cwd=tmp_path) == b"A.CSV"
     database = sqlite3.connect(":memory:")

@@ -1,8 +1,8 @@
 """Plugins from other packages."""
 
 import asyncio
-import re
 import json
+import re
 import runpy
 import subprocess
 import sys

@@ -1,11 +1,7 @@
 """Paths that have outside data in them."""
 
-import functools
 import os
-import sys
-from collections.abc import Callable
-from pathlib import Path, PurePath
-from typing import Any
+from pathlib import Path
 
 from runner.expressions import lost_marks
 from runner.expressions.values import Text, authors_folder, bare
@@ -27,23 +23,3 @@ def confined_path(written: str) -> Path:
             f"a value from outside takes the path {path!r} out of the folder {folder!r}"
         )
     return Path(path)
-
-
-def _taking_text(method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        return method(*map(bare, arguments), **{key: bare(one) for key, one in keywords.items()})
-
-    return call
-
-
-# In Python 3.11, these methods pass their argument to `sys.intern`, which refuses any subclass of
-# `str`. Without this, a plugin's `path.with_stem(value)` would fail for outside data alone.
-if sys.version_info < (3, 12):
-    for _owner, _name in (
-        (PurePath, "with_name"),
-        (PurePath, "match"),
-        (Path, "glob"),
-        (Path, "rglob"),
-    ):
-        setattr(_owner, _name, _taking_text(getattr(_owner, _name)))
