@@ -15,7 +15,7 @@ from runner.app.file_changes import wait_for_change
 from runner.app.project import Opened, load_with_store
 from runner.engine.events import ChangedEvent
 from runner.node.events import EventBus
-from runner.node.tasks import Supervisor, backoff, cancel
+from runner.node.tasks import Supervisor, backoff, cancel, woken
 from runner.node.transactor import Transactor
 from runner.plan.load import Loader, LoadOptions, StoredChain
 from runner.plan.model import Project
@@ -64,6 +64,7 @@ class Reloader:
         self._hung_up = asyncio.Event()
         self._store_changed = asyncio.Event()
         self._files_differ = asyncio.Event()
+        self._was_applied = asyncio.Event()
         self._applying = asyncio.Lock()
 
     @contextlib.asynccontextmanager
@@ -141,10 +142,13 @@ class Reloader:
             await self._store_changed.wait()
 
     async def _retry_plugins(self) -> None:
-        delays = backoff(1, _MAX_PLUGIN_BACKOFF)
-        while self._transactor.project.registry.failures:
-            await asyncio.sleep(next(delays))
-            await self.reload(quietly=True)
+        """Reload with backoff while a plugin is broken. Any reload may be the first to use one."""
+        while True:
+            delays = backoff(1, _MAX_PLUGIN_BACKOFF)
+            while self._transactor.project.registry.failures:
+                await asyncio.sleep(next(delays))
+                await self.reload(quietly=True)
+            await woken(self._was_applied, None)
 
     def _loader(self) -> Loader:
         project = self._transactor.project
@@ -194,5 +198,6 @@ class Reloader:
         self._transactor.project, self.problems, self._missing = project, [], []
         if project.files != before.files:
             self._files_differ.set()
+        self._was_applied.set()
         await self._applied()
         self._review()

@@ -22,14 +22,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/trigger_disk_space"
 
 
 def install(sandbox, name, source, *more_names):
-    """Lay out a distribution as pip does, where the sandbox's runner finds it."""
-    sandbox.write_file(f"site/{name}.py", "from runner.sdk import *\n" + textwrap.dedent(source))
-    sandbox.write_file(
-        f"site/{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n"
-    )
-    points = "".join(f"{point} = {name}\n" for point in (name, *more_names))
-    sandbox.write_file(f"site/{name}-1.dist-info/entry_points.txt", f"[runner]\n{points}")
-    sandbox.env |= {"PYTHONPATH": str(sandbox.path / "site"), "PYTHONDONTWRITEBYTECODE": "1"}
+    sandbox.install(name, "from runner.sdk import *\n" + textwrap.dedent(source), *more_names)
 
 
 def test_the_example_package_installs_and_keeps_its_state(sandbox):
@@ -151,6 +144,16 @@ def test_a_plugin_that_fails_is_reported_and_tried_again_while_the_rest_runs(san
     sandbox.wait_for_runs(1, "flaky")
     assert "crashed, and restarts in 500ms" in daemon.log
     assert "crashed, and restarts in 1s" in daemon.log
+
+
+def test_a_broken_plugin_that_a_reload_first_uses_is_tried_again_too(sandbox):
+    install(sandbox, "trigger_flaky", FLAKY)
+    sandbox.write()
+    daemon = sandbox.start()
+    sandbox.write(chain("flaky", "true", triggers=[{"id": "flaky"}]))
+    daemon.wait_for_log("no driver")
+    sandbox.write_file("mended", "")
+    assert sandbox.wait_for_runs(1, "flaky")[0]["status"] == "success"
 
 
 def test_two_plugins_of_one_type_are_an_error_and_a_misspelt_hook_is_reported(sandbox):

@@ -103,12 +103,13 @@ class Sandbox:
         draft.write_bytes(content if isinstance(content, bytes) else content.encode())
         return draft.replace(path)
 
-    def install(self, name, source):
+    def install(self, name, source, *more_names):
         """Lay out a plugin's distribution as pip does, where this sandbox's runner finds it."""
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n"
         self.write_file(f"site/{name}.py", source)
         self.write_file(f"site/{name}-1.dist-info/METADATA", metadata)
-        self.write_file(f"site/{name}-1.dist-info/entry_points.txt", f"[runner]\n{name} = {name}\n")
+        points = "".join(f"{point} = {name}\n" for point in (name, *more_names))
+        self.write_file(f"site/{name}-1.dist-info/entry_points.txt", f"[runner]\n{points}")
         self.env |= {"PYTHONPATH": str(self.path / "site"), "PYTHONDONTWRITEBYTECODE": "1"}
 
     def read(self, name="out.txt"):

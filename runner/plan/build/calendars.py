@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 from runner.expressions.values import Json
 from runner.plan.model import CalendarRule, Config
 from runner.plan.problems import Problem, Problems, unknown
+from runner.plan.schema.calendars import DEFAULT_REFRESH
 from runner.plan.source.feeds import Feed, feed_url
 from runner.plan.source.positions import Place
 from runner.plan.source.reading import MAX_FILE_BYTES
-from runner.sdk import schema as s
 from runner.sdk.helpers.globs import Glob
 from runner.timing.calendars import Calendar, Event
 from runner.timing.durations import parse_duration
@@ -22,30 +22,7 @@ from runner.timing.gate import Calendars
 from runner.timing.wall import DAY, moment_of
 
 _WARNING_DAYS = 30
-_DEFAULT_REFRESH = "6h"
 _MIN_REFRESH = 1.0
-
-_FILTER = {
-    "summary": s.texts("Its title contains this, in any case."),
-    "description": s.texts("Its description contains this, in any case."),
-    "category": s.texts("It has this category, in any case."),
-}
-_CALENDAR = s.record(
-    {
-        "path": s.text("An .ics file. Default: the one of this name in `calendarsPath`."),
-        "url": s.text("An http, https or webcal address."),
-        "refresh": s.duration(f"How often a URL is fetched. Default: {_DEFAULT_REFRESH}."),
-        "include": s.record(_FILTER, "Count only events that match any of these."),
-        "exclude": s.record(_FILTER, "Leave out events that match any of these."),
-    }
-)
-CALENDAR_SETTINGS = {
-    "calendarsPath": s.text("A folder of .ics files, each a calendar named after the file."),
-    "calendarsFolder": s.text("Same as `calendarsPath`."),
-    "calendars": s.mapping(
-        {**_CALENDAR, "type": ["string", "object"]}, "More calendars: a path, a URL or an object."
-    ),
-}
 
 _loaded: WeakValueDictionary[tuple[str, bytes, str], Calendar] = WeakValueDictionary()
 """So that a reload neither parses nor expands a calendar that has not changed."""
@@ -88,7 +65,7 @@ def load_calendars(
 def feed_of(config: Config, name: str) -> Feed | None:
     settings = _settings(config, name)
     if url := feed_url(settings.get("url") or settings.get("path", "")):
-        refresh = parse_duration(settings.get("refresh", _DEFAULT_REFRESH))
+        refresh = parse_duration(settings.get("refresh", DEFAULT_REFRESH))
         return Feed(url, max(refresh, _MIN_REFRESH), config.state_folder)
     return None
 

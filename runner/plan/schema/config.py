@@ -1,6 +1,6 @@
 """The JSON Schema of config.json."""
 
-from runner.plan.build.calendars import CALENDAR_SETTINGS
+from runner.plan.schema.calendars import CALENDAR_SETTINGS
 from runner.plan.schema.circuits import CIRCUIT_SETTINGS, CIRCUITS
 from runner.plan.schema.listeners import API, SERVER
 from runner.plan.schema.plan import CHAIN_DEFAULTS, PROCESS_DEFAULTS
