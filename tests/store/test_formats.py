@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import sqlite3
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from sqlalchemy import create_engine, make_url
 
 from runner.store import schema
 from runner.store.tables import metadata
-from support import chain
+from support import chain, stored_formats
 
 FORMATS = Path(__file__).with_name("formats")
 
@@ -33,10 +34,33 @@ def test_the_migrations_build_the_schema_that_a_new_store_gets(request, database
     engine.dispose()
 
 
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
 @pytest.mark.parametrize("revision", schema.REVISIONS)
-def test_a_store_of_each_released_format_opens_and_goes_on(sandbox, revision):
-    """Each was left by a daemon killed with one run under way and one queued behind it."""
-    stored = gzip.decompress((FORMATS / f"{revision}.db.gz").read_bytes())
+def test_work_under_way_in_a_store_of_each_format_goes_on(request, sandbox, revision, database):
+    stored_formats.write_project(sandbox)
+    if database == "sqlite":
+        stored = gzip.decompress((FORMATS / f"{revision}-under-way.db.gz").read_bytes())
+        sandbox.write_file(".runner/runner.db", stored)
+    else:
+        server = request.getfixturevalue("postgres")
+        url = sandbox.env["RUNNER_STORE"] = server.new_database()
+        dump = gzip.decompress((FORMATS / f"{revision}-under-way.sql.gz").read_bytes())
+        server.execute(dump.decode(), url.rpartition("/")[2])
+        sandbox.run("migrate")
+    sandbox.write_file("go", "")
+    sandbox.start()
+    sandbox.wait_for_runs(1, "WAITS")
+    sandbox.run("kill", sandbox.runs("WAITS")[1]["id"])  # its wait has only now begun
+    sandbox.wait_for_runs(10)
+    assert Counter(sandbox.statuses()) == {"success": 9, "killed": 1}
+    assert sorted(sandbox.lines()) == [
+        *("EARLY 1", "EARLY 2", "EARLY 3", "ITEMS 2", "ITEMS 3", "waited")
+    ]
+
+
+def test_the_history_and_settings_of_the_first_format_open_whole(sandbox):
+    """It was left by a daemon killed with one run under way and one queued behind it."""
+    stored = gzip.decompress((FORMATS / "0001.db.gz").read_bytes())
     sandbox.write_file(".runner/runner.db", stored)
     sandbox.write(
         chain("LATER", "echo shared @GV(GOT_ROWS) >> out.txt"),
