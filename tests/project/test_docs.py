@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -18,6 +19,7 @@ from runner.plan.registry import KINDS
 from runner.plan.schema.config import config_schema
 from runner.plan.schema.plan import CHAIN
 from runner.sdk import hooks
+from runner.sdk.testing import try_executor
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -78,6 +80,13 @@ def test_the_code_on_the_plugin_page_runs():
     exec("\n".join(blocks(ROOT / "docs/plugins.md", "python")), names)
     asyncio.run(names["test_it_goes_on_counting_after_a_restart"]())
     assert names["reverse"](None, ["abc"]) == "cba"
+
+    names["submit"], names["status"] = AsyncMock(return_value=7), AsyncMock()
+    names["status"].side_effect = ["running", "done"]
+    first = asyncio.run(try_executor(names["RemoteJob"], {}))
+    second = asyncio.run(try_executor(names["RemoteJob"], {}, state=first.state))
+    assert (first.parked.summary, second.parked) == ("waits for the job", None)
+    names["submit"].assert_awaited_once()
 
 
 def test_the_commands_for_stored_chains_run(sandbox):
