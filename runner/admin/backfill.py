@@ -3,21 +3,35 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import Annotated
 
 from runner.admin.context import Context
-from runner.admin.finding import find_chain
 from runner.admin.forecast import check_range, slots_of
+from runner.admin.lookup import find_chain
 from runner.engine.backfill import Backfill, history_begins
-from runner.expressions.values import Json
 from runner.plan.timetables import timed_entries
+from runner.sdk.api import IsoTime
 from runner.sdk.errors import InvalidError
 from runner.timing.instants import iso
 
 _BATCH = 200
-_COUNTS = ("queued", "already_ran", "beyond_history", "blocked", "ignored")
+
+
+@dataclass
+class BackfillResult:
+    """How many instants of the range were queued, and how many were left out for each reason."""
+
+    chain: str
+    queued: int = 0
+    already_ran: int = 0
+    beyond_history: int = 0
+    blocked: int = 0
+    ignored: int = 0
+    stopped_at: Annotated[IsoTime, "Where the backlog was full."] | None = None
 
 
 async def backfill(
@@ -25,15 +39,14 @@ async def backfill(
     chain_id: str,
     start: float,
     end: float,
-    progress: Callable[[dict[str, Json]], object] | None = None,
     *,
     again: bool = False,
     beyond_history: bool = False,
-) -> dict[str, Json]:
+) -> BackfillResult:
     """Queue a run for each instant from `start` up to `end` or now, oldest first.
 
     One that has run is left out unless `again`, and one whose run may have been pruned unless
-    `beyond_history`. Returns the `_COUNTS`, and `stopped_at` if the backlog filled up.
+    `beyond_history`.
     """
     project = context.project
     chain = find_chain(project, chain_id)
@@ -48,12 +61,10 @@ async def backfill(
     asked = Backfill(chain, known_from, again)
 
     slots = slots_of(project, chain_id, start, min(end, time.time()))
-    result: dict[str, Json] = {"chain": chain_id, **dict.fromkeys(_COUNTS, 0), "stopped_at": None}
-    while batch := await asyncio.to_thread(list, islice(slots, _BATCH)):
+    total: Counter[str] = Counter()
+    stopped_at = None
+    while stopped_at is None and (batch := await asyncio.to_thread(list, islice(slots, _BATCH))):
         counts, stopped_at = await context.transact(partial(asked.queue, slots=batch), chain_id)
-        result |= {name: result[name] + count for name, count in counts.items()}
-        if stopped_at is not None:
-            return result | {"stopped_at": iso(stopped_at, chain.zone)}
-        if progress:
-            progress(dict(result))
-    return result
+        total += counts
+    stopped = None if stopped_at is None else iso(stopped_at, chain.zone)
+    return BackfillResult(chain_id, **total, stopped_at=stopped)

@@ -2,53 +2,105 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
-
-from sqlalchemy import Connection, bindparam, case, select
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from runner.admin.context import Context
-from runner.admin.finding import find_chain
-from runner.admin.history import describe_process, describe_run, moment, select_summaries
+from runner.admin.history import ProcessInfo, describe_process, describe_run
+from runner.admin.lookup import find_chain
+from runner.admin.results import OPTIONAL, iso_or_none
 from runner.expressions.values import Json
 from runner.plan.model import Chain, Project
 from runner.plan.timetables import next_firing
+from runner.sdk.api import IsoTime, RunInfo
 from runner.sdk.errors import InvalidError
-from runner.store import tables
-from runner.store.db.statements import columns_of, fetch
+from runner.store.db.connect import Connection
+from runner.store.queries import chain_status
 from runner.store.queries.counters import ChainRow
-from runner.store.queries.runs import RunRow, is_unfinished, select_runs
+from runner.store.queries.history import last_runs, recent_of_each
 from runner.timing.instants import iso
 
-STATES = ("paused", "running", "queued", "failed", "idle")
-"""The first that applies. `failed` means that its last run failed."""
-
-_RUNS, _CHAINS = tables.runs.c, tables.chains.c
-_MAX_LOOKED_UP_BY_NUMBER = 500
-# `state_of` in SQL, so that a page of a large plan does not read every chain's row.
-_STATE = case(
-    (_CHAINS.paused_at.is_not(None), "paused"),
-    (_CHAINS.running > 0, "running"),
-    (_CHAINS.queued > 0, "queued"),
-    (_CHAINS.last_status == "failed", "failed"),
-)
-_NOT_IDLE = select(_CHAINS.id, _STATE).where(_STATE.is_not(None))
+State: TypeAlias = Literal["paused", "running", "queued", "failed", "idle"]
+"""A chain is in the first state that applies. `failed` means that its last run failed."""
+STATES: tuple[State, ...] = get_args(State)
 
 
-def state_of(row: ChainRow) -> str:
-    applies = row.paused_at is not None, row.running, row.queued, row.last_status == "failed", True
-    return next(state for state, holds in zip(STATES, applies, strict=True) if holds)
+@dataclass
+class TriggerInfo:
+    """One of a chain's triggers."""
+
+    id: str
+    type: str
+    description: str
 
 
-def read_rows(connection: Connection, chain_ids: Sequence[str]) -> list[ChainRow]:
-    """In that order. A chain that has no row yet gets an empty one."""
-    query = select(*columns_of(tables.chains, ChainRow))
-    if len(chain_ids) <= _MAX_LOOKED_UP_BY_NUMBER:
-        query = query.where(_CHAINS.id.in_(chain_ids))
-    rows = {row.id: row for row in fetch(connection, ChainRow, query)}
-    return [rows.get(name) or ChainRow(name) for name in chain_ids]
+@dataclass
+class ChainInfo:
+    """A chain as a listing shows it."""
+
+    id: str
+    name: str
+    description: str
+    kind: Literal["chain", "monitor"]
+    stored: bool
+    state: State
+    paused: bool
+    paused_at: IsoTime | None
+    unpaused_at: IsoTime | None
+    running: int
+    queued: int
+    successes: int
+    failures: int
+    timezone: str
+    triggers: list[TriggerInfo]
+    after: list[str]
+    next_run: IsoTime | None
+    last_run: RunInfo | None
+    recent: list[RunInfo] | None = field(default=None, metadata=OPTIONAL)
+
+
+@dataclass
+class ChainPage:
+    """A page of chains. `counts` is taken before the filter by state."""
+
+    total: int
+    counts: Annotated[dict[str, int], "By state."]
+    chains: list[ChainInfo]
+
+
+@dataclass
+class ChainLink:
+    """A chain, or one process of it, whose end starts another chain."""
+
+    chain: str
+    process: str | None
+
+
+@dataclass(kw_only=True)
+class ChainDetails(ChainInfo):
+    """A chain with its processes, the chains that it is linked to, and its masked document."""
+
+    file: str | None
+    iterable: str | None
+    processes: list[ProcessInfo]
+    depends_on: list[ChainLink]
+    followers: list[ChainLink]
+    document: dict[str, Json]
+
+
+def state_of(row: ChainRow) -> State:
+    """Return a chain's state. `chain_status.states` says the same in SQL."""
+    if row.paused_at is not None:
+        return "paused"
+    if row.running:
+        return "running"
+    if row.queued:
+        return "queued"
+    return "failed" if row.last_status == "failed" else "idle"
 
 
 def matches(chain: Chain, search: str) -> bool:
+    """Return whether a text occurs in a chain's id, name or description, in any case."""
     return search.casefold() in f"{chain.id}\n{chain.name}\n{chain.description}".casefold()
 
 
@@ -61,14 +113,14 @@ async def list_chains(
     limit: int | None = None,
     history: int = 0,
     with_monitors: bool = True,
-) -> dict[str, Json]:
-    """`{total, counts, chains}`, in the plan's order. `counts` is by state, before that filter."""
+) -> ChainPage:
+    """Return chains in the plan's order, each with up to `history` recent runs."""
     project = context.project
     if state is not None and state not in STATES:
         raise InvalidError(f"unknown state {state!r}: use one of {', '.join(STATES)}")
 
-    def query(connection: Connection) -> dict[str, Json]:
-        states = dict(connection.execute(_NOT_IDLE).all())
+    def query(connection: Connection) -> ChainPage:
+        states = chain_status.states(connection)
         found = [
             chain.id
             for chain in project.chains.values()
@@ -77,99 +129,70 @@ async def list_chains(
         ]
         counts = Counter(states.get(name, "idle") for name in found)
         found = [name for name in found if states.get(name, "idle") == state] if state else found
-        page = read_rows(connection, found[offset:][:limit])
-        return {
-            "total": len(found),
-            "counts": {name: counts[name] for name in STATES},
-            "chains": _describe(connection, project, page, history),
-        }
+        page = _describe(connection, project, found[offset:][:limit], history)
+        return ChainPage(len(found), {name: counts[name] for name in STATES}, page)
 
     return await context.store.read(query)
 
 
-async def show_chain(context: Context, chain_id: str, *, history: int = 20) -> dict[str, Json]:
-    """Adds its processes, the chains that it is linked to, and its document with secrets masked."""
+async def show_chain(context: Context, chain_id: str, *, history: int = 20) -> ChainDetails:
+    """Return one chain in full."""
     project = context.project
     chain = find_chain(project, chain_id)
-
-    def query(connection: Connection) -> dict[str, Json]:
-        return _describe(connection, project, read_rows(connection, [chain_id]), history)[0]
-
+    (listed,) = await context.store.read(lambda c: _describe(c, project, [chain_id], history))
     place = project.places[chain_id]
-    followers = [
-        {"chain": follower.id, "process": cause.process}
-        for cause, chains in project.followers.items()
-        for follower in (chains if cause.chain == chain_id else ())
-    ]
-    return await context.store.read(query) | {
-        "file": None if chain_id in project.stored_ids else place.source.name,
-        "iterable": chain.iterable,
-        "processes": [describe_process(process) for process in chain.processes.values()],
-        "depends_on": [{"chain": cause.chain, "process": cause.process} for cause in chain.causes],
-        "followers": followers,
-        "document": project.secrets.mask_all(place.value()),
-    }
-
-
-def latest_runs(connection: Connection, chain_ids: Sequence[str]) -> dict[str, RunRow]:
-    """Each chain's newest running run, or else the one that ended last."""
-    ended = select_runs(_RUNS.seq.in_(select(_CHAINS.last_run).where(_CHAINS.id.in_(chain_ids))))
-    running = select_runs(*is_unfinished("running"), _RUNS.chain.in_(chain_ids))
-    rows = fetch(connection, RunRow, ended) + fetch(connection, RunRow, running)
-    # An iterable chain's items are runs of the same chain, and hold its processes.
-    return {row.chain: row for row in sorted(rows, key=lambda r: (r.ended_at is None, r.seq))}
+    return ChainDetails(
+        **vars(listed),
+        file=None if chain_id in project.stored_ids else place.source.name,
+        iterable=chain.iterable,
+        processes=[describe_process(process) for process in chain.processes.values()],
+        depends_on=[ChainLink(cause.chain, cause.process) for cause in chain.causes],
+        followers=[
+            ChainLink(follower.id, cause.process)
+            for cause, chains in project.followers.items()
+            for follower in (chains if cause.chain == chain_id else ())
+        ],
+        document=project.secrets.mask_all(place.value()),
+    )
 
 
 def _describe(
-    connection: Connection, project: Project, page: list[ChainRow], history: int
-) -> list[dict[str, Json]]:
-    now, last_runs = time.time(), _runs_by_number(connection, (row.last_run for row in page))
-    recent = select_summaries(_RUNS.chain == bindparam("chain"), _RUNS.status != "queued")
-    recent = recent.order_by(_RUNS.seq.desc()).limit(history)
-    described = []
-    for row in page:
-        chain, last = project.chains[row.id], last_runs.get(row.last_run)
+    connection: Connection, project: Project, chain_ids: list[str], history: int
+) -> list[ChainInfo]:
+    now, mask, rows = time.time(), project.secrets.mask, chain_status.rows(connection, chain_ids)
+    last_by_number = last_runs(connection, [row.last_run for row in rows if row.last_run])
+
+    def describe(row: ChainRow) -> ChainInfo:
+        chain, last = project.chains[row.id], last_by_number.get(row.last_run)
         upcoming = None if row.paused_at else next_firing(project, chain.id, now)
-        one = {
-            "id": chain.id,
-            "name": chain.name,
-            "description": chain.description,
-            "kind": "monitor" if chain.id in project.monitors else "chain",
-            "stored": chain.id in project.stored_ids,
-            "state": state_of(row),
-            "paused": row.paused_at is not None,
-            "paused_at": moment(row.paused_at),
-            "unpaused_at": moment(row.unpaused_at),
-            "running": row.running,
-            "queued": row.queued,
-            "successes": row.successes,
-            "failures": row.failures,
-            "timezone": str(chain.zone),
-            "triggers": [
-                {
-                    "id": e.id,
-                    "type": e.type,
-                    "description": project.secrets.mask(e.trigger.describe()),
-                }
-                for e in project.triggers[chain.id]
+        return ChainInfo(  # by position, which is quicker in a long listing
+            chain.id,
+            chain.name,
+            chain.description,
+            "monitor" if chain.id in project.monitors else "chain",
+            chain.id in project.stored_ids,
+            state_of(row),
+            row.paused_at is not None,
+            iso_or_none(row.paused_at),
+            iso_or_none(row.unpaused_at),
+            row.running,
+            row.queued,
+            row.successes,
+            row.failures,
+            str(chain.zone),
+            [
+                TriggerInfo(e.id, e.type, mask(e.trigger.describe()))
+                for e in project.triggers[row.id]
             ],
-            "after": [cause.chain for cause in chain.causes],
-            "next_run": upcoming and iso(upcoming, chain.zone),
-            "last_run": last and describe_run(project, last),
-        }
-        if history:
-            rows = connection.execute(recent, {"chain": chain.id}).all()
-            one["recent"] = [describe_run(project, RunRow(*tuple(found))) for found in rows]
-        described.append(one)
+            [cause.chain for cause in chain.causes],
+            iso(upcoming, chain.zone) if upcoming else None,
+            describe_run(project, last) if last else None,
+        )
+
+    described = list(map(describe, rows))
+    if history:
+        for one, runs in zip(
+            described, recent_of_each(connection, chain_ids, history), strict=True
+        ):
+            one.recent = [describe_run(project, run) for run in runs]
     return described
-
-
-def _runs_by_number(
-    connection: Connection, numbers: Iterable[int | None]
-) -> dict[int | None, RunRow]:
-    wanted: Json = [number for number in numbers if number is not None]
-    if len(wanted) > _MAX_LOOKED_UP_BY_NUMBER:
-        wanted = select(_CHAINS.last_run)
-    return {
-        row.seq: row for row in fetch(connection, RunRow, select_summaries(_RUNS.seq.in_(wanted)))
-    }

@@ -1,22 +1,39 @@
 """Showing and resetting circuit breakers."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 from runner.admin.context import Context
-from runner.admin.history import moment
+from runner.admin.results import iso_or_none
 from runner.engine import circuits
 from runner.engine.unit_of_work import UnitOfWork
 from runner.expressions.values import Json
 from runner.plan.model import CircuitLimits
 from runner.plan.problems import unknown
-from runner.rules.breaker import Counters, next_trial_at, state_of
+from runner.rules.breaker import Counters, State, next_trial_at, state_of
+from runner.sdk.api import IsoTime
 from runner.sdk.errors import NotFoundError
 from runner.store.queries import rule_state
 
 
-async def list_circuits(context: Context) -> list[dict[str, Json]]:
-    """Those of the config, then those that Python code keeps in the store."""
+@dataclass
+class CircuitInfo:
+    """A circuit breaker with its counts of faults in a row, and the chains that use it."""
+
+    name: str
+    state: State
+    failure_count: int
+    timeout_count: int
+    overtime_count: int
+    last_error: str | None
+    changed_at: IsoTime | None
+    retry_at: IsoTime | None
+    used_by: list[str]
+    settings: dict[str, Json]
+
+
+async def list_circuits(context: Context) -> list[CircuitInfo]:
+    """Return the circuits of the config, then those that Python code keeps in the store."""
     project = context.project
     stored = await context.store.read(lambda connection: rule_state.read_all(connection, "circuit"))
     limits = {name: circuit.limits for name, circuit in project.config.circuits.items()}
@@ -30,36 +47,33 @@ async def list_circuits(context: Context) -> list[dict[str, Json]]:
         for process in chain.processes.values():
             users.setdefault(process.circuit, {})[chain.id] = None
 
-    def describe(name: str) -> dict[str, Json]:
+    def describe(name: str) -> CircuitInfo:
         counters = Counters.of(stored.get(name, {}))
         state, retry_at = state_of(counters, limits[name]), next_trial_at(counters, limits[name])
-        return {
-            "name": name,
-            "state": state,
-            "failure_count": counters.failure_count,
-            "timeout_count": counters.timeout_count,
-            "overtime_count": counters.overtime_count,
-            "last_error": counters.last_error and project.secrets.mask(counters.last_error),
-            "changed_at": moment(counters.changed_at),
-            "retry_at": moment(retry_at) if state == "open" and retry_at < math.inf else None,
-            "used_by": list(users.get(name, ())),
-            "settings": asdict(limits[name]),
-        }
+        return CircuitInfo(
+            name=name,
+            state=state,
+            failure_count=counters.failure_count,
+            timeout_count=counters.timeout_count,
+            overtime_count=counters.overtime_count,
+            last_error=counters.last_error and project.secrets.mask(counters.last_error),
+            changed_at=iso_or_none(counters.changed_at),
+            retry_at=iso_or_none(retry_at) if state == "open" and retry_at < math.inf else None,
+            used_by=list(users.get(name, ())),
+            settings=asdict(limits[name]),
+        )
 
     return [describe(name) for name in limits]
 
 
 async def reset_circuit(context: Context, name: str) -> None:
-    """Close it, and clear its counters."""
-    known = [circuit["name"] for circuit in await list_circuits(context)]
+    """Close a circuit, and clear its counters."""
+    known = [circuit.name for circuit in await list_circuits(context)]
     if name not in known:
         raise NotFoundError(unknown("circuit", name, known))
 
     def work(uow: UnitOfWork) -> None:
-        stored, cleared = (
-            rule_state.load(uow.tx, "circuit", name),
-            Counters(changed_at=uow.now),
-        )
+        stored, cleared = rule_state.load(uow.tx, "circuit", name), Counters(changed_at=uow.now)
         if circuit := uow.project.config.circuits.get(name):
             circuits.change(uow, circuit, Counters.of(stored), cleared)
         else:

@@ -35,7 +35,7 @@ class Context:
         return self.transactor.store
 
     async def transact(self, work: Work[T], root_chain: str = "") -> T:
-        """See `Transactor.transact`."""
+        """Run work in a transaction, as `Transactor.transact` does."""
         return await self.transactor.transact(work, root_chain)
 
 

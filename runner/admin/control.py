@@ -1,11 +1,12 @@
 """Acting on chains and runs. Each takes effect with its commit, with or without a daemon."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 
 from runner.admin.context import Context
-from runner.admin.finding import find_chain, find_run
-from runner.admin.history import describe_run
+from runner.admin.history import get_run
+from runner.admin.lookup import find_chain, find_run
 from runner.engine import attempts
 from runner.engine import kill as killing
 from runner.engine import pause as pausing
@@ -13,14 +14,16 @@ from runner.engine import resume as resuming
 from runner.engine.admit import ManualRun, admit, manual_firing
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
-from runner.expressions.values import Json
 from runner.plan.problems import unknown
+from runner.sdk.api import RunInfo
 from runner.sdk.errors import ConflictError, InvalidError, NotFoundError
 from runner.sdk.executor import Result
 from runner.store.queries.runs import RunRow
 
+_POLL_SECONDS = 0.05
 
-async def start(context: Context, chain_id: str, asked: ManualRun | None = None) -> dict[str, Json]:
+
+async def start(context: Context, chain_id: str, asked: ManualRun | None = None) -> RunInfo:
     """Queue a run, whatever the calendars or a pause say. The chain's `overlap` may skip it."""
     try:
         firing = manual_firing(
@@ -31,20 +34,20 @@ async def start(context: Context, chain_id: str, asked: ManualRun | None = None)
     outcome = await context.transact(partial(admit, firing=firing), chain_id)
     if outcome.run_id is None:
         raise ConflictError(outcome.reason)
-    return await _described(context, outcome.run_id)
+    return await get_run(context, outcome.run_id)
 
 
-async def kill(context: Context, run_id: str) -> dict[str, Json]:
+async def kill(context: Context, run_id: str) -> RunInfo:
     """Kill a run. It stays `running` until its processes have ended."""
     return await _on_run(context, run_id, partial(killing.kill_run, reason="killed by an operator"))
 
 
-async def resume(context: Context, run_id: str) -> dict[str, Json]:
+async def resume(context: Context, run_id: str) -> RunInfo:
     """Go on from the failed processes, with the run's own values and definition."""
     return await _on_run(context, run_id, resuming.resume)
 
 
-async def kill_process(context: Context, run_id: str, process_id: str) -> dict[str, Json]:
+async def kill_process(context: Context, run_id: str, process_id: str) -> RunInfo:
     """Fail one process, with no retry. Its `chain_action_on_fail` applies."""
 
     def work(uow: UnitOfWork, row: RunRow) -> None:
@@ -55,7 +58,7 @@ async def kill_process(context: Context, run_id: str, process_id: str) -> dict[s
 
 async def end_process(
     context: Context, run_id: str, process_id: str, *, go_on: bool = False
-) -> dict[str, Json]:
+) -> RunInfo:
     """Count a process as succeeded without running it. `go_on` then resumes an ended run."""
 
     def work(uow: UnitOfWork, row: RunRow) -> None:
@@ -66,19 +69,27 @@ async def end_process(
     return await _on_run(context, run_id, work)
 
 
+async def wait_for_end(context: Context, run: RunInfo) -> RunInfo:
+    """Return a run once it has ended. It polls the store, so it works outside the daemon too."""
+    while run.ended_at is None:
+        await asyncio.sleep(_POLL_SECONDS)
+        run = await get_run(context, run.id)
+    return run
+
+
 async def complete(context: Context, marker: str, result: Result) -> None:
     """Give a parked attempt its result. A second result is a `ConflictError`."""
     await context.transact(partial(attempts.complete, marker=marker, result=result))
 
 
 async def pause(context: Context, chain_id: str) -> bool:
-    """Skip a chain's firings and hold its backlog. False if it was paused already."""
+    """Skip a chain's firings and hold its backlog. Returns False if it was paused already."""
     find_chain(context.project, chain_id)
     return await context.transact(partial(pausing.pause, chain_id=chain_id), chain_id)
 
 
 async def unpause(context: Context, chain_id: str) -> bool:
-    """End a pause. False if there was none."""
+    """End a pause. Returns False if there was none."""
     find_chain(context.project, chain_id)
     return await context.transact(partial(pausing.unpause, chain_id=chain_id), chain_id)
 
@@ -94,11 +105,7 @@ def _with_process(uow: UnitOfWork, row: RunRow, process_id: str) -> RunState:
 
 async def _on_run(
     context: Context, run_id: str, work: Callable[[UnitOfWork, RunRow], None]
-) -> dict[str, Json]:
+) -> RunInfo:
     found = await context.store.read(partial(find_run, prefix=run_id))
     await context.transact(lambda uow: work(uow, uow.row(found.seq)), found.root_chain)
-    return await _described(context, found.id)
-
-
-async def _described(context: Context, run_id: str) -> dict[str, Json]:
-    return describe_run(context.project, await context.store.read(partial(find_run, prefix=run_id)))
+    return await get_run(context, found.id)

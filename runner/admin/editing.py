@@ -6,8 +6,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from sqlalchemy import Connection
-
 from runner.admin.context import Context
 from runner.engine.unit_of_work import UnitOfWork
 from runner.expressions.secrets import MASK, Secrets
@@ -16,6 +14,7 @@ from runner.plan.load import StoredChain
 from runner.plan.model import Project
 from runner.plan.problems import PlanError, Problem, unknown
 from runner.sdk.errors import ConflictError, InvalidError, NotFoundError
+from runner.store.db.connect import Connection
 from runner.store.queries import stored_chains
 from runner.store.queries.stored_chains import StoredRow
 
@@ -24,7 +23,7 @@ Stored: TypeAlias = dict[str, StoredRow]
 
 
 class InvalidEditError(InvalidError):
-    """The project would not load with the edit. `problems` says where and why."""
+    """An edit with which the project would not load. `problems` says where and why."""
 
     def __init__(self, message: str, problems: Sequence[Problem]) -> None:
         super().__init__(message)
@@ -33,7 +32,10 @@ class InvalidEditError(InvalidError):
 
 @dataclass(frozen=True)
 class Editor:
-    """Every change is checked by loading the whole project with it, before it is stored."""
+    """Adds, changes and removes stored chains.
+
+    Every change is checked by loading the whole project with it, before it is stored.
+    """
 
     context: Context
     load: Callable[[Sequence[StoredChain]], Project]
@@ -47,7 +49,7 @@ class Editor:
         return await self.add_all([StoredChain(kind, one) for one in documents], replace=replace)
 
     async def add_all(self, new: Sequence[StoredChain], *, replace: bool = False) -> list[Problem]:
-        """All or nothing. Returns the warnings about them."""
+        """Store all of these chains or none, and return the warnings about them."""
 
         def change(stored: Stored) -> None:
             ids = [_id_of(one.document) for one in new]
@@ -74,7 +76,7 @@ class Editor:
         return await self._edit(change)
 
     async def remove(self, chain_id: str) -> None:
-        """Its history stays, and runs that are queued or under way go on."""
+        """Delete a stored chain. Its history stays, and its accepted runs go on."""
 
         def change(stored: Stored) -> None:
             del stored[self._stored(chain_id, stored).id]
@@ -82,7 +84,7 @@ class Editor:
         await self._edit(change, may_stay_broken=True)
 
     async def export(self) -> list[StoredRow]:
-        """As stored, disabled ones too. Mask them before serving them."""
+        """Return the stored chains, disabled ones too. Their secrets are not masked."""
         return await self.context.store.read(stored_chains.read_all)
 
     async def _edit(
@@ -122,7 +124,7 @@ class Editor:
             try:
                 await asyncio.to_thread(load, unless_broken)
             except PlanError:
-                return None  # removing may be the very mend that it needs
+                return None  # removing may be the very fix that it needs
         raise InvalidEditError("\n".join(map(str, errors)), errors)
 
     def _stored(self, chain_id: str, stored: Stored) -> StoredRow:

@@ -3,12 +3,15 @@
 import heapq
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import tzinfo
 from itertools import islice, repeat
 
-from runner.admin.finding import find_chain
-from runner.expressions.values import Json
+from runner.admin.lookup import find_chain
+from runner.admin.results import OPTIONAL
 from runner.plan.model import Project, TriggerEntry
 from runner.plan.timetables import gate_of, gate_of_run, timed_entries, timetable_of
+from runner.sdk.api import IsoTime
 from runner.sdk.errors import InvalidError
 from runner.timing.gate import Stretch
 from runner.timing.instants import iso
@@ -19,10 +22,32 @@ MAX_ROWS = 1_000_000
 _MAX_DAYS = 3660
 
 
+@dataclass
+class FiringInfo:
+    """An instant of a schedule, and whether the calendars let it run, skip it or move it."""
+
+    chain: str
+    at: IsoTime
+    runs: bool
+    reason: str | None
+    trigger: str
+    moved_to: IsoTime | None = field(default=None, metadata=OPTIONAL)
+    moved_from: IsoTime | None = field(default=None, metadata=OPTIONAL)
+
+
+@dataclass
+class BlockedDay:
+    """A day on which the calendars stop a chain, for all of the day or a part."""
+
+    date: str
+    reason: str | None
+    whole_day: bool
+
+
 def forecast(
     project: Project, chain_id: str | None, start: float, end: float, limit: int | None
-) -> list[dict[str, Json]]:
-    """Firings from `start` up to but not including `end`, by time. At most `limit` of a chain."""
+) -> list[FiringInfo]:
+    """Return the firings from `start` until before `end` by time, at most `limit` of a chain."""
     check_range(start, end)
     found: list[tuple[Slot, TriggerEntry]] = []
     for one in project.chains if chain_id is None else [find_chain(project, chain_id).id]:
@@ -32,25 +57,27 @@ def forecast(
         )
         if len(found) > MAX_ROWS:
             raise InvalidError(f"more than {MAX_ROWS:,} firings: shorten the range or set a limit")
-    found.sort(key=lambda pair: pair[0].at)
+    if chain_id is None:  # one chain's slots come in order
+        found.sort(key=lambda pair: pair[0].at)
 
-    def row(slot: Slot, entry: TriggerEntry) -> dict[str, Json]:
-        at, zone = slot.at, entry.zone
-        made = {"chain": entry.chain, "at": iso(at, zone), "runs": slot.runs}
-        made |= {"reason": slot.reason, "trigger": entry.key}
-        if slot.moved_to is not None:
-            made["moved_to"] = iso(slot.moved_to, zone)
-        if slot.moved_from is not None:
-            made["moved_from"] = iso(slot.moved_from, zone)
-        return made
-
-    return [row(*pair) for pair in found]
+    return [
+        FiringInfo(
+            entry.chain,
+            iso(slot.at, entry.zone),
+            slot.runs,
+            slot.reason,
+            entry.key,
+            None if slot.moved_to is None else iso(slot.moved_to, entry.zone),
+            None if slot.moved_from is None else iso(slot.moved_from, entry.zone),
+        )
+        for slot, entry in found
+    ]
 
 
 def slots_of(
     project: Project, chain_id: str, start: float, end: float
 ) -> Iterator[tuple[Slot, TriggerEntry]]:
-    """Those of all the chain's schedules, by time."""
+    """Return the slots of all the chain's schedules, by time."""
     each = (
         zip(timetable_of(project, entry).slots(start, end), repeat(entry))
         for entry in timed_entries(project, chain_id)
@@ -58,10 +85,8 @@ def slots_of(
     return heapq.merge(*each, key=lambda pair: pair[0].at)
 
 
-def blocked_days(
-    project: Project, chain_id: str, start: float, end: float
-) -> list[dict[str, Json]]:
-    """The days in a range on which the calendars stop all the chain's triggers, for some time."""
+def blocked_days(project: Project, chain_id: str, start: float, end: float) -> list[BlockedDay]:
+    """Return the days on which the calendars stop all the chain's triggers, for some time."""
     check_range(start, end)
     if end - start > _MAX_DAYS * DAY:
         raise InvalidError(f"the range is longer than {_MAX_DAYS} days")
@@ -75,19 +100,23 @@ def blocked_days(
     for day in range(int(reading_at(start, zone) // DAY), math.ceil(reading_at(end, zone) / DAY)):
         each = [list(gate.day(day * DAY)) for gate in gates]
         if all(any(one.obstacle for one in stretches) for stretches in each):
-            days.append(
-                {
-                    "date": moment_of(day * DAY).date().isoformat(),
-                    "reason": _main_obstacle(each[0]),
-                    "whole_day": all(one.obstacle for stretches in each for one in stretches),
-                }
-            )
+            date = moment_of(day * DAY).date().isoformat()
+            whole_day = all(one.obstacle for stretches in each for one in stretches)
+            days.append(BlockedDay(date, _main_obstacle(each[0]), whole_day))
     return days
 
 
 def _main_obstacle(stretches: list[Stretch]) -> str | None:
     blocked = (one for one in stretches if one.obstacle)
     return max(blocked, key=lambda one: one.end - one.start).obstacle
+
+
+def schedule_zone(project: Project, chain_id: str | None) -> tzinfo:
+    """Return the zone in which to read a time with no offset: that of the chain's schedule."""
+    chain = project.chains.get(chain_id or "")
+    if chain is None:
+        return project.zone
+    return next((entry.zone for entry in timed_entries(project, chain.id)), chain.zone)
 
 
 def check_range(start: float, end: float) -> None:

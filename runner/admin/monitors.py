@@ -1,29 +1,64 @@
 """Monitors: how each endpoint stands, and its checks."""
 
 from collections import Counter
-
-from sqlalchemy import Connection, select
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from runner.admin import chains
 from runner.admin.context import Context
-from runner.admin.history import moment
+from runner.admin.lookup import find_monitor
 from runner.expressions.values import Json
 from runner.plan.model import Project
-from runner.plan.problems import unknown
-from runner.sdk.errors import InvalidError, NotFoundError
-from runner.store import tables
+from runner.sdk.api import CheckInfo, IsoTime
+from runner.sdk.errors import InvalidError
+from runner.store.db.connect import Connection
+from runner.store.queries import chain_status, history
 from runner.store.queries.counters import ChainRow
+from runner.store.queries.history import Outcome
+from runner.timing.instants import iso_millis
 
-STATES = ("down", "up", "unknown", "paused")
+State: TypeAlias = Literal["down", "up", "unknown", "paused"]
+STATES: tuple[State, ...] = get_args(State)
 
-_RUNS, _ATTEMPTS = tables.runs.c, tables.attempts.c
-_MAX_LOOKED_UP_BY_NUMBER = 500
+_STATE_AFTER: dict[str | None, State] = {"success": "up", "failed": "down"}
 
 
-def _state(paused_at: float | None, last_status: str | None) -> str:
-    if paused_at is not None:
-        return "paused"
-    return {"success": "up", "failed": "down"}.get(last_status or "", "unknown")
+@dataclass
+class MonitorInfo:
+    """A monitor with the outcome of its last check."""
+
+    id: str
+    name: str
+    description: str
+    endpoint: str
+    method: str
+    schedule: str
+    stored: bool
+    state: State
+    uptime: Annotated[float, ("minimum", 0), ("maximum", 1)] | None
+    checks: int
+    checked_at: IsoTime | None
+    latency_ms: float | None
+    code: int | None
+    error: str | None
+    summary: Annotated[str, "The start of the reply."] | None
+
+
+@dataclass
+class MonitorPage:
+    """A page of monitors. `counts` is taken before the filter by state."""
+
+    total: int
+    counts: Annotated[dict[str, int], "By state."]
+    monitors: list[MonitorInfo]
+
+
+@dataclass
+class MonitorDetails(MonitorInfo):
+    """A monitor with its masked document and the time of its next check."""
+
+    document: dict[str, Json]
+    next_run: IsoTime | None
 
 
 async def list_monitors(
@@ -33,15 +68,14 @@ async def list_monitors(
     state: str | None = None,
     offset: int = 0,
     limit: int | None = None,
-) -> dict[str, Json]:
-    """`{total, counts, monitors}`, down ones first. `counts` is before the state filter."""
+) -> MonitorPage:
+    """Return monitors, those that are down first."""
     project = context.project
     if state is not None and state not in STATES:
         raise InvalidError(f"unknown state {state!r}: use one of {', '.join(STATES)}")
 
-    def query(connection: Connection) -> dict[str, Json]:
-        columns = tables.chains.c
-        rows = connection.execute(select(columns.id, columns.paused_at, columns.last_status))
+    def query(connection: Connection) -> MonitorPage:
+        rows = chain_status.last_statuses(connection)
         states = {name: _state(paused_at, last_status) for name, paused_at, last_status in rows}
         found = {
             name: states.get(name, "unknown")
@@ -53,102 +87,78 @@ async def list_monitors(
         counts = Counter(found.values())
         names = [name for name in found if state in (None, found[name])]
         names.sort(key=lambda name: found[name] != "down")
-        page = chains.read_rows(connection, names[offset:][:limit])
-        return {
-            "total": len(names),
-            "counts": {name: counts[name] for name in STATES},
-            "monitors": _describe(connection, project, page),
-        }
+        page = _describe(connection, project, names[offset:][:limit])
+        return MonitorPage(len(names), {name: counts[name] for name in STATES}, page)
 
     return await context.store.read(query)
 
 
-async def show_monitor(context: Context, monitor_id: str) -> dict[str, Json]:
-    project = _having(context, monitor_id)
-
-    def query(connection: Connection) -> dict[str, Json]:
-        return _describe(connection, project, chains.read_rows(connection, [monitor_id]))[0]
-
-    as_chain = await chains.show_chain(context, monitor_id, history=0)
-    return await context.store.read(query) | {
-        key: as_chain[key] for key in ("document", "next_run")
-    }
+async def show_monitor(context: Context, monitor_id: str) -> MonitorDetails:
+    """Return one monitor in full."""
+    project = context.project
+    find_monitor(project, monitor_id)
+    chain = await chains.show_chain(context, monitor_id, history=0)
+    (listed,) = await context.store.read(lambda c: _describe(c, project, [monitor_id]))
+    return MonitorDetails(**vars(listed), document=chain.document, next_run=chain.next_run)
 
 
 async def list_checks(
     context: Context, monitor_id: str, *, offset: int = 0, limit: int = 100
-) -> list[dict[str, Json]]:
-    """Newest first. A check that was tried again shows its last attempt."""
-    _having(context, monitor_id)
+) -> list[CheckInfo]:
+    """Return a monitor's checks, newest first. One that was retried shows its last attempt."""
+    find_monitor(context.project, monitor_id)
 
-    def query(connection: Connection) -> list[dict[str, Json]]:
-        ended = select(_RUNS.seq, _RUNS.id).where(
-            _RUNS.chain == monitor_id, _RUNS.status.in_(("success", "failed"))
-        )
-        page = ended.order_by(_RUNS.seq.desc()).offset(offset).limit(limit)
-        runs = connection.execute(page).all()
-        checks = _checks(connection, [run.seq for run in runs])
-        return [{"run_id": run.id} | checks[run.seq] for run in runs if run.seq in checks]
+    def query(connection: Connection) -> list[CheckInfo]:
+        runs = history.finished(connection, monitor_id, offset, limit)
+        outcomes = history.outcomes(connection, list(runs))
+        return [_check(run_id, outcomes[seq]) for seq, run_id in runs.items() if seq in outcomes]
 
     return await context.store.read(query)
 
 
-def _having(context: Context, monitor_id: str) -> Project:
-    project = context.project
-    if monitor_id not in project.monitors:
-        raise NotFoundError(unknown("monitor", monitor_id, project.monitors))
-    return project
+def _state(paused_at: float | None, last_status: str | None) -> State:
+    return "paused" if paused_at is not None else _STATE_AFTER.get(last_status, "unknown")
 
 
-def _checks(connection: Connection, runs: Json) -> dict[int | None, dict[str, Json]]:
-    columns = (
-        _ATTEMPTS[name] for name in ("run", "started_at", "ended_at", "code", "summary", "error")
+def _latency_ms(outcome: Outcome) -> float:
+    return round(max(0, outcome.ended_at - outcome.started_at) * 1000, 1)
+
+
+def _check(run_id: str, outcome: Outcome) -> CheckInfo:
+    return CheckInfo(
+        run_id=run_id,
+        at=iso_millis(outcome.started_at),
+        ok=outcome.error is None,
+        code=outcome.code,
+        latency_ms=_latency_ms(outcome),
+        summary=outcome.summary,
+        error=outcome.error,
     )
-    query = (
-        select(*columns).where(_ATTEMPTS.run.in_(runs)).order_by(_ATTEMPTS.run, _ATTEMPTS.number)
-    )
-    return {
-        run: {
-            "at": moment(started),
-            "ok": error is None,
-            "code": code,
-            "latency_ms": round(max(0, ended - started) * 1000, 1),
-            "summary": summary,
-            "error": error,
-        }
-        for run, started, ended, code, summary, error in connection.execute(query)
-        if started and ended
-    }
 
 
-def _describe(
-    connection: Connection, project: Project, page: list[ChainRow]
-) -> list[dict[str, Json]]:
-    last_runs = [row.last_run for row in page if row.last_run]
-    is_long = len(last_runs) > _MAX_LOOKED_UP_BY_NUMBER
-    checks = _checks(connection, select(tables.chains.c.last_run) if is_long else last_runs)
-    described = []
-    for row in page:
-        monitor, chain, last = (
-            project.monitors[row.id],
-            project.chains[row.id],
-            checks.get(row.last_run, {}),
+def _describe(connection: Connection, project: Project, ids: list[str]) -> list[MonitorInfo]:
+    rows = chain_status.rows(connection, ids)
+    outcomes = history.last_outcomes(connection, [row.last_run for row in rows if row.last_run])
+
+    def describe(row: ChainRow) -> MonitorInfo:
+        monitor, chain = project.monitors[row.id], project.chains[row.id]
+        last, total = outcomes.get(row.last_run), row.successes + row.failures
+        return MonitorInfo(
+            id=row.id,
+            name=chain.name,
+            description=chain.description,
+            endpoint=project.secrets.mask(monitor["endpoint"]),
+            method=monitor["method"].upper(),
+            schedule=monitor["schedule"],
+            stored=row.id in project.stored_ids,
+            state=_state(row.paused_at, row.last_status),
+            uptime=row.successes / total if total else None,
+            checks=total,
+            checked_at=iso_millis(last.started_at) if last else None,
+            latency_ms=_latency_ms(last) if last else None,
+            code=last.code if last else None,
+            error=last.error if last else None,
+            summary=last.summary if last else None,
         )
-        total = row.successes + row.failures
-        described.append(
-            {
-                "id": row.id,
-                "name": chain.name,
-                "description": chain.description,
-                "endpoint": project.secrets.mask(monitor["endpoint"]),
-                "method": monitor["method"].upper(),
-                "schedule": monitor["schedule"],
-                "stored": row.id in project.stored_ids,
-                "state": _state(row.paused_at, row.last_status),
-                "uptime": row.successes / total if total else None,
-                "checks": total,
-                "checked_at": last.get("at"),
-                **{key: last.get(key) for key in ("latency_ms", "code", "error", "summary")},
-            }
-        )
-    return described
+
+    return list(map(describe, rows))

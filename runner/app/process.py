@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import uvloop
 
-from runner.admin.finding import find_chain
+from runner.admin.lookup import find_chain
 from runner.app.console import Console
 from runner.app.project import Opened, without_collection
 from runner.engine.admit import Firing, ManualRun, manual_firing

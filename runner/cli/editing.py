@@ -11,9 +11,8 @@ import click
 
 from runner.admin.context import Context
 from runner.admin.editing import Editor
-from runner.cli.completion import chain_argument
-from runner.cli.operator import loader_for_command, operate
-from runner.cli.options import Duration, project_options
+from runner.cli.options import Duration, chain_argument, project_options
+from runner.cli.project import loader_for_command, operate
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions, StoredChain
 from runner.plan.model import Project

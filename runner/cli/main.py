@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import keyword
 import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -9,65 +10,35 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from runner import __version__
-from runner.cli.options import (
-    JsonText,
-    comma_separated,
-    console_options,
-    project_options,
-)
+from runner.cli.options import JsonText, comma_separated, console_options, project_options
 
 if TYPE_CHECKING:
     from runner.plan.load import LoadOptions
 
-EXIT_FAILED = 1
-EXIT_BAD_INPUT = 2
-
-COMMANDS = {
-    "validate": "authoring",
-    "new": "authoring",
-    "schema": "authoring",
-    "plugins": "authoring",
-    "forecast": "forecast",
-    "import": "importing",
-    "migrate-cron": "importing",
-    "mc": "importing",
-    "chains": "inspecting",
-    "runs": "inspecting",
-    "show": "inspecting",
-    "logs": "inspecting",
-    "nodes": "inspecting",
-    "start": "operating",
-    "kill": "operating",
-    "resume": "operating",
-    "pause": "operating",
-    "unpause": "operating",
-    "backfill": "backfill",
-    "prune": "operating",
-    "add": "editing",
-    "update": "editing",
-    "remove": "editing",
-    "export": "editing",
-    "monitors": "monitors",
-    "circuits": "circuits",
-    "hash-password": "passwords",
-    "completion": "completion",
-    "worker": "cluster",
-    "migrate": "cluster",
-}
-"""Each command's module in this package, which is imported only when the command is used."""
+COMMANDS = (
+    *("validate", "new", "schema", "plugins", "forecast", "import", "migrate-cron", "mc"),
+    *("chains", "runs", "show", "logs", "nodes"),
+    *("start", "kill", "resume", "pause", "unpause", "backfill", "prune"),
+    *("add", "update", "remove", "export", "monitors", "circuits"),
+    *("hash-password", "completion", "worker", "migrate"),
+)
+"""In the order of `--help`. Each is the function of its name in the module of its name."""
+_IN_EDITING = ("add", "update", "remove", "export")
 
 
 class _Commands(click.Group):
+    """A group that imports a command's module only when the command is used."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"runner.cli.{COMMANDS[cmd_name]}")
-        return next(
-            c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name
-        )
+        name = cmd_name.replace("-", "_") + "_" * keyword.iskeyword(cmd_name)
+        module = "editing" if cmd_name in _IN_EDITING else f"commands.{name}"
+        command: click.Command = getattr(importlib.import_module(f"runner.cli.{module}"), name)
+        return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
@@ -148,7 +119,7 @@ def runner(
     excluded: tuple[str, ...],
     log_format: str,
     verbose: bool,
-    **ordered: Any,
+    **manual_run: Any,
 ) -> None:
     """Run chains of processes when a schedule fires, a file arrives or a request comes in.
 
@@ -164,11 +135,11 @@ def runner(
     from runner.app.process import ConsoleOptions
     from runner.engine.admit import ManualRun
 
-    if not forced and (end or any(value not in (None, False) for value in ordered.values())):
+    if not forced and (end or any(value not in (None, False) for value in manual_run.values())):
         raise click.UsageError("these options need -f CHAIN")
-    if ordered["process"] and len(forced) > 1:
+    if manual_run["process"] and len(forced) > 1:
         raise click.UsageError("-fp needs exactly one -f chain")
-    if ordered["process_dependents"] and not ordered["process"]:
+    if manual_run["process_dependents"] and not manual_run["process"]:
         raise click.UsageError("-fpd needs -fp PROCESS")
     options = replace(
         options,
@@ -178,9 +149,10 @@ def runner(
         with_api=ui and not end,
         tolerates_broken_plugins=True,
     )
-    console, asked = ConsoleOptions(log_format == "json", verbose), ManualRun(**ordered)
+    console, asked = ConsoleOptions(log_format == "json", verbose), ManualRun(**manual_run)
     if end:
         from runner.app.one_shot import run_once
+        from runner.cli.output import EXIT_FAILED
 
         sys.exit(0 if run_once(options, console, forced, asked) else EXIT_FAILED)
     from runner.app.daemon import run_daemon
@@ -189,10 +161,26 @@ def runner(
 
 
 def main() -> None:
+    """Run the `runner` command."""
     gc.set_threshold(50_000)  # at the default 700, imports alone set off hundreds of collections
     try:
         runner(prog_name="runner")
     except Exception as error:
-        from runner.cli.failures import explain
+        sys.exit(_explain(error))
 
-        sys.exit(explain(error))
+
+def _explain(error: Exception) -> int:
+    """Print an error that is the user's to fix, and return the exit code. Raise any other again."""
+    from runner.admin.editing import InvalidEditError
+    from runner.cli.output import EXIT_BAD_INPUT, EXIT_FAILED
+    from runner.plan.problems import PlanError
+    from runner.sdk.errors import AdminError, ConflictError
+    from runner.store.db.connect import StoreError
+
+    if isinstance(error, PlanError | InvalidEditError):
+        click.echo(error, err=True)
+        return EXIT_BAD_INPUT
+    if isinstance(error, StoreError | AdminError):
+        click.echo(f"error: {error}", err=True)
+        return EXIT_FAILED if isinstance(error, StoreError | ConflictError) else EXIT_BAD_INPUT
+    raise error

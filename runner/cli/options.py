@@ -1,14 +1,18 @@
-"""The options that say which project a command is about."""
+"""The options and arguments that several commands share, and their shell completion."""
 
+import contextlib
 import functools
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
+    from datetime import tzinfo
+
+    from runner.admin.context import Context
     from runner.plan.load import LoadOptions
 
 _FILE = click.Path(dir_okay=False, readable=False)
@@ -40,23 +44,27 @@ _OPTIONS = {
 
 
 def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options, and pass them as `options`. They may also precede the command's name."""
+    """Add the options that name a project, as `options`. They may precede the command's name."""
 
     @functools.wraps(command)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        context = click.get_current_context()
+        ctx = click.get_current_context()
         given = {name: keywords.pop(name) for name in _OPTIONS}
-        context.meta.update({name: value for name, value in given.items() if value is not None})
-        if context.invoked_subcommand:
+        ctx.meta.update({name: value for name, value in given.items() if value is not None})
+        if ctx.invoked_subcommand:
             return None
-        return command(*arguments, options=load_options(context), **keywords)
+        return command(*arguments, options=load_options(ctx), **keywords)
 
     for option in reversed(_OPTIONS.values()):
         wrapper = option(wrapper)
     return wrapper
 
 
+wait_option = click.option("--wait", is_flag=True, help="Wait for the run to end.")
+
+
 def console_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--log-format` and `--verbose`."""
     verbose = click.option("--verbose", is_flag=True, help="Also show each process start and end.")
     log_format = click.option(
         "--log-format",
@@ -68,10 +76,11 @@ def console_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return log_format(verbose(command))
 
 
-def load_options(context: click.Context) -> "LoadOptions":
+def load_options(ctx: click.Context) -> "LoadOptions":
+    """Return the project options that were given, and load the file of variables."""
     from runner.plan.load import LoadOptions
 
-    given = context.meta
+    given = ctx.meta
     _load_env_file(given.get("env_file", ".env"))
     user = given.get("config_user")
     credentials = (user, given.get("config_password", "")) if user else None
@@ -90,6 +99,8 @@ def _load_env_file(path: str) -> None:
 
 
 class JsonText(click.ParamType[Any]):
+    """An option's value that is JSON of one of the given types."""
+
     name = "JSON"
 
     def __init__(self, *kinds: type) -> None:
@@ -108,6 +119,8 @@ class JsonText(click.ParamType[Any]):
 
 
 class Duration(click.ParamType[str]):
+    """An option's value that is a duration with a unit. It is passed on as written."""
+
     name = "DURATION"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
@@ -125,3 +138,56 @@ class Duration(click.ParamType[str]):
 
 def comma_separated(_: click.Context, __: click.Parameter, value: str | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(str.strip, (value or "").split(",")))))
+
+
+def read_time(option: str, written: str, zone: "tzinfo") -> float:
+    """Return the instant that `--from` or `--to` names."""
+    from runner.timing.instants import parse_instant
+
+    try:
+        return parse_instant(written, zone)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=option) from None
+
+
+@contextlib.contextmanager
+def usage_errors() -> Iterator[None]:
+    """Report an `InvalidError` as a mistake in the arguments, with the command's usage."""
+    from runner.sdk.errors import InvalidError
+
+    try:
+        yield
+    except InvalidError as error:
+        raise click.UsageError(str(error)) from None
+
+
+# Chain and run ids, which the shell completes
+
+
+def _completer(candidates: Callable[["Context"], Awaitable[list[str]]]) -> Callable[..., list[str]]:
+    def complete(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+        from runner.cli.project import operate
+
+        for level in (ctx.find_root(), ctx):
+            ctx.meta.update({key: value for key, value in level.params.items() if value})
+        try:
+            return [one for one in operate(load_options(ctx), candidates) if one.startswith(start)]
+        except Exception:  # a prompt is no place for an error
+            return []
+
+    return complete
+
+
+async def _chain_ids(context: "Context") -> list[str]:
+    return list(context.project.chains)
+
+
+async def _run_ids(context: "Context") -> list[str]:
+    from runner.admin.history import list_runs
+
+    return [run.id for run in await list_runs(context, limit=100)]
+
+
+complete_chain = _completer(_chain_ids)
+chain_argument = click.argument("chain", shell_complete=complete_chain)
+run_argument = click.argument("run", shell_complete=_completer(_run_ids))

@@ -1,4 +1,4 @@
-"""Tables for people, and JSON for programs."""
+"""What commands give back: tables for people, JSON for programs, and exit codes."""
 
 import json
 import shutil
@@ -9,7 +9,12 @@ from datetime import datetime
 
 import click
 
+from runner.admin.results import json_fields
 from runner.app.terminal import coloured, printable
+from runner.timing.durations import brief
+
+EXIT_FAILED = 1
+EXIT_BAD_INPUT = 2
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -17,13 +22,14 @@ _NARROWEST_LAST_COLUMN = 24
 
 
 def print_json(data: object) -> None:
-    click.echo(json.dumps(data, indent=2 if sys.stdout.isatty() else None))
+    """Print data, which may hold the results of operations. A terminal gets it indented."""
+    click.echo(json.dumps(data, indent=2 if sys.stdout.isatty() else None, default=json_fields))
 
 
 def print_table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], *, if_empty: str = ""
 ) -> None:
-    """Columns that are empty throughout are left out. On a terminal the last is cut to fit."""
+    """Print a table without its empty columns. On a terminal the last column is cut to fit."""
     cells = [
         ["" if cell is None else " ".join(printable(str(cell)).split()) for cell in row]
         for row in rows
@@ -48,8 +54,12 @@ def print_table(
     click.echo("\n".join(lines))
 
 
+def took(seconds: float | None) -> str:
+    return "" if seconds is None else brief(seconds)
+
+
 def local_time(moment: str | None) -> str:
-    """An ISO instant on this machine's clock."""
+    """Return an ISO instant as this machine's clock shows it."""
     return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S}" if moment else ""
 
 

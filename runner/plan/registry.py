@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import pluggy
 
@@ -18,13 +18,15 @@ from runner.expressions.function import Function
 from runner.expressions.parser import Language
 from runner.plan.problems import PlanError, Problem
 from runner.sdk import hooks
-from runner.sdk.api import RouteGroup
 from runner.sdk.events import Observer
 from runner.sdk.executor import Executor
 from runner.sdk.notifier import Notifier
 from runner.sdk.plugin import Plugin
 from runner.sdk.shorthand import Shorthand
 from runner.sdk.trigger import Trigger
+
+if TYPE_CHECKING:
+    from runner.sdk.api import RouteGroup
 
 Kind: TypeAlias = Literal["trigger", "executor", "notifier"]
 KINDS: Mapping[Kind, type[Plugin]] = {
@@ -148,7 +150,7 @@ class Registry:
         self._load(lambda provider: provider.prefix == "observer")
         return list(self._unnamed["observer"])
 
-    def routes(self) -> list[RouteGroup]:
+    def routes(self) -> list["RouteGroup"]:
         self._load(lambda provider: provider.prefix == "routes")
         return list(self._unnamed["routes"])
 

@@ -17,6 +17,14 @@ from runner.expressions.values import (
     to_json,
 )
 from runner.sdk import schema
+from runner.sdk.errors import (
+    AdminError,
+    ConflictError,
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    UnavailableError,
+)
 from runner.sdk.events import AttemptEvent, Observer, RunEvent
 from runner.sdk.executor import Attempt, Executor, Output, Parked, Result, StopReason, Stream
 from runner.sdk.helpers.paths import confined_path
@@ -28,16 +36,21 @@ from runner.sdk.plugin import ParameterError, Parameters, require
 from runner.sdk.shorthand import Expansion, Shorthand
 from runner.sdk.trigger import Outcome, StateChanges, Trigger, TriggerContext
 from runner.timing.durations import parse_duration, parse_size
-from runner.timing.instants import iso, parse_instant, parse_zone
+from runner.timing.instants import iso, iso_millis, parse_instant, parse_zone
 
 __all__ = [
     "MAX_VALUE_BYTES",
+    "AdminError",
     "Attempt",
     "AttemptEvent",
+    "ConflictError",
     "Executor",
     "Expansion",
+    "ForbiddenError",
     "Function",
+    "InvalidError",
     "Json",
+    "NotFoundError",
     "Notice",
     "Notifier",
     "Observer",
@@ -62,6 +75,7 @@ __all__ = [
     "Text",
     "Trigger",
     "TriggerContext",
+    "UnavailableError",
     "UndeliverableError",
     "authored",
     "confined_path",
@@ -70,6 +84,7 @@ __all__ = [
     "hookimpl",
     "is_outside",
     "iso",
+    "iso_millis",
     "join",
     "parse_duration",
     "parse_instant",

@@ -1,4 +1,4 @@
-"""Why an operation on a chain or a run was not carried out."""
+"""Why an operation was not carried out. The admin API turns each into a status."""
 
 
 class AdminError(Exception):
@@ -6,12 +6,20 @@ class AdminError(Exception):
 
 
 class NotFoundError(AdminError):
-    """There is no such chain, run or process."""
+    """There is no such chain, run, process or attempt."""
 
 
 class ConflictError(AdminError):
-    """It exists, but its state does not allow the operation."""
+    """The chain, run or attempt exists, but its state does not allow the operation."""
 
 
 class InvalidError(AdminError):
     """The arguments make no sense."""
+
+
+class ForbiddenError(AdminError):
+    """The caller failed a check of the route's own, such as a signature."""
+
+
+class UnavailableError(AdminError):
+    """Something that the operation needs is down. It may work later."""

@@ -4,16 +4,19 @@ The entry point's name decides when the package is imported: see `runner.plan.re
 """
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import pluggy
 
 from runner.expressions.function import Function
-from runner.sdk.api import RouteGroup
 from runner.sdk.events import Observer
 from runner.sdk.executor import Executor
 from runner.sdk.notifier import Notifier
 from runner.sdk.shorthand import Shorthand
 from runner.sdk.trigger import Trigger
+
+if TYPE_CHECKING:  # its dataclasses would add to every start
+    from runner.sdk.api import RouteGroup
 
 PROJECT = "runner"
 
@@ -52,7 +55,7 @@ def runner_observers() -> Sequence[type[Observer]]:
 
 
 @_hookspec
-def runner_routes() -> Sequence[RouteGroup]:
+def runner_routes() -> Sequence["RouteGroup"]:
     """Return the routes that the package adds to the admin API."""
     return ()
 

@@ -27,13 +27,16 @@ _HASHES_AT_ONCE = 2
 
 
 def api_settings(context: Context) -> Mapping[str, Json]:
+    """Return `general.api`. A reload may have taken it away, which gives 503."""
     api = context.project.config.api
     if api is None:
         raise RefusalError(503, "the admin API has been turned off")
     return api.settings
 
 
-class Gate:
+class Authenticator:
+    """Checks tokens, and issues them to users who log in."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._throttle = Throttle()
@@ -43,6 +46,7 @@ class Gate:
         self._signing_secret = secrets.token_urlsafe(32)
 
     async def open(self) -> None:
+        """Take the generated token and the signing secret from the store, or put them there."""
         self.generated_token, self._signing_secret = await self._context.store.write(
             lambda tx: (
                 settings.load(tx, "api_token", self.generated_token),
@@ -55,6 +59,7 @@ class Gate:
         return {user["user"]: user for user in api_settings(self._context).get("users", ())}
 
     def access_of(self, token: str) -> Access | None:
+        """Return what a token allows, or None if it is wrong or has expired."""
         if self._context.project.config.api is None or not token.isprintable():
             return None
         for lasting in api_settings(self._context).get("tokens", ()):
@@ -72,14 +77,14 @@ class Gate:
         return "read" if user.get("access") == "read" else "full"
 
     async def log_in(self, name: str, password: str, address: str) -> tuple[str, int] | None:
-        """A token and when it expires, or None for a wrong pair. Too many of those give 429."""
+        """Return a token and when it expires, or None for a wrong pair. Too many give 429."""
         users = self.users
-        forgive = self._throttle.attempt(address, name)
+        mark_successful = self._throttle.attempt(address, name)
         # An unknown name costs as much time as a known one.
         checked = users.get(name) or next(iter(users.values()), None)
         if not (checked and await self._matches(password, checked["password"]) and name in users):
             return None
-        forgive()
+        mark_successful()
         lifetime = api_settings(self._context).get("token_lifetime", _DEFAULT_LIFETIME)
         expires_at = math.ceil(time.time() + parse_duration(lifetime))
         token = jwt.encode({"sub": name, "exp": expires_at}, self._key(users[name]), "HS256")
@@ -92,6 +97,9 @@ class Gate:
             return await asyncio.to_thread(passwords.matches_hash, given, written)
 
     def _key(self, user: Mapping[str, str]) -> bytes:
-        """A new password or `secret` ends the logins, and a `secret` that leaks signs nothing."""
+        """Return the key that signs a user's logins.
+
+        A new password or `secret` ends the logins, and a `secret` that leaks signs nothing.
+        """
         parts = api_settings(self._context).get("secret"), user["user"], user["password"]
         return hmac.digest(self._signing_secret.encode(), json.dumps(parts).encode(), "sha256")

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from starlette.responses import Response
@@ -25,7 +25,7 @@ _MEDIA_TYPES = {
 }
 
 
-def is_static(segments: list[str]) -> bool:
+def is_static(segments: Sequence[str]) -> bool:
     return not segments or segments[0] == "ui"
 
 
@@ -40,7 +40,7 @@ async def static_file(segments: list[str], headers: Mapping[str, str]) -> Respon
 
 
 def _read(name: str) -> bytes:
-    """The name is only ever compared with those of the files, never joined to a path."""
+    """Return a file's content. The name is compared with those of the files, never joined."""
     for path in _FOLDER.rglob("*"):
         if path.suffix in _MEDIA_TYPES and path.relative_to(_FOLDER).as_posix() == name:
             return path.read_bytes()

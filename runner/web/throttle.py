@@ -21,12 +21,17 @@ class _Window:
 
 
 class Throttle:
+    """Counts failed logins by user and by address, and refuses logins beyond the limits."""
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._windows: OrderedDict[tuple[str | None, int | None], _Window] = OrderedDict()
 
     def attempt(self, address: str, user: str) -> Callable[[], None]:
-        """It counts as failed until the result is called, so parallel guesses gain nothing."""
+        """Count a login as failed, and return a function that takes that back.
+
+        It counts from the start, so that parallel guesses gain nothing.
+        """
         now = self._clock()
         while self._windows and next(iter(self._windows.values())).ends_at <= now:
             self._windows.popitem(last=False)

@@ -8,7 +8,9 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from runner.web.api.families import FAMILIES
+from runner.web.api.built_in import BUILT_IN
+from runner_routes_mercury import MERCURY
+from runner_routes_ruok import RUOK
 from support import Sandbox, chain, process, shell
 from support.api_client import READ_TOKEN, ApiClient
 from support.postgres import Postgres
@@ -86,7 +88,8 @@ def test_the_openapi_document_has_every_route(api):
         for method, operation in methods.items()
     ]
     names = sorted(operation["operationId"] for *_, operation in documented)
-    assert names == sorted({r.handler.__name__ for family in FAMILIES for r in family.routes})
+    groups = *BUILT_IN, MERCURY, RUOK
+    assert names == sorted({r.handler.__name__ for group in groups for r in group.routes})
     for method, path, operation in documented:
         in_path = [one["name"] for one in operation["parameters"] if one["in"] == "path"]
         assert in_path == re.findall(r"\{(\w+)}", path)

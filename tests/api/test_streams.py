@@ -3,7 +3,7 @@ from itertools import takewhile
 
 from runner.expressions.secrets import Secrets
 from runner.sdk import RunEvent
-from runner.web.api.v1.events import MAX_WAITING, Backlog
+from runner.web.api.v1.events import MAX_WAITING, EventBuffer
 from support import chain, shell
 
 AWAIT_GO = "until [ -e go ]; do sleep 0.05; done"
@@ -73,16 +73,20 @@ def test_events_tell_of_runs_and_end_with_the_daemon(api):
 
 
 def test_a_flood_becomes_one_changed_and_quiet_successes_a_later_one(monkeypatch):
-    backlog, secrets, changed = Backlog(asyncio.Event()), Secrets(), b"event: changed\ndata: {}\n\n"
+    buffer, secrets, changed = (
+        EventBuffer(asyncio.Event()),
+        Secrets(),
+        b"event: changed\ndata: {}\n\n",
+    )
     for _ in range(100 * MAX_WAITING):
-        backlog.hear(RunEvent(at=0, chain_id="JOB", run_id="abc", status="running"))
-    assert backlog.take(secrets) == changed
+        buffer.add(RunEvent(at=0, chain_id="JOB", run_id="abc", status="running"))
+    assert buffer.take(secrets) == changed
 
     monkeypatch.setattr("time.monotonic", lambda: 100)
     for status in ("running", "success", "failed"):
-        backlog.hear(RunEvent(at=0, chain_id="HUSH", run_id="abc", status=status, quiet=True))
-    (only,) = backlog.take(secrets).strip().split(b"\n\n")
+        buffer.add(RunEvent(at=0, chain_id="HUSH", run_id="abc", status=status, quiet=True))
+    (only,) = buffer.take(secrets).strip().split(b"\n\n")
     assert b'"failed"' in only
-    due_at = 100 + backlog.patience()
+    due_at = 100 + buffer.timeout()
     monkeypatch.setattr("time.monotonic", lambda: due_at)
-    assert (backlog.take(secrets), backlog.take(secrets)) == (changed, b"")
+    assert (buffer.take(secrets), buffer.take(secrets)) == (changed, b"")

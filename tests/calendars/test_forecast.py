@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from runner.admin.forecast import blocked_days
-from runner.cli.operator import read_project
+from runner.cli.project import read_project
 from runner.plan.load import LoadOptions
 from runner.plan.timetables import next_firing
 from support.calendars import ics, scheduled
@@ -154,7 +154,7 @@ def test_next_firing_and_blocked_days(sandbox, bundled, monkeypatch):
     assert next_firing(project, "DENSE", saturday) == saturday + 2 * day
     assert next_firing(project, "NEVER", saturday) is None
     days = blocked_days(project, "DENSE", saturday - day, saturday + 4 * day)
-    assert [tuple(one.values()) for one in days] == [
+    assert [tuple(vars(one).values()) for one in days] == [
         ("2030-01-05", "blocked by calendar weekends (Weekend)", True),
         ("2030-01-06", "blocked by calendar weekends (Weekend)", True),
         ("2030-01-07", "blocked by calendar lunch (Lunch)", False),

@@ -12,5 +12,5 @@ __all__ = ["Application", "create_application"]
 def create_application(
     context: Context, editor: Editor, reload_problems: Callable[[], list[str]]
 ) -> Application:
-    """Await its `start` before serving it, and `close` it so that its event streams end."""
+    """Return the application. Await its `start` before serving it, and `close` it afterwards."""
     return Application(context, editor, reload_problems)

@@ -9,19 +9,22 @@ from starlette.types import Receive, Scope, Send
 
 from runner.admin.context import Context
 from runner.admin.editing import Editor
+from runner.admin.for_plugins import PluginAdmin
 from runner.expressions.values import Json
+from runner.node.tasks import is_cancelling
+from runner.sdk.api import Call
+from runner.sdk.http import Reply
 from runner.servers.bodies import parse_fields
 from runner.servers.errors import RefusalError
 from runner.timing.durations import parse_size
 from runner.web import static
 from runner.web.api import inputs, origins
-from runner.web.api.answers import error_response, json_response
-from runner.web.api.calls import Call, Services
-from runner.web.api.families import FAMILIES
-from runner.web.api.probe import Probe
-from runner.web.api.routing import Route, find_routes, no_such_route
+from runner.web.api.built_in import BUILT_IN
+from runner.web.api.calls import CoreCall, Services
+from runner.web.api.responses import error_response, json_response, reply_response
+from runner.web.api.routing import Endpoint, RouteTable, no_such_route
 from runner.web.api.streams import Streams
-from runner.web.auth import Gate, api_settings
+from runner.web.auth import Authenticator, api_settings
 
 _MAX_OPEN_BODY = 2**14
 _HEADERS = {
@@ -38,26 +41,32 @@ _HEADERS = {
 
 
 class Application:
+    """The admin API and the web UI's files, as an ASGI application."""
+
     def __init__(
         self, context: Context, editor: Editor, reload_problems: Callable[[], list[str]]
     ) -> None:
         self._context = context
-        self._gate = Gate(context)
-        self._long_turn = asyncio.Lock()
-        self._services = Services(
-            editor, reload_problems, self._gate, Streams(), Probe(context.store), FAMILIES
-        )
+        self._auth = Authenticator(context)
+        self._admin = PluginAdmin(context, editor)
+        self._services = Services(editor, reload_problems, self._auth, Streams())
+        self._table: RouteTable | None = None
 
     async def start(self) -> None:
-        await self._gate.open()
+        """Load the keys and the route plugins."""
+        await self._auth.open()
+        if api := self._context.project.config.api:
+            self._current_table(api.settings)
 
     def login_link(self, base_url: str) -> str:
-        """Browsers do not send a fragment, so the token reaches no proxy's log."""
-        if self._gate.users:
+        """Return the web UI's address, with the generated token if there are no users."""
+        if self._auth.users:
             return base_url
-        return f"{base_url.rstrip('/')}/#token={self._gate.generated_token}"
+        # Browsers do not send a fragment, so the token reaches no proxy's log.
+        return f"{base_url.rstrip('/')}/#token={self._auth.generated_token}"
 
     def close(self) -> None:
+        """End the open event streams."""
         self._services.streams.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -69,8 +78,15 @@ class Application:
             response.headers.setdefault(name, value)
         await response(scope, receive, send)
 
+    def _current_table(self, settings: Mapping[str, Json]) -> RouteTable:
+        """Return the table, built anew if a reload has changed `basePath` or the plugins."""
+        source = self._context.project.registry, settings.get("basePath", "")
+        if self._table is None or (self._table.registry, self._table.base_path) != source:
+            self._table = RouteTable(BUILT_IN, *source)
+        return self._table
+
     async def _answer(self, scope: Scope, receive: Receive) -> Response:
-        context, family = self._context, FAMILIES[0]
+        context, endpoint = self._context, None
         method = "GET" if scope["method"] == "HEAD" else scope["method"]
         headers = {
             name.decode("latin-1"): value.decode(errors="replace")
@@ -78,47 +94,61 @@ class Application:
         }
         try:
             settings, segments = api_settings(context), inputs.read_path(scope["raw_path"])
-            on_path = find_routes(FAMILIES, settings, segments)
+            table = self._current_table(settings)
+            on_path = table.find(segments)
             if method == "GET" and not on_path and static.is_static(segments):
                 return await static.static_file(segments, headers)
-            route, path = on_path.get(method, (None, {}))
-            family = route.family if route else family
+            endpoint, path = on_path.get(method, (None, {}))
             fields = parse_fields(scope["query_string"], "query")
-            token = self._admit(route, headers, fields)
-            if route is None:
+            token = self._authorize(endpoint, headers, fields)
+            if endpoint is None:
                 raise no_such_route(on_path)
+            route = endpoint.route
             limit = _MAX_OPEN_BODY if route.is_open else settings.get("limit_req", "1mb")
             query = inputs.read_query(route, fields)
-            body = await inputs.read_body(route, receive, headers, parse_size(limit))
+            body, raw_body = await inputs.read_body(endpoint, receive, headers, parse_size(limit))
+            if not route.is_open:
+                headers.pop("authorization", None)
             address = (scope.get("client") or ("",))[0]
-            call = Call(
-                context, self._services, settings, path, query, body, headers, address, token
-            )
-            async with self._long_turn if route.is_long else nullcontext():
-                result = await route.handler(call)
-            if isinstance(result, Response):
-                return result
-            secrets = context.project.secrets  # a long answer takes a while to search for them
-            return await asyncio.to_thread(json_response, result, secrets, route.status)
-        except Exception as error:
-            return error_response(error, family, context.project.secrets)
+            request = self._admin, path, query, body, raw_body, headers, address
+            if endpoint.is_built_in:
+                call = CoreCall(*request, context, self._services, table, settings, token)
+                return await self._handle(endpoint, call)
+            return await self._handle(endpoint, Call(*request))
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if is_cancelling(error):
+                raise
+            return error_response(error, endpoint, context.project.secrets)
 
-    def _admit(
-        self, route: Route | None, headers: Mapping[str, str], fields: Mapping[str, Json]
+    async def _handle(self, endpoint: Endpoint, call: Call) -> Response:
+        route = endpoint.route
+        async with endpoint.long_turn if route.is_long else nullcontext():
+            result = await route.handler(call)
+        if endpoint.is_built_in and isinstance(result, Response):
+            return result
+        secrets = self._context.project.secrets
+        # In a thread, as a long answer takes a while to search for secrets.
+        if isinstance(result, Reply):
+            return await asyncio.to_thread(reply_response, result, secrets)
+        return await asyncio.to_thread(json_response, result, secrets, route.status)
+
+    def _authorize(
+        self, endpoint: Endpoint | None, headers: Mapping[str, str], fields: Mapping[str, Json]
     ) -> str:
-        """The caller's token, if the caller may have this route."""
+        """Return the caller's token, or refuse a caller who may not use this endpoint."""
         config = self._context.project.config
         assert config.api
         origins.check_origin(config.api, config.public_url, headers)
-        if route and route.is_open:
+        if endpoint and endpoint.route.is_open:
             return ""
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            token = str(fields.get("token", "")) if route and route.family.is_lenient else ""
-        access = self._gate.access_of(token.strip())
+            in_query = endpoint and endpoint.group.takes_query_token
+            token = str(fields.get("token", "")) if in_query else ""
+        access = self._auth.access_of(token.strip())
         if access is None:
             message = "this token is wrong or has expired" if token else "send a bearer token"
             raise RefusalError(401, message, {"www-authenticate": 'Bearer realm="runner"'})
-        if route and route.method != "GET" and access != "full":
+        if endpoint and endpoint.route.method != "GET" and access != "full":
             raise RefusalError(403, "this token may only read")
         return token.strip()

@@ -1,4 +1,4 @@
-"""What a route's handler is given."""
+"""What the handlers of runner's own routes get, beyond the SDK's `Call`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -6,37 +6,34 @@ from dataclasses import dataclass
 from runner.admin.context import Context
 from runner.admin.editing import Editor
 from runner.expressions.values import Json
-from runner.web.api.probe import Probe
-from runner.web.api.routing import Family
+from runner.sdk.api import Call
+from runner.web.api.routing import RouteTable
 from runner.web.api.streams import Streams
-from runner.web.auth import Access, Gate
+from runner.web.auth import Access, Authenticator
 
 
 @dataclass(frozen=True)
 class Services:
+    """The parts of the application that last as long as it does."""
+
     editor: Editor
     reload_problems: Callable[[], list[str]]
-    gate: Gate
+    auth: Authenticator
     streams: Streams
-    probe: Probe
-    families: tuple[Family, ...]
 
 
 @dataclass(frozen=True)
-class Call:
+class CoreCall(Call):
+    """A call to a built-in route. Its handler may also return Starlette's `Response`, unmasked."""
+
     context: Context
     services: Services
+    table: RouteTable
     settings: Mapping[str, Json]
     """`general.api`."""
-    path: Mapping[str, str]
-    query: Mapping[str, Json]
-    """Each parameter that the route declares, checked, or its default, or None."""
-    body: Json
-    headers: Mapping[str, str]
-    address: str
     token: str
 
     @property
     def access(self) -> Access | None:
-        """As it stands now: a token may expire or be withdrawn while a stream is open."""
-        return self.services.gate.access_of(self.token)
+        """What the token allows now. It may expire or be withdrawn while a stream is open."""
+        return self.services.auth.access_of(self.token)

@@ -8,57 +8,57 @@ from starlette.types import Receive
 
 from runner.expressions.values import Json
 from runner.sdk import schema as s
+from runner.sdk.api import JSON, ApiRoute
 from runner.sdk.schema import Schema
 from runner.servers import bodies
 from runner.servers.errors import RefusalError
 from runner.servers.routing import split_path
-from runner.web.api.routing import JSON, Route
+from runner.web.api.routing import Endpoint
 
 MAX_NUMBER = 2**31 - 1
-OFFSET = s.integer("How many to leave out first.", minimum=0, default=0)
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-_MAX_COMPLAINT = 300
-
-
-def page_size(default: int, maximum: int = 1000) -> Schema:
-    return s.integer("The most to return.", minimum=0, maximum=maximum, default=default)
+_MAX_ERROR_LENGTH = 300
 
 
 def flag(description: str, *, default: bool) -> Schema:
+    """Return the schema of a query parameter that is true or false."""
     return {**s.boolean(description), "default": default}
 
 
 def read_path(raw_path: bytes) -> list[str]:
-    """Split before it is decoded, as an id may hold `/`."""
+    """Return a path's segments. It is split before it is decoded, as an id may hold `/`."""
     segments = split_path(raw_path.decode(errors="replace"))
     return [_without_nul("the path", unquote(segment)) for segment in segments]
 
 
-def read_query(route: Route, fields: Mapping[str, Json]) -> dict[str, Json]:
-    """An empty parameter counts as absent, since that is how forms send one."""
+def read_query(route: ApiRoute, fields: Mapping[str, Json]) -> dict[str, Json]:
+    """Return the declared parameters. An empty one counts as absent, as forms send it so."""
     return {
         name: _parameter(name, fields[name], schema) if fields.get(name) else schema.get("default")
         for name, schema in route.query.items()
     }
 
 
-async def read_body(route: Route, receive: Receive, headers: Mapping[str, str], limit: int) -> Json:
-    if route.body is None:
-        return None
-    raw = bodies.inflate(await bodies.read_body(receive, headers, limit), headers, limit)
+async def read_body(
+    endpoint: Endpoint, receive: Receive, headers: Mapping[str, str], limit: int
+) -> tuple[Json, bytes]:
+    """Return the body, parsed and as it was sent, if the route declares one."""
+    if endpoint.route.body is None:
+        return None, b""
+    raw = await bodies.read_body(receive, headers, limit)
     label = headers.get("content-type", "")
-    is_form = route.family.is_lenient and "form" in label
-    body = await bodies.parse_body(raw, label if is_form else JSON)
+    is_form = endpoint.group.takes_forms and "form" in label
+    body = await bodies.parse_body(bodies.inflate(raw, headers, limit), label if is_form else JSON)
     body = {} if body is None else body
     try:
-        error = next(route.body_validator.iter_errors(body), None)
+        error = next(endpoint.body_validator.iter_errors(body), None)
     except ValueError:
         raise RefusalError(400, "the body holds text that is not valid Unicode") from None
     if error:
         where = ".".join(map(str, error.instance_path)) or "the body"
-        raise RefusalError(400, f"{where}: {error.message[-_MAX_COMPLAINT:]}")
-    return body
+        raise RefusalError(400, f"{where}: {error.message[-_MAX_ERROR_LENGTH:]}")
+    return body, raw
 
 
 def _parameter(name: str, given: Json, schema: Schema) -> Json:
@@ -69,7 +69,9 @@ def _parameter(name: str, given: Json, schema: Schema) -> Json:
             raise RefusalError(400, f"{name} must be true or false")
         return _BOOLEANS[given.lower()]
     if schema["type"] == "integer":
-        return whole_number(name, given, schema["minimum"], schema.get("maximum", MAX_NUMBER))
+        return whole_number(
+            name, given, schema.get("minimum", 0), schema.get("maximum", MAX_NUMBER)
+        )
     if given not in schema.get("enum", (given,)):
         raise RefusalError(400, f"{name} must be one of {', '.join(schema['enum'])}")
     return _without_nul(name, given)

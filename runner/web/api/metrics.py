@@ -6,21 +6,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sqlalchemy import func, select
 from starlette.responses import Response
 
 from runner import __version__
 from runner.admin import chains, circuits, instance, monitors
+from runner.admin.circuits import CircuitInfo
+from runner.admin.instance import GroupInfo, NodeInfo
+from runner.admin.monitors import MonitorInfo
 from runner.expressions.values import Json
-from runner.store import tables
+from runner.sdk.api import RouteGroup
+from runner.store.queries import chain_status, statistics
 from runner.store.queries.counters import ChainRow
-from runner.web.api.calls import Call
-from runner.web.api.routing import Family
+from runner.web.api.calls import CoreCall
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
 
-METRICS = Family("Monitoring", "/")
+METRICS = RouteGroup("Monitoring", "/")
 
 _CIRCUIT_STATES = {"open": 0, "half_open": 1, "closed": 2}
 _MONITOR_STATES = {"down": 0, "up": 1}
@@ -29,17 +31,16 @@ _MONITOR_STATES = {"down": 0, "up": 1}
 @METRICS.route(
     "GET /metrics", "Metrics in Prometheus's text format", is_long=True, media_type="text/plain"
 )
-async def show_metrics(call: Call) -> Json:
+async def show_metrics(call: CoreCall) -> Json:
     context, project = call.context, call.context.project
     ids = [name for name in project.chains if name not in project.monitors]
-    undelivered = select(func.count()).select_from(tables.notifications)
     scrape = _Scrape(
-        chains=await context.store.read(lambda connection: chains.read_rows(connection, ids)),
-        monitors=(await monitors.list_monitors(context))["monitors"],
+        chains=await context.store.read(lambda connection: chain_status.rows(connection, ids)),
+        monitors=(await monitors.list_monitors(context)).monitors,
         circuits=await circuits.list_circuits(context),
         nodes=await instance.list_nodes(context),
         groups=await instance.list_groups(context),
-        notifications=await context.store.read(lambda c: c.execute(undelivered).scalar_one()),
+        notifications=await context.store.read(statistics.undelivered_notifications),
         started_at=context.node.started_at,
         is_plan_current=not call.services.reload_problems(),
     )
@@ -52,7 +53,7 @@ def _metric(
     samples: Iterable[tuple[dict[str, str], float | None]],
     kind: str = "gauge",
 ) -> "Metric":
-    """A sample whose value is None is left out."""
+    """Return a metric with its samples. One whose value is None is left out."""
     from prometheus_client import Metric
 
     metric = Metric(f"runner_{name}", meaning, kind)
@@ -65,13 +66,13 @@ def _metric(
 
 @dataclass(frozen=True, eq=False)
 class _Scrape:
-    """A collector, in prometheus-client's terms."""
+    """The figures of one scrape. It is a collector, in prometheus-client's terms."""
 
     chains: list[ChainRow]
-    monitors: list[Json]
-    circuits: list[Json]
-    nodes: list[Json]
-    groups: list[Json]
+    monitors: list[MonitorInfo]
+    circuits: list[CircuitInfo]
+    nodes: list[NodeInfo]
+    groups: list[GroupInfo]
     notifications: int
     started_at: float
     is_plan_current: bool
@@ -94,12 +95,12 @@ class _Scrape:
         yield _metric("start_time_seconds", "When this daemon started.", [({}, self.started_at)])
         yield _metric("reload_ok", "0 while a reload is refused.", [({}, self.is_plan_current)])
         yield _metric("notifications_pending", "Not delivered yet.", [({}, self.notifications)])
-        nodes = Counter((node["role"], node["state"]) for node in self.nodes)
+        nodes = Counter((node.role, node.state) for node in self.nodes)
         by_kind = (({"role": role, "state": state}, n) for (role, state), n in nodes.items())
         yield _metric("nodes", "Nodes on the store.", by_kind)
         for key, meaning in ("workers", "Nodes that serve it."), ("queued", "Waiting attempts."):
             yield _metric(
-                f"group_{key}", meaning, (({"group": g["name"]}, g[key]) for g in self.groups)
+                f"group_{key}", meaning, (({"group": g.name}, getattr(g, key)) for g in self.groups)
             )
 
     def _of_chains(self) -> Iterator["Metric"]:
@@ -122,32 +123,32 @@ class _Scrape:
             yield _metric(name, meaning, ((labels, getattr(row, field)) for labels, row in rows))
 
     def _of_monitors(self) -> Iterator["Metric"]:
-        found = [({"monitor": monitor["id"]}, monitor) for monitor in self.monitors]
+        found = [({"monitor": monitor.id}, monitor) for monitor in self.monitors]
         yield _metric(
             "monitor_up",
             "Whether the last check passed. Absent while paused or not checked yet.",
-            ((labels, _MONITOR_STATES.get(one["state"])) for labels, one in found),
+            ((labels, _MONITOR_STATES.get(one.state)) for labels, one in found),
         )
         yield _metric(
             "monitor_uptime_ratio",
             "The share of its checks that passed.",
-            ((labels, one["uptime"]) for labels, one in found),
+            ((labels, one.uptime) for labels, one in found),
         )
         yield _metric(
             "monitor_latency_seconds",
             "How long the last check took.",
-            ((labels, one["latency_ms"] and one["latency_ms"] / 1000) for labels, one in found),
+            ((labels, one.latency_ms and one.latency_ms / 1000) for labels, one in found),
         )
 
     def _of_circuits(self) -> Iterator["Metric"]:
-        found = [({"circuit": circuit["name"]}, circuit) for circuit in self.circuits]
+        found = [({"circuit": circuit.name}, circuit) for circuit in self.circuits]
         yield _metric(
             "circuit_state",
             "0 is open, 1 half open, 2 closed.",
-            ((labels, _CIRCUIT_STATES[one["state"]]) for labels, one in found),
+            ((labels, _CIRCUIT_STATES[one.state]) for labels, one in found),
         )
         faults = (
-            (labels | {"kind": kind}, one[f"{kind}_count"])
+            (labels | {"kind": kind}, getattr(one, f"{kind}_count"))
             for labels, one in found
             for kind in ("failure", "timeout", "overtime")
         )

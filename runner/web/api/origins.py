@@ -14,6 +14,7 @@ from runner.servers.guards import is_cross_site
 
 
 def with_cors(application: ASGIApp, api: Api | None) -> ASGIApp:
+    """Return the application with CORS headers, if `cors` names an origin."""
     cors = api.settings.get("cors", {}) if api else {}
     if not (origins := _origins(cors)):
         return application
@@ -29,6 +30,7 @@ def with_cors(application: ASGIApp, api: Api | None) -> ASGIApp:
 
 
 def check_origin(api: Api, public_url: str, headers: Mapping[str, str]) -> None:
+    """Refuse a request that a browser sends for a page of a site that is not allowed."""
     origins = _origins(api.settings.get("cors", {}))
     if "origin" in headers and ("*" in origins or headers["origin"] in origins):
         return

@@ -1,104 +1,139 @@
-"""The table of routes. Dispatch, input checks and the OpenAPI document all read it."""
+"""The table of routes, runner's own and those of plugins.
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+Dispatch, the checks of a request and the OpenAPI document all read it.
+"""
+
+import asyncio
+import json
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import NamedTuple
 
 import jsonschema_rs
 
-from runner.expressions.values import Json
-from runner.sdk.schema import Schema
+from runner.plan.registry import Registry
+from runner.sdk.api import ApiRoute, RouteGroup
 from runner.servers.errors import RefusalError
 from runner.servers.routing import split_path
+from runner.web import static
 
-if TYPE_CHECKING:
-    from runner.web.api.calls import Call
-
-Handler: TypeAlias = Callable[["Call"], Awaitable[Json]]
-"""Returns data, which is masked and sent as JSON, or a `Response`, which is sent as it is."""
-
-JSON = "application/json"
-
-
-@dataclass(frozen=True)
-class Route:
-    family: "Family"
-    method: str
-    path: str
-    """`{name}` stands for one segment."""
-    handler: Handler
-    summary: str
-    is_open: bool = False
-    """Otherwise GET needs any token, and the other methods need one with full access."""
-    is_long: bool = False
-    """Long ones take turns: several at once would take the CPU and the threads from the engine."""
-    query: Mapping[str, Schema] = field(default_factory=dict)
-    body: Schema | None = None
-    status: int = 200
-    answer: Schema | None = None
-    media_type: str = JSON
-
-    @cached_property
-    def segments(self) -> list[str]:
-        return split_path(self.path)
-
-    @cached_property
-    def body_validator(self) -> jsonschema_rs.Validator:
-        return jsonschema_rs.validator_for(dict(self.body or {}))
-
-
-def _plain_error(_: int, message: str) -> dict[str, Json]:
-    return {"error": message}
+log = logging.getLogger("runner.api")
 
 
 @dataclass(eq=False)
-class Family:
-    """Routes that share a prefix and a way of speaking."""
+class Endpoint:
+    """A route at its full path."""
 
-    name: str
-    prefix: str | None
-    """None stands for the config's `basePath`."""
-    error: Callable[[int, str], dict[str, Json]] = _plain_error
-    is_lenient: bool = False
-    """Whether it takes `?token=`, and forms as well as JSON."""
-    routes: list[Route] = field(default_factory=list)
+    group: RouteGroup
+    route: ApiRoute
+    segments: list[str]
+    is_built_in: bool
+    long_turn: asyncio.Lock
+    """Long routes take turns by it. A plugin's group has its own, so a hang holds up no other."""
 
-    def route(self, line: str, summary: str, **details: Any) -> Callable[[Handler], Handler]:
-        def add(handler: Handler) -> Handler:
-            method, path = line.split()
-            self.routes.append(Route(self, method, path, handler, summary, **details))
-            return handler
+    @property
+    def path(self) -> str:
+        return "/" + "/".join(self.segments)
 
-        return add
+    @cached_property
+    def body_validator(self) -> jsonschema_rs.Validator:
+        return jsonschema_rs.validator_for(dict(self.route.body or {}), offline=True)
 
-    def prefix_in(self, settings: Mapping[str, Json]) -> list[str]:
-        return split_path(settings.get("basePath", "") if self.prefix is None else self.prefix)
+    def __str__(self) -> str:
+        owner = "runner" if self.is_built_in else f"the plugin routes {self.group.name!r}"
+        return f"{self.route.method} {self.path} of {owner}"
 
 
-def find_routes(
-    families: Iterable[Family], settings: Mapping[str, Json], segments: list[str]
-) -> dict[str, tuple[Route, dict[str, str]]]:
-    """The routes on a path by method, each with the values of its `{name}` segments."""
-    found: dict[str, tuple[Route, dict[str, str]]] = {}
-    for family in families:
-        prefix = family.prefix_in(settings)
-        if segments[: len(prefix)] == prefix:
-            for route in family.routes:
-                if (values := _fit(route.segments, segments[len(prefix) :])) is not None:
-                    found.setdefault(route.method, (route, values))
-    return found
+class Match(NamedTuple):
+    """An endpoint that fits a request's path, with the values of its `{name}` segments."""
+
+    endpoint: Endpoint
+    values: dict[str, str]
+
+
+class RouteTable:
+    """The endpoints in order: runner's own, then those of plugins. The first that fits answers."""
+
+    def __init__(self, built_in: Iterable[RouteGroup], registry: Registry, base_path: str) -> None:
+        """Build the table. Plugins' routes that are unsound, or that clash, are logged."""
+        self.registry, self.base_path = registry, base_path
+        self.endpoints: list[Endpoint] = []
+        self._by_length: dict[int, list[Endpoint]] = {}
+        long_turn = asyncio.Lock()
+        for group in built_in:
+            for route in group.routes:
+                self._add(Endpoint(group, route, self._segments(group, route), True, long_turn))
+        for group in registry.routes():
+            try:
+                endpoints = list(self._checked(group))
+            except Exception as error:
+                name = getattr(group, "name", group)
+                _warn("the plugin routes %r are not served: %s", name, error)
+                continue
+            for endpoint in endpoints:
+                self._add_unless_hidden(endpoint)
+
+    def find(self, segments: Sequence[str]) -> dict[str, Match]:
+        """Return the endpoints on a path, by method."""
+        found: dict[str, Match] = {}
+        for endpoint in self._by_length.get(len(segments), ()):
+            if (values := _fit(endpoint.segments, segments)) is not None:
+                found.setdefault(endpoint.route.method, Match(endpoint, values))
+        if static.is_static(segments):  # a plugin's `{name}` must not take the web UI's paths
+            return {method: one for method, one in found.items() if one.endpoint.is_built_in}
+        return found
+
+    def _segments(self, group: RouteGroup, route: ApiRoute) -> list[str]:
+        prefix = self.base_path if group.prefix is None else group.prefix
+        return split_path(f"{prefix}/{route.path}")
+
+    def _checked(self, group: RouteGroup) -> Iterator[Endpoint]:
+        """Yield a plugin's endpoints, and raise for what would spoil the OpenAPI document."""
+        if not isinstance(group, RouteGroup):
+            raise TypeError("runner_routes must return a list of RouteGroup")
+        long_turn = asyncio.Lock()
+        for route in group.routes:
+            described = group.name, route.summary, route.query, route.body, route.answer
+            json.dumps([*described, {route.media_type: route.status}], allow_nan=False)
+            endpoint = Endpoint(group, route, self._segments(group, route), False, long_turn)
+            if route.body is not None:
+                _ = endpoint.body_validator
+            yield endpoint
+
+    def _add(self, endpoint: Endpoint) -> None:
+        self.endpoints.append(endpoint)
+        self._by_length.setdefault(len(endpoint.segments), []).append(endpoint)
+
+    def _add_unless_hidden(self, new: Endpoint) -> None:
+        if static.is_static(new.segments):
+            _warn("%s is not served: the web UI has that path", new)
+            return
+        for earlier in self._by_length.get(len(new.segments), ()):
+            if earlier.route.method != new.route.method:
+                continue
+            if _fit(earlier.segments, new.segments) is not None:
+                _warn("%s is not served: %s comes first", new, earlier)
+                return
+            if earlier.group is not new.group and _overlap(earlier.segments, new.segments):
+                _warn("%s shares paths with %s, which answers them", new, earlier)
+        self._add(new)
 
 
 def no_such_route(methods: Iterable[str]) -> RefusalError:
+    """Return 405 for a path that takes other methods, and 404 for one that takes none."""
     if allowed := ", ".join(sorted(methods)):
         return RefusalError(405, f"this path takes {allowed}", {"allow": allowed})
     return RefusalError(404, "there is no such route: see /api/v1/openapi.json")
 
 
-def _fit(pattern: list[str], segments: list[str]) -> dict[str, str] | None:
-    if len(pattern) != len(segments):
-        return None
+def _warn(message: str, *arguments: object) -> None:
+    # Each retry of a broken plugin builds the table again.
+    log.warning(message, *arguments, extra={"once": True})
+
+
+def _fit(pattern: Sequence[str], segments: Sequence[str]) -> dict[str, str] | None:
     values = {}
     for expected, given in zip(pattern, segments, strict=True):
         if expected.startswith("{"):
@@ -106,3 +141,8 @@ def _fit(pattern: list[str], segments: list[str]) -> dict[str, str] | None:
         elif expected != given:
             return None
     return values
+
+
+def _overlap(one: Sequence[str], other: Sequence[str]) -> bool:
+    """Return whether some path fits both patterns."""
+    return all(a == b or "{" in (a[0], b[0]) for a, b in zip(one, other, strict=True))

@@ -1,4 +1,4 @@
-"""Server-sent events: their spelling, and waking the streams that are open."""
+"""Server-sent events: their format, and waking the streams that are open."""
 
 import asyncio
 import contextlib
@@ -17,19 +17,14 @@ _MAX_OPEN = 1000
 
 
 def frame(name: str, data: bytes = b"{}", event_id: int | None = None) -> bytes:
-    """`data` is JSON on one line."""
+    """Return one event as it is sent. `data` is JSON on one line."""
     position = b"" if event_id is None else b"id: %d\n" % event_id
     return b"%bevent: %b\ndata: %b\n\n" % (position, name.encode(), data)
 
 
-async def wait_for_news(news: asyncio.Event, timeout: float) -> None:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(timeout):
-            await news.wait()
-    news.clear()
-
-
 class Streams:
+    """The open event streams. It limits their number, and ends them when the daemon stops."""
+
     def __init__(self) -> None:
         self.is_open = True
         self._waiting: set[asyncio.Event] = set()
@@ -41,15 +36,15 @@ class Streams:
 
     @contextlib.contextmanager
     def joined(self) -> Iterator[asyncio.Event]:
-        """For a stream to wait on. `close` sets it."""
-        news = asyncio.Event()
-        self._waiting.add(news)
+        """Count a stream as open, and yield the event that wakes it. `close` sets that event."""
+        wake = asyncio.Event()
+        self._waiting.add(wake)
         try:
-            yield news
+            yield wake
         finally:
-            self._waiting.remove(news)
+            self._waiting.remove(wake)
 
     def close(self) -> None:
         self.is_open = False
-        for news in self._waiting:
-            news.set()
+        for wake in self._waiting:
+            wake.set()

@@ -1,17 +1,19 @@
-"""Looking at chains, and starting and pausing them."""
+"""Listing, showing, starting and pausing chains."""
+
+from typing import Annotated
 
 from runner.admin import chains, control
 from runner.engine.admit import ManualRun
 from runner.expressions.values import Json
 from runner.sdk import schema as s
-from runner.web.api import shapes
-from runner.web.api.calls import Call
-from runner.web.api.inputs import OFFSET, flag, page_size
-from runner.web.api.routing import Family
+from runner.sdk.api import OFFSET, RouteGroup, RunInfo, page_size
+from runner.web.api.calls import CoreCall
+from runner.web.api.inputs import flag
+from runner.web.api.shapes import schema_of, shape
 
-CHAINS = Family("Chains", "/api/v1")
+CHAINS = RouteGroup("Chains", "/api/v1")
 
-_ORDER = s.record(
+_START = s.record(
     {
         "custom_values": {"type": ["object", "null"], "description": "Values for this run."},
         "input_values": {"type": ["array", "object", "null"], "description": "Its input items."},
@@ -20,6 +22,7 @@ _ORDER = s.record(
     },
     additionalProperties=False,
 )
+_PAUSE = shape(paused=bool, changed=Annotated[bool, "False if it was so already."])
 
 
 @CHAINS.route(
@@ -33,33 +36,35 @@ _ORDER = s.record(
         "history": s.integer("Recent runs to add to each.", minimum=0, maximum=50, default=0),
         "monitors": flag("Whether monitors are listed too.", default=True),
     },
-    answer=shapes.CHAINS,
+    answer=schema_of(chains.ChainPage),
 )
-async def list_chains(call: Call) -> Json:
+async def list_chains(call: CoreCall) -> Json:
     query = dict(call.query)
     return await chains.list_chains(call.context, with_monitors=query.pop("monitors"), **query)
 
 
-@CHAINS.route("GET /chains/{id}", "A chain with its processes", answer=shapes.CHAIN_IN_FULL)
-async def show_chain(call: Call) -> Json:
+@CHAINS.route(
+    "GET /chains/{id}", "A chain with its processes", answer=schema_of(chains.ChainDetails)
+)
+async def show_chain(call: CoreCall) -> Json:
     return await chains.show_chain(call.context, call.path["id"])
 
 
 @CHAINS.route(
     "POST /chains/{id}/start",
     "Queue a run, whatever calendars or a pause say",
-    body=_ORDER,
-    answer=shapes.RUN,
+    body=_START,
+    answer=schema_of(RunInfo),
 )
-async def start_chain(call: Call) -> Json:
+async def start_chain(call: CoreCall) -> Json:
     return await control.start(call.context, call.path["id"], ManualRun(**call.body))
 
 
-@CHAINS.route("POST /chains/{id}/pause", "Skip its firings from now on", answer=shapes.PAUSE)
-async def pause_chain(call: Call) -> Json:
+@CHAINS.route("POST /chains/{id}/pause", "Skip its firings from now on", answer=_PAUSE)
+async def pause_chain(call: CoreCall) -> Json:
     return {"paused": True, "changed": await control.pause(call.context, call.path["id"])}
 
 
-@CHAINS.route("POST /chains/{id}/unpause", "End a pause", answer=shapes.PAUSE)
-async def unpause_chain(call: Call) -> Json:
+@CHAINS.route("POST /chains/{id}/unpause", "End a pause", answer=_PAUSE)
+async def unpause_chain(call: CoreCall) -> Json:
     return {"paused": False, "changed": await control.unpause(call.context, call.path["id"])}

@@ -1,4 +1,4 @@
-"""What happens, as it happens."""
+"""The live stream of run and attempt events."""
 
 import asyncio
 import time
@@ -7,13 +7,14 @@ from collections.abc import AsyncIterator
 from runner.engine.events import ChangedEvent, Event, OutputEvent
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json
+from runner.node.tasks import woken
+from runner.sdk.api import RouteGroup
 from runner.sdk.events import AttemptEvent, RunEvent
-from runner.web.api.answers import encode
-from runner.web.api.calls import Call
-from runner.web.api.routing import Family
-from runner.web.api.streams import EVENT_STREAM, HEARTBEAT, HEARTBEAT_SECONDS, frame, wait_for_news
+from runner.web.api.calls import CoreCall
+from runner.web.api.responses import encode
+from runner.web.api.streams import EVENT_STREAM, HEARTBEAT, HEARTBEAT_SECONDS, frame
 
-EVENTS = Family("Runs", "/api/v1")
+EVENTS = RouteGroup("Runs", "/api/v1")
 
 MAX_WAITING = 200
 QUIET_SECONDS = 5.0
@@ -35,16 +36,16 @@ def _frame(event: RunEvent | AttemptEvent, secrets: Secrets) -> bytes:
     return frame(kind, encode(shown, secrets))
 
 
-class Backlog:
-    """What one client has yet to be told. It never holds more than `MAX_WAITING` events."""
+class EventBuffer:
+    """The events that have yet to be sent to one client, at most `MAX_WAITING` of them."""
 
-    def __init__(self, news: asyncio.Event) -> None:
-        self._news = news
+    def __init__(self, wake: asyncio.Event) -> None:
+        self._wake = wake
         self._events: list[RunEvent | AttemptEvent] = []
         self._has_overflowed = False
         self._changed_due_at: float | None = None
 
-    def hear(self, event: Event) -> None:
+    def add(self, event: Event) -> None:
         if isinstance(event, OutputEvent) or self._has_overflowed:
             return
         if isinstance(event, ChangedEvent):
@@ -57,17 +58,18 @@ class Backlog:
             self._events.append(event)
         else:
             self._events, self._has_overflowed, self._changed_due_at = [], True, 0
-        self._news.set()
+        self._wake.set()
 
-    def patience(self) -> float:
-        """How long until something is due even without news."""
+    def timeout(self) -> float:
+        """Return how long until something is due even if nothing happens."""
         due_at = self._changed_due_at
         return HEARTBEAT_SECONDS if due_at is None else max(0, due_at - time.monotonic())
 
     def take(self, secrets: Secrets) -> bytes:
+        """Return what is due as frames, and forget it."""
         frames = [_frame(event, secrets) for event in self._events]
         self._events, self._has_overflowed = [], False
-        if not self.patience():
+        if not self.timeout():
             self._changed_due_at = None
             frames.append(frame("changed"))
         return b"".join(frames)
@@ -78,16 +80,16 @@ class Backlog:
     "The events `run` and `attempt`, and `changed`, which means: read again what you show",
     media_type=EVENT_STREAM,
 )
-async def stream_events(call: Call) -> Json:
+async def stream_events(call: CoreCall) -> Json:
     return call.services.streams.respond(_follow(call))
 
 
-async def _follow(call: Call) -> AsyncIterator[bytes]:
+async def _follow(call: CoreCall) -> AsyncIterator[bytes]:
     streams = call.services.streams
-    with streams.joined() as news:
-        backlog = Backlog(news)
-        with call.context.events.listening(backlog.hear):
+    with streams.joined() as wake:
+        buffer = EventBuffer(wake)
+        with call.context.events.listening(buffer.add):
             while streams.is_open and call.access:
-                yield backlog.take(call.context.project.secrets) or HEARTBEAT
+                yield buffer.take(call.context.project.secrets) or HEARTBEAT
                 await asyncio.sleep(_SECONDS_BETWEEN_SENDS)
-                await wait_for_news(news, backlog.patience())
+                await woken(wake, buffer.timeout())

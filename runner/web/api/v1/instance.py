@@ -1,50 +1,64 @@
 """Logging in, and the instance as a whole."""
 
+from typing import Annotated
+
 from starlette.responses import JSONResponse
 
 from runner.admin import instance, pruning
-from runner.admin.history import moment
 from runner.expressions.values import Json
 from runner.sdk import schema as s
+from runner.sdk.api import IsoTime, RouteGroup
 from runner.sdk.errors import InvalidError
 from runner.servers.errors import RefusalError
 from runner.timing.durations import parse_duration
-from runner.web.api import shapes
-from runner.web.api.calls import Call
-from runner.web.api.routing import Family
+from runner.timing.instants import iso_millis
+from runner.web.api.calls import CoreCall
+from runner.web.api.shapes import field_types, schema_of, shape
+from runner.web.auth import Access
 
-INSTANCE = Family("Instance", "/api/v1")
+INSTANCE = RouteGroup("Instance", "/api/v1")
+
+_INSTANCE = shape(
+    "Instance",
+    **field_types(instance.InstanceInfo),
+    access=Access,
+    reload_problems=Annotated[list[str], "Why the last reload failed. Empty when all is well."],
+)
 
 
 @INSTANCE.route(
-    "GET /login", "Whether users log in with a password", is_open=True, answer=shapes.LOGIN_KIND
+    "GET /login", "Whether users log in with a password", is_open=True, answer=shape(users=bool)
 )
-async def describe_login(call: Call) -> Json:
-    return {"users": bool(call.services.gate.users)}
+async def describe_login(call: CoreCall) -> Json:
+    return {"users": bool(call.services.auth.users)}
 
 
 @INSTANCE.route(
     "POST /login",
     "Trade a password for a token that expires",
     is_open=True,
-    body=shapes.CREDENTIALS,
-    answer=shapes.LOGIN,
+    body=shape(user=str, password=str),
+    answer=shape(token=str, expires_at=IsoTime),
 )
-async def log_in(call: Call) -> Json:
-    login = await call.services.gate.log_in(call.body["user"], call.body["password"], call.address)
+async def log_in(call: CoreCall) -> Json:
+    login = await call.services.auth.log_in(call.body["user"], call.body["password"], call.address)
     if login is None:
         raise RefusalError(401, "wrong user or password")
-    return JSONResponse({"token": login[0], "expires_at": moment(login[1])})
+    return JSONResponse({"token": login[0], "expires_at": iso_millis(login[1])})
 
 
-@INSTANCE.route("GET /instance", "This daemon, and what the token may do", answer=shapes.INSTANCE)
-async def show_instance(call: Call) -> Json:
+@INSTANCE.route("GET /instance", "This daemon, and what the token may do", answer=_INSTANCE)
+async def show_instance(call: CoreCall) -> Json:
     more = {"access": call.access, "reload_problems": call.services.reload_problems()}
-    return instance.describe_instance(call.context) | more
+    return vars(instance.describe_instance(call.context)) | more
 
 
-@INSTANCE.route("GET /nodes", "The nodes on this store, and the worker groups", answer=shapes.NODES)
-async def list_nodes(call: Call) -> Json:
+@INSTANCE.route(
+    "GET /nodes",
+    "The nodes on this store, and the worker groups",
+    answer=shape(nodes=list[instance.NodeInfo], groups=list[instance.GroupInfo]),
+)
+async def list_nodes(call: CoreCall) -> Json:
     context = call.context
     return {
         "nodes": await instance.list_nodes(context),
@@ -59,9 +73,9 @@ async def list_nodes(call: Call) -> Json:
         {"older_than": s.text("In place of every retention, such as `7d`.")},
         additionalProperties=False,
     ),
-    answer=shapes.PRUNED,
+    answer=schema_of(pruning.PruneResult),
 )
-async def prune(call: Call) -> Json:
+async def prune(call: CoreCall) -> Json:
     written = call.body.get("older_than")
     if written and not written.rstrip()[-1:].isalpha():  # a bare number would be milliseconds
         raise InvalidError("older_than needs a unit, such as 7d")

@@ -10,21 +10,24 @@ from contextlib import suppress
 
 from starlette.responses import StreamingResponse
 
-from runner.admin.history import LogChunk, LogPage, moment, read_log
+from runner.admin.logs import LogPage, read_log
 from runner.engine.events import ChangedEvent, Event
 from runner.expressions.values import Json
+from runner.node.tasks import woken
 from runner.sdk import schema as s
+from runner.sdk.api import RouteGroup
 from runner.sdk.errors import NotFoundError
 from runner.store.db.connect import StoreError
-from runner.web.api.calls import Call
+from runner.store.queries.logs import LogChunk
+from runner.timing.instants import iso_millis
+from runner.web.api.calls import CoreCall
 from runner.web.api.inputs import whole_number
-from runner.web.api.routing import Family
-from runner.web.api.streams import EVENT_STREAM, HEARTBEAT, HEARTBEAT_SECONDS, frame, wait_for_news
+from runner.web.api.streams import EVENT_STREAM, HEARTBEAT, HEARTBEAT_SECONDS, frame
 
-LOGS = Family("Runs", "/api/v1")
+LOGS = RouteGroup("Runs", "/api/v1")
 
 _PROCESS = s.text("Only this process's output.")
-_LOOK_AGAIN_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 """Output that another node writes is not announced here."""
 
 
@@ -34,7 +37,7 @@ _LOOK_AGAIN_SECONDS = 1.0
     query={"process": _PROCESS},
     media_type="text/plain",
 )
-async def download_log(call: Call) -> Json:
+async def download_log(call: CoreCall) -> Json:
     async def pages(page: LogPage) -> AsyncIterator[bytes]:
         while True:
             yield b"".join(chunk.data for chunk in page.chunks)
@@ -53,7 +56,7 @@ async def download_log(call: Call) -> Json:
     query={"process": _PROCESS, "tail": s.integer("Begin about this many bytes back.", minimum=0)},
     media_type=EVENT_STREAM,
 )
-async def stream_log(call: Call) -> Json:
+async def stream_log(call: CoreCall) -> Json:
     after = whole_number("Last-Event-ID", call.headers.get("last-event-id") or "0", 0, 2**62)
     first = await read_log(
         call.context,
@@ -65,42 +68,42 @@ async def stream_log(call: Call) -> Json:
     return call.services.streams.respond(_follow(call, first))
 
 
-async def _follow(call: Call, page: LogPage) -> AsyncIterator[bytes]:
-    streams, speller, run_id = call.services.streams, _Speller(), page.run_id
+async def _follow(call: CoreCall, page: LogPage) -> AsyncIterator[bytes]:
+    streams, encoder, run_id = call.services.streams, _OutputEncoder(), page.run_id
 
-    def hear(event: Event) -> None:
+    def on_event(event: Event) -> None:
         if not isinstance(event, ChangedEvent) and event.run_id == run_id:
-            news.set()
+            wake.set()
 
     with (
-        streams.joined() as news,
-        call.context.events.listening(hear),
+        streams.joined() as wake,
+        call.context.events.listening(on_event),
         suppress(StoreError, NotFoundError),  # without `end`, the client knows to ask again
     ):
-        news.set()  # for what came between the first page and now
+        wake.set()  # for what came between the first page and now
         skipped = json.dumps({"bytes": page.skipped_bytes}).encode()
         yield frame("skipped", skipped) if page.skipped_bytes else HEARTBEAT
-        spoke_at = time.monotonic()
+        sent_at = time.monotonic()
         while streams.is_open and call.access:
-            if page.chunks or time.monotonic() - spoke_at > HEARTBEAT_SECONDS:
-                yield await asyncio.to_thread(speller.frames, page.chunks) or HEARTBEAT
-                spoke_at = time.monotonic()
+            if page.chunks or time.monotonic() - sent_at > HEARTBEAT_SECONDS:
+                yield await asyncio.to_thread(encoder.frames, page.chunks) or HEARTBEAT
+                sent_at = time.monotonic()
             if page.is_complete:
-                yield speller.unfinished() + frame("end")
+                yield encoder.unfinished() + frame("end")
                 return
             if not page.has_more:
-                await wait_for_news(news, _LOOK_AGAIN_SECONDS)
+                await woken(wake, _POLL_SECONDS)
             page = await _page_after(call, page)
 
 
-async def _page_after(call: Call, page: LogPage) -> LogPage:
+async def _page_after(call: CoreCall, page: LogPage) -> LogPage:
     return await read_log(
         call.context, page.run_id, after=page.after, process=call.query["process"]
     )
 
 
-class _Speller:
-    """Chunks as `output` events. A character that is split between two goes with the second."""
+class _OutputEncoder:
+    """Turns chunks into `output` events. A character that two share goes with the second."""
 
     def __init__(self) -> None:
         self._decoders: dict[tuple[int, str], codecs.IncrementalDecoder] = defaultdict(
@@ -127,5 +130,5 @@ class _Speller:
 
 def _output(chunk: LogChunk, text: str, event_id: int | None) -> bytes:
     source = {"process": chunk.process, "attempt": chunk.attempt, "stream": chunk.stream}
-    data = json.dumps(source | {"at": moment(chunk.at), "text": text})
+    data = json.dumps(source | {"at": iso_millis(chunk.at), "text": text})
     return frame("output", data.encode(), event_id)

@@ -3,12 +3,11 @@
 from runner.admin import circuits, monitors
 from runner.expressions.values import Json
 from runner.sdk import schema as s
-from runner.web.api import shapes
-from runner.web.api.calls import Call
-from runner.web.api.inputs import OFFSET, page_size
-from runner.web.api.routing import Family
+from runner.sdk.api import OFFSET, CheckInfo, RouteGroup, page_size
+from runner.web.api.calls import CoreCall
+from runner.web.api.shapes import schema_of, shape
 
-MONITORS = Family("Monitors and circuits", "/api/v1")
+MONITORS = RouteGroup("Monitors and circuits", "/api/v1")
 
 
 @MONITORS.route(
@@ -20,14 +19,14 @@ MONITORS = Family("Monitors and circuits", "/api/v1")
         "offset": OFFSET,
         "limit": page_size(100),
     },
-    answer=shapes.MONITORS,
+    answer=schema_of(monitors.MonitorPage),
 )
-async def list_monitors(call: Call) -> Json:
+async def list_monitors(call: CoreCall) -> Json:
     return await monitors.list_monitors(call.context, **call.query)
 
 
-@MONITORS.route("GET /monitors/{id}", "A monitor", answer=shapes.MONITOR_IN_FULL)
-async def show_monitor(call: Call) -> Json:
+@MONITORS.route("GET /monitors/{id}", "A monitor", answer=schema_of(monitors.MonitorDetails))
+async def show_monitor(call: CoreCall) -> Json:
     return await monitors.show_monitor(call.context, call.path["id"])
 
 
@@ -35,22 +34,24 @@ async def show_monitor(call: Call) -> Json:
     "GET /monitors/{id}/checks",
     "Its checks, newest first",
     query={"offset": OFFSET, "limit": page_size(100)},
-    answer=shapes.CHECKS,
+    answer=shape(checks=list[CheckInfo]),
 )
-async def list_checks(call: Call) -> Json:
+async def list_checks(call: CoreCall) -> Json:
     return {"checks": await monitors.list_checks(call.context, call.path["id"], **call.query)}
 
 
-@MONITORS.route("GET /circuits", "The circuit breakers", answer=shapes.CIRCUITS)
-async def list_circuits(call: Call) -> Json:
+@MONITORS.route(
+    "GET /circuits", "The circuit breakers", answer=shape(circuits=list[circuits.CircuitInfo])
+)
+async def list_circuits(call: CoreCall) -> Json:
     return {"circuits": await circuits.list_circuits(call.context)}
 
 
 @MONITORS.route(
     "POST /circuits/{name}/reset",
     "Close a circuit and clear its counters",
-    answer=shapes.shape(name=shapes.TEXT),
+    answer=shape(name=str),
 )
-async def reset_circuit(call: Call) -> Json:
+async def reset_circuit(call: CoreCall) -> Json:
     await circuits.reset_circuit(call.context, call.path["name"])
     return {"name": call.path["name"]}

@@ -1,14 +1,16 @@
 """Runs: listing, showing, killing and resuming them."""
 
+from typing import Annotated
+
 from runner.admin import control, history
 from runner.expressions.values import Json
 from runner.sdk import schema as s
-from runner.web.api import shapes
-from runner.web.api.calls import Call
-from runner.web.api.inputs import flag, page_size
-from runner.web.api.routing import Family
+from runner.sdk.api import RouteGroup, RunInfo, page_size
+from runner.web.api.calls import CoreCall
+from runner.web.api.inputs import flag
+from runner.web.api.shapes import schema_of, shape
 
-RUNS = Family("Runs", "/api/v1")
+RUNS = RouteGroup("Runs", "/api/v1")
 
 
 @RUNS.route(
@@ -22,9 +24,11 @@ RUNS = Family("Runs", "/api/v1")
         "limit": {**page_size(50), "minimum": 1},
         "quiet": flag("Include the successes of quiet chains and monitors.", default=False),
     },
-    answer=shapes.RUNS,
+    answer=shape(
+        runs=list[RunInfo], next=Annotated[str, "Pass it as `before` for the next page."] | None
+    ),
 )
-async def list_runs(call: Call) -> Json:
+async def list_runs(call: CoreCall) -> Json:
     query, limit = call.query, call.query["limit"]
     runs = await history.list_runs(
         call.context,
@@ -35,19 +39,21 @@ async def list_runs(call: Call) -> Json:
         limit=limit + 1,
         include_quiet=query["quiet"],
     )
-    return {"runs": runs[:limit], "next": runs[limit - 1]["id"] if len(runs) > limit else None}
+    return {"runs": runs[:limit], "next": runs[limit - 1].id if len(runs) > limit else None}
 
 
-@RUNS.route("GET /runs/{id}", "A run with its processes and attempts", answer=shapes.RUN_IN_FULL)
-async def show_run(call: Call) -> Json:
+@RUNS.route(
+    "GET /runs/{id}", "A run with its processes and attempts", answer=schema_of(history.RunDetails)
+)
+async def show_run(call: CoreCall) -> Json:
     return await history.show_run(call.context, call.path["id"])
 
 
-@RUNS.route("POST /runs/{id}/kill", "End a queued or running run", answer=shapes.RUN)
-async def kill_run(call: Call) -> Json:
+@RUNS.route("POST /runs/{id}/kill", "End a queued or running run", answer=schema_of(RunInfo))
+async def kill_run(call: CoreCall) -> Json:
     return await control.kill(call.context, call.path["id"])
 
 
-@RUNS.route("POST /runs/{id}/resume", "Go on from its failed processes", answer=shapes.RUN)
-async def resume_run(call: Call) -> Json:
+@RUNS.route("POST /runs/{id}/resume", "Go on from its failed processes", answer=schema_of(RunInfo))
+async def resume_run(call: CoreCall) -> Json:
     return await control.resume(call.context, call.path["id"])

@@ -6,23 +6,23 @@ import time
 from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from functools import cache
+from typing import Annotated
 
-from runner.admin.backfill import backfill
-from runner.admin.finding import find_chain
-from runner.admin.forecast import blocked_days, forecast
+from runner.admin.backfill import BackfillResult, backfill
+from runner.admin.forecast import BlockedDay, FiringInfo, blocked_days, forecast, schedule_zone
+from runner.admin.lookup import find_chain
 from runner.expressions.values import Json
 from runner.plan.model import Chain, Project
-from runner.plan.timetables import timed_entries
 from runner.sdk import schema as s
+from runner.sdk.api import RouteGroup
 from runner.sdk.errors import InvalidError
 from runner.timing.instants import parse_instant
 from runner.timing.wall import DAY
-from runner.web.api import shapes
-from runner.web.api.calls import Call
+from runner.web.api.calls import CoreCall
 from runner.web.api.inputs import flag
-from runner.web.api.routing import Family
+from runner.web.api.shapes import schema_of, shape
 
-SCHEDULES = Family("Schedules", "/api/v1")
+SCHEDULES = RouteGroup("Schedules", "/api/v1")
 
 MAX_FIRINGS = 10_000
 _DEFAULT_LIMIT = 10
@@ -52,9 +52,14 @@ _BACKFILL = s.record(
         "monitors": flag("Whether monitors are among all the chains.", default=True),
     },
     is_long=True,
-    answer=shapes.FORECAST,
+    answer=shape(
+        firings=list[FiringInfo],
+        truncated=Annotated[
+            bool, "There were too many: later chains, or later firings, are left out."
+        ],
+    ),
 )
-async def show_forecast(call: Call) -> Json:
+async def show_forecast(call: CoreCall) -> Json:
     project, named = call.context.project, call.query["chain"]
     chains = [find_chain(project, named)] if named else _all_chains(project, call.query["monitors"])
     return await asyncio.to_thread(_forecast, project, chains, call.query)
@@ -65,12 +70,12 @@ async def show_forecast(call: Call) -> Json:
     "The days that its calendars block, of the next 31 unless a range is given",
     query=_RANGE,
     is_long=True,
-    answer=shapes.BLOCKED_DAYS,
+    answer=shape(days=list[BlockedDay]),
 )
-async def list_blocked_days(call: Call) -> Json:
+async def list_blocked_days(call: CoreCall) -> Json:
     project = call.context.project
     chain = find_chain(project, call.path["id"])
-    start, end = _read_range(call.query, _zone_of(project, chain), _DEFAULT_DAYS * DAY)
+    start, end = _read_range(call.query, schedule_zone(project, chain.id), _DEFAULT_DAYS * DAY)
     return {"days": await asyncio.to_thread(blocked_days, project, chain.id, start, end)}
 
 
@@ -78,17 +83,17 @@ async def list_blocked_days(call: Call) -> Json:
     "POST /chains/{id}/backfill",
     "Queue a run for each instant of a past range that has had none",
     body=_BACKFILL,
-    answer=shapes.BACKFILL,
+    answer=schema_of(BackfillResult),
 )
-async def backfill_chain(call: Call) -> Json:
+async def backfill_chain(call: CoreCall) -> Json:
     chain = find_chain(call.context.project, call.path["id"])
     choices = {key: value for key, value in call.body.items() if key not in _RANGE}
-    start, end = _read_range(call.body, _zone_of(call.context.project, chain))
+    start, end = _read_range(call.body, schedule_zone(call.context.project, chain.id))
     return await backfill(call.context, chain.id, start, end, **choices)
 
 
 def _all_chains(project: Project, with_monitors: bool) -> list[Chain]:
-    """Monitors come last, so that they are the first to be cut."""
+    """Return the chains with the monitors last, so that those are the first to be cut."""
     chains = [chain for chain in project.chains.values() if chain.id not in project.monitors]
     return chains + [project.chains[name] for name in project.monitors if with_monitors]
 
@@ -97,20 +102,15 @@ def _forecast(project: Project, chains: list[Chain], query: Mapping[str, Json]) 
     limit = query["limit"] or (MAX_FIRINGS + 1 if query["to"] else _DEFAULT_LIMIT)
     range_in = cache(lambda zone: _read_range(query, zone))
     range_in(project.zone)  # a bad time is reported with no chains too
-    firings: list[dict[str, Json]] = []
+    firings: list[FiringInfo] = []
     for chain in chains:
         if not (room := MAX_FIRINGS + 1 - len(firings)):
             break
         firings += forecast(
-            project, chain.id, *range_in(_zone_of(project, chain)), min(limit, room)
+            project, chain.id, *range_in(schedule_zone(project, chain.id)), min(limit, room)
         )
-    kept = sorted(firings[:MAX_FIRINGS], key=lambda firing: datetime.fromisoformat(firing["at"]))
+    kept = sorted(firings[:MAX_FIRINGS], key=lambda firing: datetime.fromisoformat(firing.at))
     return {"firings": kept, "truncated": len(firings) > MAX_FIRINGS}
-
-
-def _zone_of(project: Project, chain: Chain) -> tzinfo:
-    """A schedule may name a zone of its own."""
-    return next((entry.zone for entry in timed_entries(project, chain.id)), chain.zone)
 
 
 def _read_range(

@@ -9,14 +9,14 @@ from runner.expressions.values import Json
 from runner.plan.schema.editor import chain_schema
 from runner.plan.values.parameters import note_secrets
 from runner.sdk import schema as s
+from runner.sdk.api import RouteGroup
 from runner.sdk.errors import ConflictError
 from runner.store.queries.stored_chains import StoredRow
-from runner.web.api import shapes
-from runner.web.api.answers import describe_problems
-from runner.web.api.calls import Call
-from runner.web.api.routing import Family
+from runner.web.api.calls import CoreCall
+from runner.web.api.responses import describe_problems
+from runner.web.api.shapes import PROBLEMS, shape
 
-STORED = Family("Stored chains and monitors", "/api/v1")
+STORED = RouteGroup("Stored chains and monitors", "/api/v1")
 
 
 def _add_routes(kind: Kind) -> None:
@@ -24,11 +24,11 @@ def _add_routes(kind: Kind) -> None:
         if row.kind != kind:
             raise ConflictError(f"{row.id} is a {row.kind}: use /api/v1/{row.kind}s")
 
-    async def add(call: Call) -> Json:
+    async def add(call: CoreCall) -> Json:
         documents = call.body if isinstance(call.body, list) else [call.body]
         return {"warnings": describe_problems(await call.services.editor.add(kind, documents))}
 
-    async def replace(call: Call) -> Json:
+    async def replace(call: CoreCall) -> Json:
         def rewrite(before: StoredRow) -> Json:
             of_this_kind(before)
             return {"id": before.id} | call.body
@@ -36,7 +36,7 @@ def _add_routes(kind: Kind) -> None:
         warnings = await call.services.editor.update(call.path["id"], rewrite)
         return {"warnings": describe_problems(warnings)}
 
-    async def remove(call: Call) -> Json:
+    async def remove(call: CoreCall) -> Json:
         for row in await call.services.editor.export():
             if row.id == call.path["id"]:
                 of_this_kind(row)
@@ -51,18 +51,18 @@ def _add_routes(kind: Kind) -> None:
         f"Store a {kind}, or a list of them: all or none",
         body={**document, "type": ["object", "array"], "minItems": 1},
         status=201,
-        answer=shapes.WARNINGS,
+        answer=shape(warnings=PROBLEMS),
     )(add)
     STORED.route(
         f"PUT /{kind}s/{{id}}",
         f"Replace a stored {kind}. A secret that is sent back masked is kept",
         body=document,
-        answer=shapes.WARNINGS,
+        answer=shape(warnings=PROBLEMS),
     )(replace)
     STORED.route(
         f"DELETE /{kind}s/{{id}}",
         f"Remove a stored {kind}. Its history stays",
-        answer=shapes.REMOVED,
+        answer=shape(id=str),
     )(remove)
 
 
@@ -70,8 +70,12 @@ _add_routes("chain")
 _add_routes("monitor")
 
 
-@STORED.route("GET /stored", "All that is stored, disabled ones too", answer=shapes.STORED)
-async def list_stored(call: Call) -> Json:
+@STORED.route(
+    "GET /stored",
+    "All that is stored, disabled ones too",
+    answer=shape(stored=s.array(shape(id=str, kind=Kind, document=dict[str, Json]))),
+)
+async def list_stored(call: CoreCall) -> Json:
     rows, project = await call.services.editor.export(), call.context.project
 
     def describe(row: StoredRow) -> Json:
@@ -83,5 +87,5 @@ async def list_stored(call: Call) -> Json:
 
 
 @STORED.route("GET /schema/chain", "The JSON Schema of a chain", answer=s.mapping())
-async def show_chain_schema(call: Call) -> Json:
+async def show_chain_schema(call: CoreCall) -> Json:
     return JSONResponse(await asyncio.to_thread(chain_schema, call.context.project))

@@ -1,0 +1,42 @@
+"""`runner chains`."""
+
+from functools import partial
+
+import click
+
+from runner.admin.chains import STATES, ChainInfo, list_chains
+from runner.cli.options import project_options
+from runner.cli.output import json_option, local_time, print_json, print_table
+from runner.cli.project import operate
+from runner.plan.load import LoadOptions
+
+_HEADINGS = "CHAIN", "STATE", "QUEUED", "LAST RUN", "ENDED", "NEXT RUN", "STARTED BY", "DESCRIPTION"
+
+
+@click.command()
+@click.argument("search", default="")
+@click.option("--state", type=click.Choice(STATES), help="Only chains in this state.")
+@project_options
+@json_option
+def chains(search: str, state: str | None, options: LoadOptions, as_json: bool) -> None:
+    """List the chains: state, last run and next run."""
+    listed = operate(options, partial(list_chains, search=search, state=state)).chains
+    if as_json:
+        print_json(listed)
+    else:
+        print_table(_HEADINGS, map(_cells, listed), if_empty="no chains")
+
+
+def _cells(chain: ChainInfo) -> tuple[object, ...]:
+    last = chain.last_run
+    causes = [one.type for one in chain.triggers] + [f"after {one}" for one in chain.after]
+    return (
+        chain.id,
+        chain.state,
+        chain.queued or None,
+        last and last.status,
+        last and local_time(last.ended_at),
+        local_time(chain.next_run),
+        ", ".join(causes),
+        chain.description or (chain.name if chain.name != chain.id else None),
+    )

@@ -1,0 +1,71 @@
+"""`runner logs`."""
+
+import asyncio
+import codecs
+import sys
+from collections import defaultdict
+from functools import partial
+
+import click
+
+from runner.admin import history
+from runner.admin.context import Context
+from runner.admin.logs import read_log
+from runner.app.terminal import printable
+from runner.cli.options import project_options, run_argument
+from runner.cli.project import operate
+from runner.expressions.values import Json
+from runner.plan.load import LoadOptions
+from runner.store.queries.logs import LogChunk
+
+_POLL_SECONDS = 0.1
+
+
+@click.command()
+@run_argument
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
+@click.option("--process", metavar="ID", help="Only this process, without prefixes.")
+@project_options
+def logs(run: str, follow: bool, process: str | None, options: LoadOptions) -> None:
+    """Print what a run's processes wrote. With several, each line names its process."""
+
+    async def stream(context: Context) -> None:
+        shown = await history.show_run(context, run)
+        printer, after = _LogPrinter(prefixed=process is None and len(shown.processes) > 1), 0
+        while True:
+            page = await read_log(context, shown.id, after=after, process=process)
+            after = page.after
+            for chunk in page.chunks:
+                printer.print(chunk)
+            sys.stdout.buffer.flush()
+            if page.is_complete or not (page.has_more or follow):
+                return
+            if not page.has_more:
+                await asyncio.sleep(_POLL_SECONDS)
+
+    operate(options, stream, needs_plan=False)
+
+
+class _LogPrinter:
+    """Prints chunks: into a pipe as they were written, to a terminal without control characters."""
+
+    def __init__(self, *, prefixed: bool) -> None:
+        self._prefixed = prefixed
+        self._decoders: Json = defaultdict(
+            partial(codecs.getincrementaldecoder("utf-8"), "replace")
+        )
+        self._open_line: int | None = None
+        self._is_terminal = sys.stdout.isatty()
+
+    def print(self, chunk: LogChunk) -> None:
+        data = chunk.data
+        if self._is_terminal:
+            data = printable(self._decoders[chunk.attempt, chunk.stream].decode(data)).encode()
+        if self._prefixed and data:
+            prefix, ends_line = f"{chunk.process} | ".encode(), data.endswith(b"\n")
+            start = {None: prefix, chunk.attempt: b""}.get(self._open_line, b"\n" + prefix)
+            data = (
+                start + data.removesuffix(b"\n").replace(b"\n", b"\n" + prefix) + b"\n" * ends_line
+            )
+            self._open_line = None if ends_line else chunk.attempt
+        sys.stdout.buffer.write(data)

@@ -1,0 +1,49 @@
+"""`runner runs`."""
+
+import click
+
+from runner.admin import history
+from runner.cli.options import complete_chain, project_options
+from runner.cli.output import json_option, local_time, print_json, print_table, took
+from runner.cli.project import operate
+from runner.expressions.values import Json
+from runner.plan.load import LoadOptions
+
+
+@click.command()
+@click.argument("chain", required=False, shell_complete=complete_chain)
+@click.option("--status", type=click.Choice(history.STATUSES), help="Only runs with this status.")
+@click.option("--limit", type=click.IntRange(1, 10**9), default=20, show_default=True)
+@click.option("--before", metavar="RUN", help="Only runs older than this one.")
+@click.option("--parent", metavar="RUN", help="Only the child runs of this one.")
+@click.option("--all", "include_quiet", is_flag=True, help="Also the passing checks of monitors.")
+@project_options
+@json_option
+def runs(chain: str | None, options: LoadOptions, as_json: bool, **filters: Json) -> None:
+    """List runs and skipped firings, newest first.
+
+    \b
+    Examples:
+      runner runs BACKUP --limit 5
+      runner runs --status failed
+    """
+    listed = operate(
+        options, lambda context: history.list_runs(context, chain, **filters), needs_plan=False
+    )
+    if as_json:
+        return print_json(listed)
+    rows = (
+        (
+            run.id,
+            run.chain,
+            run.status,
+            run.trigger,
+            local_time(run.started_at or run.created_at),
+            took(run.seconds),
+            run.count if run.count > 1 else None,
+            run.reason,
+        )
+        for run in listed
+    )
+    headings = "RUN", "CHAIN", "STATUS", "TRIGGER", "WHEN", "TOOK", "FIRINGS", "REASON"
+    return print_table(headings, rows, if_empty="no runs")

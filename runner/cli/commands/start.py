@@ -1,0 +1,67 @@
+"""`runner start`."""
+
+import sys
+
+import click
+
+from runner.admin import control
+from runner.cli.options import JsonText, chain_argument, project_options, wait_option
+from runner.cli.output import EXIT_FAILED, json_option
+from runner.cli.project import operate_on_run
+from runner.engine.admit import ManualRun
+from runner.expressions.values import Json
+from runner.plan.load import LoadOptions
+
+
+def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if any("=" not in one for one in given):
+        raise click.BadParameter("expected NAME=VALUE")
+    return dict(one.split("=", 1) for one in given)
+
+
+@click.command()
+@chain_argument
+@click.option(
+    "--set",
+    "assigned",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_assignments,
+    help="A custom value.",
+)
+@click.option("--custom_values", type=JsonText(dict), help="Laid over the chain's custom_values.")
+@click.option("--input_values", type=JsonText(list, dict), help="The items for the chain's input.")
+@click.option("--process", metavar="ID", help="Run only this process.")
+@click.option("--dependents", is_flag=True, help="With --process: also what depends on it.")
+@wait_option
+@project_options
+@json_option
+def start(
+    chain: str,
+    assigned: dict[str, str],
+    custom_values: Json,
+    input_values: Json,
+    process: str | None,
+    dependents: bool,
+    wait: bool,
+    options: LoadOptions,
+    as_json: bool,
+) -> None:
+    """Have the daemon run a chain now. Calendars and pauses do not apply.
+
+    It prints the run's id. To run a chain with no daemon, use `runner -f CHAIN --end`.
+
+    \b
+    Example:
+      runner start REPORT --set day=2030-01-31 --wait
+    """
+    asked = ManualRun((custom_values or {}) | assigned, input_values, process, dependents)
+    run = operate_on_run(
+        options,
+        lambda context: control.start(context, chain, asked),
+        wait=wait,
+        as_json=as_json,
+        needs_plan=True,
+    )
+    if run.status in ("failed", "killed", "skipped"):
+        sys.exit(EXIT_FAILED)

@@ -1,0 +1,19 @@
+"""runner's own routes. Where two groups have the same path, the earlier one answers."""
+
+from runner.web.api.health import HEALTH
+from runner.web.api.metrics import METRICS
+from runner.web.api.openapi import OPENAPI
+from runner.web.api.runnerty import RUNNERTY
+from runner.web.api.v1.chains import CHAINS
+from runner.web.api.v1.events import EVENTS
+from runner.web.api.v1.instance import INSTANCE
+from runner.web.api.v1.logs import LOGS
+from runner.web.api.v1.monitors import MONITORS
+from runner.web.api.v1.runs import RUNS
+from runner.web.api.v1.schedules import SCHEDULES
+from runner.web.api.v1.stored import STORED
+
+BUILT_IN = (
+    *(INSTANCE, OPENAPI, CHAINS, STORED, SCHEDULES, RUNS, LOGS, EVENTS, MONITORS),
+    *(HEALTH, METRICS, RUNNERTY),
+)
