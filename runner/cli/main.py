@@ -23,7 +23,6 @@ COMMANDS = (
     *("hash-password", "completion", "worker", "migrate"),
 )
 """In the order of `--help`. Each is the function of its name in the module of its name."""
-_IN_EDITING = ("add", "update", "remove", "export")
 
 
 class _Commands(click.Group):
@@ -36,8 +35,8 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         name = cmd_name.replace("-", "_") + "_" * keyword.iskeyword(cmd_name)
-        module = "editing" if cmd_name in _IN_EDITING else f"commands.{name}"
-        command: click.Command = getattr(importlib.import_module(f"runner.cli.{module}"), name)
+        module = importlib.import_module(f"runner.cli.commands.{name}")
+        command: click.Command = getattr(module, name)
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:

@@ -195,7 +195,9 @@ class Registry:
                     if provider.target not in self._registered and provider not in self.failures:
                         self._register(provider)
                         self._registered.add(provider.target)
-                except (Exception, SystemExit) as error:
+                except KeyboardInterrupt:
+                    raise
+                except BaseException as error:  # such as `SystemExit` or a stray `CancelledError`
                     self.failures[provider] = f"{type(error).__name__}: {error}"
                 self._waiting = tuple(other for other in self._waiting if other is not provider)
 

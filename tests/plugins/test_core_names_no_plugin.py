@@ -23,8 +23,6 @@ HOMONYMS = {
 }
 EXCEPTIONS = {
     "engine/values/built_ins.py": {"command"},  # PROCESS_EXEC_COMMAND, for any executor with one
-    "web/api/absorbed/mercury.py": {"schedule_interval"},
-    "web/api/absorbed/ruok.py": {"success_statuses"},
 }
 
 

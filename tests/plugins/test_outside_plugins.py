@@ -156,6 +156,12 @@ def test_a_broken_plugin_that_a_reload_first_uses_is_tried_again_too(sandbox):
     assert sandbox.wait_for_runs(1, "flaky")[0]["status"] == "success"
 
 
+def test_a_plugin_that_raises_cancelled_error_as_it_is_imported_stops_nothing(sandbox):
+    install(sandbox, "rude", "import asyncio\nraise asyncio.CancelledError")
+    sandbox.write(chain("MAIN", "true"))
+    assert "the plugin rude failed to load: CancelledError" in sandbox.force().stdout
+
+
 def test_two_plugins_of_one_type_are_an_error_and_a_misspelt_hook_is_reported(sandbox):
     install(
         sandbox,

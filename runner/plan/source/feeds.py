@@ -19,6 +19,8 @@ def feed_url(location: str) -> str | None:
 
 @dataclass(frozen=True)
 class Feed:
+    """A calendar at a URL, with the file that holds its last good copy."""
+
     url: str
     refresh: float
     state_folder: Path
