@@ -22,6 +22,8 @@ from runner.sdk import (
 from runner.sdk.helpers.files import DEFAULT_SETTLE
 from runner_executor_wait.arrival import Arrival
 
+_LAST_SHOWN = 2.5e11
+"""Dates end with the year 9999."""
 _DEFAULT_DEADLINE = "24h"
 _TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-")
@@ -69,7 +71,7 @@ class WaitExecutor(Executor):
             # Kept, because the parameters are evaluated again when it wakes.
             seconds = attempt.state.get("seconds") or _seconds(parameters, "60s")
             if seconds and (ends_at := attempt.started_at + seconds) > time.time():
-                until = f"waits until {iso(ends_at, attempt.zone)}"
+                until = f"waits until {iso(min(ends_at, _LAST_SHOWN), attempt.zone)}"
                 return Parked(ends_at, {"seconds": seconds}, until)
         attempt.output.write("stdout", show(output).encode(errors="replace"))
         return Result(error=parameters.get("error") or None, data=output)

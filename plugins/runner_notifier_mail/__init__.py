@@ -34,7 +34,7 @@ class MailNotifier(Notifier):
 
     type = "mail"
     addressing = ("transport", "from", "to", "cc", "bcc", "templateDir", "template")
-    destination = ()
+    destination_keys = ()
     schema = schema.record(
         {
             "transport": SCHEMA,

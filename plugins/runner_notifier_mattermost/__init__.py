@@ -18,7 +18,7 @@ class MattermostNotifier(WebNotifier):
 
     type = "mattermost"
     addressing = ("webhook_url", "url", "token", "channel")
-    destination = ("webhook_url", "url", "channel")
+    destination_keys = ("webhook_url", "url", "channel")
     schema = schema.record(
         {
             "webhook_url": schema.secret("The whole URL of the webhook."),

@@ -37,7 +37,7 @@ class SlackNotifier(WebNotifier):
 
     type = "slack"
     addressing = ("token", "webhook_url", "channel", "api_url", "file")
-    destination = ("webhook_url", "channel")
+    destination_keys = ("webhook_url", "channel")
     schema = schema.record(
         {
             "token": schema.secret("A bot's, with the scope chat:write."),

@@ -20,7 +20,7 @@ class TelegramNotifier(WebNotifier):
 
     type = "telegram"
     addressing = ("token", "chat_id", "api_url")
-    destination = ("chat_id",)
+    destination_keys = ("chat_id",)
     schema = schema.record(
         {
             "token": schema.secret("The bot's."),

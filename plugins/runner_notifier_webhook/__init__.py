@@ -9,7 +9,7 @@ class WebhookNotifier(WebNotifier):
 
     type = "webhook"
     addressing = ("url", "headers")
-    destination = ("url",)
+    destination_keys = ("url",)
     schema = schema.record(
         {
             "url": schema.secret("Where to send it."),

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
 from runner.admin import control, monitors
 from runner.admin.context import Context
@@ -110,7 +109,7 @@ class PluginAdmin(Admin):
         return await monitors.list_checks(self._context, monitor_id, offset=offset, limit=limit)
 
     async def import_job(
-        self, source_format: Literal["ruok"], job: Json, job_id: str, *, replace: bool = False
+        self, source_format: str, job: Json, job_id: str, *, replace: bool = False
     ) -> None:
         if source_format not in _MONITOR_FORMATS:
             raise InvalidError(unknown("format", source_format, _MONITOR_FORMATS))

@@ -19,7 +19,7 @@ from runner.sdk.api import IsoTime, RunInfo
 from runner.sdk.errors import InvalidError
 from runner.store.db.connect import Connection
 from runner.store.queries import history, journal
-from runner.store.queries.attempts import AttemptRow
+from runner.store.queries.attempts import NEVER, AttemptRow
 from runner.store.queries.runs import RunRow, Status
 from runner.timing.instants import iso, iso_millis
 
@@ -242,7 +242,9 @@ def _process_in_run(run: RunState, process: Process, tried: list[AttemptRow]) ->
             AttemptInfo(
                 number=position,
                 status=_attempt_status(attempt),
-                due_at=iso_millis(attempt.due_at),
+                due_at=iso_millis(
+                    attempt.due_at if attempt.due_at < NEVER else attempt.started_at or 0
+                ),
                 started_at=iso_or_none(attempt.started_at),
                 ended_at=iso_or_none(attempt.ended_at),
                 seconds=_seconds(attempt),

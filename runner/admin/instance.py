@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from runner import __version__
 from runner.admin.context import Context
@@ -75,7 +76,7 @@ async def list_nodes(context: Context) -> list[NodeInfo]:
 
 async def list_groups(context: Context) -> list[GroupInfo]:
     """Return the worker groups. Outside a cluster, the daemon serves them all."""
-    queued = await context.store.read(statistics.queued_by_group)
+    queued = await context.store.read(partial(statistics.queued_by_group, now=context.store.now()))
     serving = [
         n for n in await list_nodes(context) if n.state == "serving" and n.role != "one-shot"
     ]

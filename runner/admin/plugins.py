@@ -18,7 +18,7 @@ class PluginInfo:
 
 def list_plugins(registry: Registry) -> list[PluginInfo]:
     """Import the plugins and functions, and return them with those that failed to load."""
-    origins = registry.origins
+    origins = registry.load_all().origins
     listed = [
         PluginInfo(kind, one.type, list(one.aliases), origins[one].distribution)
         for kind in KINDS
@@ -27,6 +27,13 @@ def list_plugins(registry: Registry) -> list[PluginInfo]:
     listed += [
         PluginInfo("function", one.names[0], list(one.names[1:]), origins[one].distribution)
         for one in dict.fromkeys(registry.functions.values())
+    ]
+    listed += [
+        PluginInfo("observer", one.__name__, [], origins[one].distribution)
+        for one in registry.observers()
+    ]
+    listed += [
+        PluginInfo("routes", one.name, [], origins[one].distribution) for one in registry.routes()
     ]
     return listed + [
         PluginInfo("error", provider.name, [], provider.distribution, error)

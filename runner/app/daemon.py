@@ -18,6 +18,7 @@ from runner.engine.admit import Firing, ManualRun, admit
 from runner.node.housekeeping.overdue import watch_for_overdue
 from runner.node.housekeeping.retention import keep_pruning
 from runner.node.node import Node
+from runner.node.tasks import cancel
 from runner.node.triggers.host import TriggerHost
 from runner.plan.load import LoadOptions
 from runner.plan.model import Listener, Project
@@ -111,9 +112,13 @@ class Daemon:
             self._is_serving = True
             await self._serve()
             await stack.enter_async_context(self._reloader.watching())
-            for chore in (watch_for_overdue, keep_pruning):
-                work = partial(chore, transactor, node.events)
-                stack.callback(node.tasks.keep(chore.__name__, work, max_delay=60).cancel)
+            chores = [
+                node.tasks.keep(
+                    chore.__name__, partial(chore, transactor, node.events), max_delay=60
+                )
+                for chore in (watch_for_overdue, keep_pruning)
+            ]
+            stack.push_async_callback(cancel, chores)
             await banner.announce(
                 self._context, self._listeners, self._api, with_triggers=not self._forced
             )

@@ -17,7 +17,7 @@ from runner.expressions.values import Json
 from runner.plan.model import Process, Project
 from runner.rules.retries import next_try
 from runner.sdk.errors import ConflictError, InvalidError, NotFoundError
-from runner.sdk.executor import Executor, Result, overrides
+from runner.sdk.executor import Executor, Result
 from runner.store.queries import attempts, runs
 from runner.store.queries.attempts import NEVER, AttemptRow, Chunk
 
@@ -42,10 +42,13 @@ class AttemptResult:
 class Parking(NamedTuple):
     """How a running attempt is to wait."""
 
-    until: float
+    until: float | None
+    """None has it go on at once, in the place in line that it had."""
     state: str | None
     """Its executor's state, in stored form."""
     summary: str | None = None
+    times_out: bool = False
+    """Whether `until` is its deadline, so that it wakes only to end."""
     leaves_node: bool = False
     """Whether any node may go on with it, even if its run is tied to this one."""
 
@@ -175,17 +178,19 @@ def changed_state(state: str | None, changes: Mapping[str, Json]) -> str | None:
 
 def save_state(uow: UnitOfWork, claimed: Claim, state: str | None) -> None:
     """Store the state of a running attempt's executor."""
-    if (attempt := _still_own(uow, claimed)) is None:
+    if (attempt := _still_own(uow, claimed.attempt)) is None:
         raise ValueError("the attempt has been taken from this node, so its state is not saved")
     attempt.state = state
     attempts.save_wait(uow.tx, attempt)
 
 
-def _still_own(uow: UnitOfWork, claimed: Claim) -> AttemptRow | None:
+def _still_own(uow: UnitOfWork, as_claimed: AttemptRow) -> AttemptRow | None:
     """The attempt as it stands, unless it has been taken from the node that claimed it."""
-    uow.run(claimed.attempt.run)
-    attempt = attempts.by_key(uow.tx, claimed.attempt.key)
-    is_own = attempt and attempt.status == "running" and attempt.node == claimed.attempt.node
+    uow.run(as_claimed.run)
+    attempt = attempts.as_read_ahead(uow.tx, as_claimed.key) or attempts.by_key(
+        uow.tx, as_claimed.key
+    )
+    is_own = attempt and attempt.status == "running" and attempt.node == as_claimed.node
     return attempt if is_own else None
 
 
@@ -205,20 +210,28 @@ def _as_json(data: Json, what: str) -> str:
 def park(uow: UnitOfWork, claimed: Claim, how: Parking) -> None:
     """Free a running attempt's slot until it is due again. It keeps its process queue."""
     uow.dispatcher.release(uow, claimed.attempt)
-    if (attempt := _still_own(uow, claimed)) is None:
+    if (attempt := _still_own(uow, claimed.attempt)) is None:
         return
     if how.leaves_node:
         attempt.node, attempt.pinned = None, ""
     attempt.state, attempt.summary = how.state, how.summary
-    is_wanted_back = attempt.stop_requested or attempt.completion  # since it was claimed
-    _wake_at(uow, attempt, 0 if is_wanted_back else min(NEVER, how.until))
+    if attempt.stop_requested or attempt.completion:  # since it was claimed
+        _wake(uow, attempt, uow.now, only_to_end=True)
+    elif how.until is None:
+        _wake(uow, attempt, min(attempt.due_at, uow.now))
+    else:
+        # A time that has passed must not put it ahead of those that are waiting for its slot.
+        due_at = how.until if how.times_out else min(NEVER, max(uow.now, how.until))
+        _wake(uow, attempt, due_at, only_to_end=how.times_out)
 
 
 def complete(uow: UnitOfWork, marker: str, result: Result) -> None:
     """Give an attempt its result from outside. The first to do so wins.
 
-    An attempt that is running takes the result when it parks, so a reply cannot come too early.
+    An attempt that is running takes the result once its executor returns, whatever that returns.
     """
+    if not isinstance(result, Result):
+        raise InvalidError(f"an attempt is completed with a Result, not {type(result).__name__}")
     run_id, _, number = marker.partition(".")
     is_marker = marker.isascii() and run_id.isalnum() and number.isdecimal() and len(number) < 10
     row = runs.by_id(uow.tx, run_id) if is_marker else None
@@ -232,14 +245,18 @@ def complete(uow: UnitOfWork, marker: str, result: Result) -> None:
     except ValueError as error:
         raise InvalidError(str(error)) from None
     if attempt.is_parked:
-        _wake_at(uow, attempt, 0)
+        _wake(uow, attempt, uow.now, only_to_end=True)
     else:
         attempts.save_wait(uow.tx, attempt)
 
 
-def _wake_at(uow: UnitOfWork, attempt: AttemptRow, due_at: float) -> None:
-    # One that is due at once is dated no later than its start, which marks it as having no delay.
-    attempt.due_at = due_at if due_at > uow.now else min(uow.now, attempt.started_at or uow.now)
+def _wake(
+    uow: UnitOfWork, attempt: AttemptRow, due_at: float, *, only_to_end: bool = False
+) -> None:
+    """Queue an attempt that has started. To end, it needs a node but no slot."""
+    attempt.due_at = due_at
+    if only_to_end and not uow.run(attempt.run).chain.same_node:  # whose pool ties it to its node
+        attempt.pool = "idle"
     attempts.save_wait(uow.tx, attempt)
     _requeue(uow, attempt)
 
@@ -248,7 +265,7 @@ def _wake_at(uow: UnitOfWork, attempt: AttemptRow, due_at: float) -> None:
 
 
 def stop(uow: UnitOfWork, run: RunState, attempt: AttemptRow) -> None:
-    """Kill an unfinished attempt: at once, or by asking the node that runs it."""
+    """Kill an attempt: at once if it has not started, or else by having a node end it."""
     attempt = locked(uow, attempt) if attempt.queue else attempt
     process = run.chain.processes[attempt.process]
     if attempt.status == "running":
@@ -258,25 +275,19 @@ def stop(uow: UnitOfWork, run: RunState, attempt: AttemptRow) -> None:
             uow.effects.to_kill.append(attempt.key)
         else:
             uow.effects.wakes_peers = True
-    elif attempt.is_parked and _needs_node_to_end(uow.project, process):
+    elif attempt.is_parked:
         attempt.stop_requested = 1
-        _wake_at(uow, attempt, 0)
+        _wake(uow, attempt, uow.now, only_to_end=True)
     else:
         if circuit := circuits.circuit_of(uow, process):
             circuits.record(uow, circuit, replace(attempt, status="killed"))  # it may be the trial
         if attempt.status == "queued":
             _leave_queue(uow, attempt)
-        attempt.error = "killed" if attempt.is_parked else "killed before it started"
+        attempt.error = "killed before it started"
         attempt.status, attempt.ended_at = "killed", uow.now
         attempts.save(uow.tx, attempt)
         uow.announce_attempt(run.row, attempt)
         uow.record(run, ProcessChanged(process.id, "error", error=attempt.error))
-
-
-def _needs_node_to_end(project: Project, process: Process) -> bool:
-    """Whether a process that has started has files to write, values to share or work to stop."""
-    executor = executor_of(project, process)
-    return bool(process.outputs or process.shares or (executor and overrides(executor, "on_stop")))
 
 
 def record_result(uow: UnitOfWork, result: AttemptResult) -> None:
@@ -285,7 +296,11 @@ def record_result(uow: UnitOfWork, result: AttemptResult) -> None:
     run = uow.run(attempt.run)
     uow.dispatcher.release(uow, attempt)
     if not attempts.finish(uow.tx, attempt):
-        return  # it was given up as lost, and the run has moved on
+        # Either it was given up as lost, and the run has moved on, or another result came first.
+        if completed := _still_own(uow, attempt):
+            attempts.add_output(uow.tx, attempt.key, result.output)
+            _wake(uow, completed, uow.now, only_to_end=True)
+        return
     attempts.add_output(uow.tx, attempt.key, result.output)
     uow.announce_attempt(run.row, attempt)
     process = run.chain.processes[attempt.process]

@@ -83,7 +83,7 @@ def child_ended(uow: UnitOfWork, child: RunState, *, was_running: bool = True) -
             child.chain.abort_serie_on_error or (process and process.fail_on_child_fail)
         ):
             reason = f"item {row.id} failed"
-            runs.skip_queued_children(tx, parent.row.seq, batch.number, reason, row.chain)
+            runs.skip_queued_children(tx, parent.row.seq, batch.number, reason, after=row)
         elif was_running and (following := runs.next_in_series(tx, row)):
             start_queued(uow, following)
             return

@@ -1,6 +1,6 @@
 """A run keeps its definition: the version of its chain that it was accepted with.
 
-That includes its child chains, so no edit of the plan changes what a run has yet to do.
+That includes its child chains. A dependent chain is a new run, and comes from the current plan.
 """
 
 from collections.abc import Callable
@@ -28,8 +28,9 @@ class Definitions:
     def keep(self, tx: Transaction, project: Project, chain: Chain) -> str:
         """Store a chain and its descendants, without the config's secrets. Returns its version."""
         if chain.version not in self._stored:
-            children = [self.keep(tx, project, child) for child in chain.children or ()]
-            document = {**project.concealer.chain(chain.document), _CHILDREN: children}
+            document = dict(project.concealer.chain(chain.document))
+            if chain.children is not None:
+                document[_CHILDREN] = [self.keep(tx, project, child) for child in chain.children]
             definitions.keep(tx, chain.version, document)
             self._stored.add(chain.version)
         return chain.version

@@ -147,7 +147,7 @@ def _destination_of(project: Project, written: dict[str, Json]) -> str:
     """A name for the notifier and its channel. It is hashed, as a URL may be a secret."""
     entry = project.config.entry("notifier", written["id"])
     plugin = project.registry.find("notifier", entry.type or "") or Notifier
-    keys = plugin.addressing if plugin.destination is None else plugin.destination
+    keys = plugin.addressing if plugin.destination_keys is None else plugin.destination_keys
     channel = json.dumps([written.get(key, entry.parameters.get(key)) for key in keys])
     return f"{entry.id} {hashlib.sha256(channel.encode()).hexdigest()[:16]}"
 

@@ -164,7 +164,9 @@ def start_children(
 def _restart_children(uow: UnitOfWork, run: RunState, process_id: str) -> None:
     """Resume the children of a process that did not succeed. A series goes one at a time again."""
     uow.record(run, ChildrenStarted(process_id))
-    batch, series_under_way = run.batches[process_id].number, set[str]()
+    batch = run.batches[process_id].number
+    running = runs.running_children(uow.tx, run.row.seq)  # those that were resumed by themselves
+    series_under_way = {one.chain for one in running if (one.batch, one.link) == (batch, "serie")}
     for child in runs.unsuccessful_children(uow.tx, run.row.seq, batch):
         child.status, child.reason, child.ended_at = "queued", None, None
         child.pinned = run.row.pinned

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import sys
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -110,10 +111,10 @@ class Text(str):
     An f-string and `str()` give a plain string, which counts as the author's: see `lost_marks`.
     """
 
-    __slots__ = ("_shown", "pieces")
+    __slots__ = ("_edges", "pieces")
     pieces: tuple[Piece, ...]
-    _shown: list[str]
-    """The text of each piece. Set by the first cut, so that a large object is printed only once."""
+    _edges: list[int]
+    """Where each piece begins, and where the last ends. Set by the first cut."""
 
     lstrip = _trimming(str.lstrip, at_start=True)
     rstrip = _trimming(str.rstrip, at_start=False)
@@ -156,10 +157,10 @@ class Text(str):
         # A string class with a `+` of its own, such as an HTML escaper, gets its turn.
         if not isinstance(other, str) or (type(other) is not Text and hasattr(other, "__radd__")):
             return NotImplemented
-        return join((self, _exact(other)))
+        return _concatenate(self, _exact(other))
 
     def __radd__(self, other: str, /) -> str:
-        return join((_exact(other), self)) if isinstance(other, str) else NotImplemented
+        return _concatenate(_exact(other), self) if isinstance(other, str) else NotImplemented
 
     def __mul__(self, count: SupportsIndex, /) -> str:
         return join([self] * count)
@@ -194,21 +195,40 @@ def _all_outside(text: str) -> str:
     return join([Outside(str.__str__(text))])
 
 
+def _marked(text: str, parts: tuple[Piece, ...]) -> str:
+    marked = Text(text)
+    marked.pieces = parts
+    return marked
+
+
 def _cut(text: Text, start: int, stop: int) -> str:
     """Return `text[start:stop]` with its marks. A value that stays whole keeps its JSON type."""
     if stop - start == len(text):
         return text
-    if not hasattr(text, "_shown"):
-        text._shown = list(map(show, text.pieces))
-    kept: list[Piece] = []
-    at = 0
-    for piece, shown in zip(text.pieces, text._shown, strict=True):
-        if start <= at and at + len(shown) <= stop:
-            kept.append(piece)
-        elif part := shown[max(start - at, 0) : max(stop - at, 0)]:
-            kept.append(part if isinstance(piece, str) else Outside(part))
-        at += len(shown)
-    return join(kept)
+    if start >= stop:
+        return ""
+    plain = str.__getitem__(text, slice(start, stop))
+    if len(text.pieces) == 1:  # such as a whole body, which may be cut into very many lines
+        return _marked(plain, (Outside(plain),))
+    if not hasattr(text, "_edges"):
+        text._edges = [0, *accumulate(len(show(piece)) for piece in text.pieces)]
+    edges, kept = text._edges, list[Piece]()
+    for index in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
+        piece, begin, end = text.pieces[index], edges[index], edges[index + 1]
+        if begin < start or end > stop:
+            part = str.__getitem__(text, slice(max(begin, start), min(end, stop)))
+            piece = part if isinstance(piece, str) else Outside(part)
+        kept.append(piece)
+    return _marked(plain, tuple(kept)) if Outside in map(type, kept) else plain
+
+
+def _concatenate(first: str, second: str) -> str:
+    """Return two strings as one, of which at least one is a `Text`. It does not read the pieces."""
+    if type(first) is str and not first:
+        return second
+    if type(second) is str and not second:
+        return first
+    return _marked(str.__add__(first, second), _pieces(first) + _pieces(second))
 
 
 def pieces(value: Value) -> tuple[Piece, ...]:

@@ -82,9 +82,11 @@ class _Feed:
         self._plugin = plugin
         self._name = f"the observer {plugin.__name__}"
         self._queue: asyncio.Queue[RunEvent | AttemptEvent | None] = asyncio.Queue()
-        self._task = tasks.keep(self._name, self._serve, max_delay=60)
+        self._task = tasks.start(self._name, self._serve())
 
     def put(self, event: RunEvent | AttemptEvent) -> None:
+        if self._task.done():  # the observer could not be made
+            return
         if self._queue.qsize() < _MAX_UNOBSERVED:
             self._queue.put_nowait(event)
         else:
@@ -96,11 +98,11 @@ class _Feed:
         await cancel([self._task])
 
     async def _serve(self) -> None:
-        observer = self._plugin()
-        while event := await self._queue.get():
-            with self._reporting():
-                await observer.on_event(event)
         with self._reporting():
+            observer = self._plugin()
+            while event := await self._queue.get():
+                with self._reporting():
+                    await observer.on_event(event)
             await observer.close()
 
     @contextlib.contextmanager

@@ -6,7 +6,6 @@ import logging
 from runner.engine import review
 from runner.engine.effects import Claim
 from runner.engine.unit_of_work import UnitOfWork
-from runner.node.attempts.orphans import end_orphans
 from runner.node.attempts.runner import AttemptRunner
 from runner.node.backends.base import Peers
 from runner.node.transactor import Transactor
@@ -55,8 +54,7 @@ class Recovery:
             if rest := [
                 claim for claim, went_on in zip(claims, recovered, strict=True) if not went_on
             ]:
-                await asyncio.to_thread(end_orphans, rest)
-                await asyncio.gather(*map(self._runner.give_up, rest))
+                await self._runner.give_up(rest)
         await self._transactor.transact(retire)
 
 

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from typing import Any, TypeAlias
+from weakref import WeakSet
 
 from runner.store.db.connect import StoreError
 from runner.timing.durations import brief
@@ -19,6 +20,8 @@ STOP_TIMEOUT = 5.0
 _FIRST_DELAY = 0.5
 _STABLE_AFTER = 60.0
 """A task that fails after running for this long starts its backoff anew."""
+_cancelled: WeakSet[Task] = WeakSet()
+"""Tasks that must not be restarted, even if their clean-up raises another error."""
 
 
 def backoff(first: float, longest: float) -> Iterator[float]:
@@ -49,6 +52,7 @@ async def cancel(tasks: Iterable[Task]) -> None:
     """Cancel tasks, and wait for them to end."""
     if tasks := list(tasks):
         for task in tasks:
+            _cancelled.add(task)
             task.cancel()
         await asyncio.wait(tasks, timeout=STOP_TIMEOUT)
 
@@ -100,7 +104,7 @@ async def _keep(
         try:
             return await work()
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            if is_cancelling(error):
+            if is_cancelling(error) or asyncio.current_task() in _cancelled:
                 raise
             if time.monotonic() - began > _STABLE_AFTER:
                 delays = backoff(_FIRST_DELAY, max_delay)

@@ -143,6 +143,7 @@ class Loader:
             problems.add(Problem("", None, "", f"no chain is in the namespace {wanted}"))
         self._report_plugins(base)
         problems.raise_errors()
+        self._registry.settle()
         return replace(
             base,
             chains=link_children(reader.chains),

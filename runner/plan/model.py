@@ -155,7 +155,8 @@ class Chain:
     @cached_property
     def version(self) -> str:
         """A digest of its document and those of its descendants."""
-        spelt = json.dumps([self.document, [child.version for child in self.children or ()]])
+        children = None if self.children is None else [child.version for child in self.children]
+        spelt = json.dumps([self.document, children])
         return hashlib.blake2b(spelt.encode(), digest_size=12).hexdigest()
 
 

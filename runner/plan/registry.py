@@ -19,7 +19,7 @@ from runner.expressions.parser import Language
 from runner.plan.problems import PlanError, Problem
 from runner.sdk import hooks
 from runner.sdk.events import Observer
-from runner.sdk.executor import Executor
+from runner.sdk.executor import POOLS, Executor
 from runner.sdk.notifier import Notifier
 from runner.sdk.plugin import Plugin
 from runner.sdk.shorthand import Shorthand
@@ -84,7 +84,7 @@ class Registry:
         """Why each broken plugin could not be imported, of those that were tried."""
         self.conflicts: list[str] = []
         """A message for each name that two of the imported plugins provide."""
-        self.origins: dict[type[Plugin] | Function, Provider] = {}
+        self.origins: dict[object, Provider] = {}
         self.functions: Mapping[str, Function] = _Functions(self)
         self.language = Language(lambda: self.functions)
         self._providers = self._waiting = tuple(providers)
@@ -93,7 +93,8 @@ class Registry:
         self._named: dict[tuple[str, str], Any] = {}
         """By prefix and key: plugin classes under their type keys, functions under their names."""
         self._unnamed: dict[str, list[Any]] = {prefix: [] for prefix in _UNNAMED_HOOKS}
-        self._hidden: list[str] = []
+        self._warnings: list[str] = []
+        self._in_use: set[object] = set()
         self._found: dict[tuple[str, str], Any] = {}
         self._load(lambda provider: provider.prefix is None)
         # These are imported whether the plan uses them or not, so their clashes always show.
@@ -159,9 +160,13 @@ class Registry:
         self._load(lambda _: True)
         return self
 
+    def settle(self) -> None:
+        """Note that a project has loaded. What it has looked up keeps its names from now on."""
+        self._in_use.update(self._found.values())
+
     def problems(self) -> list[Problem]:
         """Return what is wrong with the plugins imported so far. Only a clash is an error."""
-        warnings = [*map(self._describe_failure, list(self.failures)), *self._hidden]
+        warnings = [*map(self._describe_failure, list(self.failures)), *self._warnings]
         return [
             *(Problem("", None, "", conflict) for conflict in self.conflicts),
             *(Problem("", None, "", warning, is_error=False) for warning in warnings),
@@ -215,6 +220,8 @@ class Registry:
             for plugin in provided(f"runner_{kind}s"):
                 if not issubclass(plugin, base):
                     raise TypeError(f"{plugin.__name__} is not a {base.__name__}")
+                if issubclass(plugin, Executor) and plugin.pool not in POOLS:
+                    raise TypeError(f"{plugin.__name__}.pool is not one of {', '.join(POOLS)}")
                 for name in (plugin.type, *plugin.aliases):
                     self._claim((kind, type_key(name)), plugin, provider, f"{kind} type {name!r}")
         for function in provided("runner_functions"):
@@ -223,10 +230,11 @@ class Registry:
         prefixes = {other.prefix for other in self._providers if other.target == provider.target}
         for prefix, hook in _UNNAMED_HOOKS.items():
             if prefixes & {prefix, None}:
-                self._unnamed[prefix] += provided(hook)
+                self._unnamed[prefix] += (found := provided(hook))
+                self.origins |= dict.fromkeys(found, provider)
             elif provided(hook):
                 # Otherwise they would work only while the plan happens to use this plugin.
-                self._hidden.append(
+                self._warnings.append(
                     f"the name of the plugin {provider} hides its {hook}: add the entry point"
                     f' {prefix}_{provider.key or "NAME"} = "{provider.target}"'
                 )
@@ -236,7 +244,8 @@ class Registry:
         holder = self._named.setdefault(key, by)
         if holder is not by:
             first = self.origins[holder]
-            self.conflicts.append(
+            # A clash that turns up only by chance must not stop every later reload.
+            (self._warnings if holder in self._in_use else self.conflicts).append(
                 f"two plugins provide the {what}: {first} and {provider}; uninstall one"
             )
 

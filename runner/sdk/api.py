@@ -1,8 +1,9 @@
 """Routes that a plugin adds to the admin API. See docs/route-plugins.md."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import Annotated, Any, Protocol, TypeAlias, TypeVar
 
 from runner.expressions.values import Json
 from runner.sdk.events import RunStatus
@@ -15,6 +16,7 @@ IsoTime: TypeAlias = Annotated[str, ("format", "date-time")]
 """An instant as `/api/v1` writes it. A time that is typed `float` is in epoch seconds."""
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+_SEGMENT = re.compile(r"\{\w+\}|[^{}]*")
 _QUERY_TYPES = ("string", "integer", "boolean")
 
 
@@ -108,7 +110,7 @@ class Admin(Protocol):
     async def complete(self, marker: str, result: Result) -> None:
         """Give a parked attempt its result.
 
-        An attempt that has not parked yet takes the result when it does. The first result wins:
+        An attempt that is still in `run` takes the result when that returns. The first one wins:
         a second one, or one for an attempt that has ended, raises `ConflictError`.
         """
 
@@ -151,7 +153,7 @@ class Admin(Protocol):
         """Return a monitor's checks, newest first."""
 
     async def import_job(
-        self, source_format: Literal["ruok"], job: Json, job_id: str, *, replace: bool = False
+        self, source_format: str, job: Json, job_id: str, *, replace: bool = False
     ) -> None:
         """Convert another scheduler's job as `runner import` does, and store it under an id.
 
@@ -272,6 +274,8 @@ class RouteGroup:
         method, _, path = line.partition(" ")
         if method not in _METHODS or not path.startswith("/"):
             raise ValueError(f"{line!r} must be one of {', '.join(_METHODS)}, a space and a /path")
+        if not all(_SEGMENT.fullmatch(segment) for segment in path.split("/")):
+            raise ValueError(f"{line}: a {{name}} must be a whole segment of the path")
         for name, schema in (query or {}).items():
             if schema.get("type") not in _QUERY_TYPES:
                 raise ValueError(f"{line}: the parameter {name} must be text, integer or boolean")

@@ -1,17 +1,20 @@
 """Executors: what a process does."""
 
 import logging
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import ClassVar, Literal, Protocol, TypeAlias
+from typing import ClassVar, Literal, Protocol, TypeAlias, get_args
 
 from runner.expressions.values import Json
 from runner.sdk.plugin import Parameters, Plugin
 
 Stream: TypeAlias = Literal["stdout", "stderr"]
 Pool: TypeAlias = Literal["process", "network", "idle"]
+_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")
+POOLS: tuple[str, ...] = get_args(Pool)
 StopReason: TypeAlias = Literal["kill", "timeout", "shutdown"]
 
 
@@ -99,6 +102,13 @@ class Result:
     """Becomes `PROCESS_EXEC_COMMAND_EXECUTED`."""
     summary: str = ""
     """A short note that the attempt's record keeps, such as the start of a reply."""
+
+    def __post_init__(self) -> None:
+        # Here, so that the mistake is the caller's error and never reaches the store.
+        if not isinstance(self.error, str | None):
+            raise ValueError(f"a result's error is text or None, not {self.error!r}")
+        if self.code is not None and not _WHOLE_NUMBER.fullmatch(f"{self.code}"):
+            raise ValueError(f"a result's code is a whole number or None, not {self.code!r}")
 
 
 @dataclass(frozen=True, slots=True)

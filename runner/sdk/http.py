@@ -38,7 +38,7 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A trigger's answer to a request."""
+    """A trigger's or a route's answer to a request."""
 
     status: int = 200
     body: Json = None

@@ -56,7 +56,7 @@ class Notifier(Plugin, ABC):
 
     addressing: ClassVar[tuple[str, ...]] = ()
     """Parameters that say where to send and as whom. They arrive unmasked."""
-    destination: ClassVar[tuple[str, ...] | None] = None
+    destination_keys: ClassVar[tuple[str, ...] | None] = None
     """Parameters that tell one channel from another. By default, those of `addressing`.
 
     Each destination has its own order, pace and retries.

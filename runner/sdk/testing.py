@@ -15,7 +15,7 @@ from typing import Any
 import jsonschema
 
 from runner.expressions import lost_marks
-from runner.expressions.values import Json, Outside, Text, flatten, join
+from runner.expressions.values import Json, Outside, flatten, join, pieces
 from runner.sdk.executor import Executor, Parked, Result, StopReason, Stream
 from runner.sdk.http import Reply, Request
 from runner.sdk.notifier import Notice, Notifier
@@ -29,10 +29,10 @@ def outside(value: Json) -> str:
 
 
 def _failing_on_lost_marks(parameters: Parameters) -> contextlib.AbstractContextManager[None]:
-    marked = [leaf for leaf in flatten(dict(parameters)).values() if isinstance(leaf, Text)]
-    return lost_marks.raising(
-        piece.text for text in marked for piece in text.pieces if isinstance(piece, Outside)
-    )
+    parts = [piece for leaf in flatten(dict(parameters)).values() for piece in pieces(leaf)]
+    written = "\0".join(piece for piece in parts if isinstance(piece, str))
+    texts = (piece.text for piece in parts if isinstance(piece, Outside))
+    return lost_marks.raising(text for text in texts if text not in written)
 
 
 def _check(plugin: type[Plugin], parameters: Parameters) -> None:

@@ -231,3 +231,24 @@ def test_a_broken_plugin_stops_nothing_else(api):
     assert api.run("JOB")["status"] == "success"
     assert api.get("/api/jobs")["total"] == 1
     assert api.daemon.stop() == 0
+
+
+def test_a_routes_parameters_and_replies_are_held_to_what_it_declares(api):
+    install_routes(
+        api.sandbox,
+        "strict",
+        """
+        GROUPS = [RouteGroup("Strict", "/strict")]
+
+        @GROUPS[0].route("GET /", "Moves", query={"to": schema.text(pattern="^[a-z]+$")})
+        async def move(call):
+            where = {"secret": os.environ["KEY"], "lines": "a\\nb"}[call.query["to"]]
+            return Reply(302, where, {"location": f"/{where}", "content-length": str(len(where))})
+        """,
+    )
+    api.sandbox.env["KEY"] = "open-sesame"
+    api.serve(chain("MAIN", "echo @SECRET(KEY)"))
+    answers = {to: api.request("GET", f"/strict?to={to}") for to in ("secret", "lines", "../ETC")}
+    assert [answer.status for answer in answers.values()] == [302, 500, 400]
+    assert (answers["secret"].body, answers["secret"].headers["location"]) == ("***", "/***")
+    assert ("routes", "Strict") in [(o["kind"], o["type"]) for o in api.sandbox.json("plugins")]

@@ -1,6 +1,7 @@
 """Kills, edits and clock changes that meet a run at an awkward moment."""
 
 import contextlib
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -52,7 +53,7 @@ def simulate():
 @pytest.mark.parametrize(
     ("is_fatal", "parent", "items"),
     [
-        (True, "failed", ["success", "skipped", "killed"]),
+        (True, "failed", ["success", "success", "killed"]),
         (False, "success", ["success", "success", "killed"]),
     ],
 )
@@ -103,6 +104,24 @@ def test_a_child_chain_that_is_added_follows_only_later_runs(simulate):
     sim.start("A")
     sim.finish()
     assert sim.statuses("EACH") == ["success"] * 3
+
+
+def test_a_definition_of_the_first_format_keeps_its_children_for_every_item(simulate):
+    cause = {"chain_id": "A", "process_id": "P1"}
+    sim = simulate([chain("A", "true", iterable="serie"), chain("C", "true", depends_chains=cause)])
+    first_format = replace(sim.project.chains["A"], children=None)
+    firing = manual_firing(first_format, ManualRun(input_values=[1, 2, 3]), "manual")
+    sim.transact(partial(admit, firing=firing))
+    sim.finish()
+    assert sim.statuses("C") == ["success"] * 3
+
+
+def test_attempts_that_keep_parking_let_others_have_their_slot(simulate):
+    sim = simulate([chain("A", "true", "true", "true")])
+    sim.start("A")
+    sim.set_clock(START + 1)
+    sim.transact(sim.parking(next(iter(sim.running)), until=0))
+    assert [claim.process.id for claim in sim.running.values()] == ["P2", "P3"]
 
 
 def test_replace_waits_for_a_backfill(simulate):

@@ -6,6 +6,7 @@ invariant says what it promises. `ENGINE_EXAMPLES=20000` searches for longer.
 
 import contextlib
 import json
+import math
 import os
 from collections import Counter
 from functools import partial
@@ -18,6 +19,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from runner.engine import attempts, kill, pause, resume
 from runner.engine.admit import ManualRun, admit, manual_firing, offer, trigger_firing
 from runner.engine.backfill import Backfill
+from runner.engine.schedule import starting_cursor, tick
+from runner.plan.timetables import timetable_of
+from runner.rules.catch_up import Policy, catch_up
 from runner.sdk import Result
 from runner.sdk.errors import ConflictError
 from runner.timing.slots import Slot
@@ -51,6 +55,7 @@ CHAIN_KEYS = some(
     max_concurrent_runs=[None, None, 2],
     max_queued_runs=[None, None, 0, 3],
     priority=[None, 1],
+    iterable=[None, None, None, "serie", "parallel"],
     retries=[None, 1],
     retry_delay=[None, f"{DELAY}s"],
 )
@@ -87,6 +92,10 @@ def plans(draw):
     return chains
 
 
+def items_of(chain_id):
+    return ITEMS if chain_id in ROOTS else ITEMS[:2]
+
+
 def picked(things, pick):
     things = list(things)
     return things[pick % len(things)]
@@ -103,7 +112,13 @@ class EngineMachine(RuleBasedStateMachine):
         self.accepted_with = {}
         """The plan of the moment at which each run without a parent appeared."""
         self.parked_until = {}
+        self.paused = set()
+        self.resumed_by_hand = set()
+        self.cursors = dict.fromkeys(ROOTS)
+        self.before = {}
+        """Each run as it was after the last step."""
         for chain_id in ROOTS:  # so that few steps are spent on getting something under way
+            self.tick(chain_id)
             self.start_by_hand(chain_id)
         self.all_succeed_together(rounds)
 
@@ -132,6 +147,8 @@ class EngineMachine(RuleBasedStateMachine):
 
             before = self.runs("ended_at IS NULL"), self.attempts()
             outcome = self.sim.transact(work)
+            if outcome.status != "duplicate":
+                self.admission_follows_the_plan(chain_id, before[0], outcome)
             if outcome.status == "accepted":
                 self.acknowledged.add(outcome.run_id)
             else:
@@ -140,9 +157,36 @@ class EngineMachine(RuleBasedStateMachine):
             if key and outcome.run_id:
                 assert self.keys.setdefault((chain_id, key), outcome.run_id) == outcome.run_id
 
+    def admission_follows_the_plan(self, chain_id, unfinished, outcome):
+        (written,) = (one for one in self.plan if one["id"] == chain_id)
+        own = [run for run in unfinished if run["chain"] == chain_id and run["parent"] is None]
+        is_busy = sum(not run["held"] for run in own) >= written.get("max_concurrent_runs", 1)
+        is_skipped = chain_id in self.paused or (is_busy and written.get("overlap") == "skip")
+        assert (outcome.status == "skipped") == is_skipped
+        if outcome.status == "accepted":
+            queued = self.runs(f"chain = '{chain_id}' AND status = 'queued' AND parent IS NULL")
+            assert len(queued) <= (written.get("max_queued_runs", math.inf) or 1)
+            if is_busy and written.get("overlap") == "replace":
+                left = {run["id"] for run in queued if not run["held"]} - self.backfilled
+                assert left <= {outcome.run_id}
+
+    @rule(chain_id=st.sampled_from(ROOTS))
+    def tick(self, chain_id):
+        project, now = self.sim.project, self.sim.now
+        (entry,) = project.triggers[chain_id]
+        timetable, policy = timetable_of(project, entry), Policy("all", math.inf)
+        cursor = self.sim.transact(
+            partial(starting_cursor, entry=entry, timetable=timetable, known=self.cursors[chain_id])
+        )
+        found = catch_up(timetable, policy, cursor.at, now, -math.inf, 100)
+        self.cursors[chain_id] = self.sim.transact(
+            partial(tick, entry=entry, known=cursor, found=found)
+        ).cursor
+
     @rule(chain_id=st.sampled_from(ROOTS))
     def start_by_hand(self, chain_id):
-        firing = manual_firing(self.sim.project.chains[chain_id], ManualRun(), "manual")
+        asked = ManualRun(input_values=[1, 2])  # a chain that is iterable has a child run for each
+        firing = manual_firing(self.sim.project.chains[chain_id], asked, "manual")
         if (outcome := self.sim.transact(partial(admit, firing=firing))).status == "accepted":
             self.acknowledged.add(outcome.run_id)
 
@@ -178,23 +222,36 @@ class EngineMachine(RuleBasedStateMachine):
         self.sim.transact(self.ending(picked(sorted(self.sim.to_kill), pick), "killed"))
 
     def ending(self, key, status):
-        is_root = self.sim.running[key].run.row.parent is None
-        return self.sim.ending(key, status, ITEMS if is_root else ITEMS[:2])
+        return self.sim.ending(key, status, items_of(self.sim.running[key].run.chain.id))
+
+    def parking(self, key, seconds):
+        self.parked_until[key] = self.sim.now + seconds
+        return self.sim.parking(key, self.sim.now + seconds)
 
     @precondition(lambda self: self.sim.running)
-    @rule(pick=PICK, seconds=st.sampled_from([0, DELAY, float("inf")]))
+    @rule(pick=PICK, seconds=st.sampled_from([0, DELAY, math.inf]))
     def park(self, pick, seconds):
+        self.sim.transact(self.parking(picked(self.sim.running, pick), seconds))
+
+    @precondition(lambda self: self.sim.running)
+    @rule(pick=PICK, does=st.sampled_from(["success", "failed", "park"]), kill_first=st.booleans())
+    def kill_in_the_same_commit(self, pick, does, kill_first):
         key = picked(self.sim.running, pick)
-        self.parked_until[key] = self.sim.now + seconds if seconds else 0
-        self.sim.park(key, self.sim.now + seconds)
+
+        def killing(uow):
+            with contextlib.suppress(ConflictError):
+                kill.kill_run(uow, uow.row(key[0]), "killed by an operator")
+
+        works = [self.parking(key, DELAY) if does == "park" else self.ending(key, does), killing]
+        self.sim.transact(*(reversed(works) if kill_first else works))
 
     @precondition(lambda self: self.attempts("ended_at IS NULL AND started_at IS NOT NULL"))
-    @rule(pick=PICK)
-    def complete(self, pick):
+    @rule(pick=PICK, error=st.sampled_from([None, "rejected"]))
+    def complete(self, pick, error=None):
         attempt = picked(self.attempts("ended_at IS NULL AND started_at IS NOT NULL"), pick)
         (run,) = self.runs(f"seq = {attempt['run']}")
         work = partial(
-            attempts.complete, marker=f"{run['id']}.{attempt['number']}", result=Result()
+            attempts.complete, marker=f"{run['id']}.{attempt['number']}", result=Result(error)
         )
         try:
             self.sim.transact(work)
@@ -229,11 +286,13 @@ class EngineMachine(RuleBasedStateMachine):
         run = picked(self.runs("status IN ('failed', 'killed')"), pick)
         with contextlib.suppress(ConflictError) if run["parent"] else contextlib.nullcontext():
             self.sim.on_run(run["seq"], resume.resume)
+            self.resumed_by_hand.add(run["seq"])
 
     @rule(chain_id=st.sampled_from(ROOTS))
     def pause_or_unpause(self, chain_id):
-        if not self.sim.transact(partial(pause.unpause, chain_id=chain_id)):
-            assert self.sim.transact(partial(pause.pause, chain_id=chain_id))
+        change = pause.unpause if chain_id in self.paused else pause.pause
+        assert self.sim.transact(partial(change, chain_id=chain_id))
+        self.paused ^= {chain_id}
 
     @rule(plan=plans())
     def reload(self, plan):
@@ -244,11 +303,12 @@ class EngineMachine(RuleBasedStateMachine):
     def move_to_another_queue(self, chain_id, queue):
         self.reload([one | {"queue": queue} if one["id"] == chain_id else one for one in self.plan])
 
-    @rule()
-    def crash(self):
-        self.sim.crash()
+    @rule(is_resumable=st.booleans())
+    def crash(self, is_resumable):
+        self.parked_until |= dict.fromkeys(self.sim.running, self.sim.now)
+        self.sim.crash(is_resumable=is_resumable)
 
-    @rule(seconds=st.sampled_from([1, DELAY, -HOUR]))
+    @rule(seconds=st.sampled_from([1, DELAY, HOUR, -HOUR]))
     def move_clock(self, seconds):
         self.sim.set_clock(self.sim.now + seconds)
         if seconds < 0:
@@ -258,10 +318,10 @@ class EngineMachine(RuleBasedStateMachine):
         """Left alone, with no more failures, everything comes to an end."""
         if not hasattr(self, "sim"):
             return
-        with contextlib.closing(self.sim) as sim:
+        with contextlib.closing(self.sim):
             if getattr(self, "is_sound", False):
-                for chain_id in ROOTS:
-                    sim.transact(partial(pause.unpause, chain_id=chain_id))
+                for chain_id in sorted(self.paused):
+                    self.pause_or_unpause(chain_id)
                 for _ in range(1000):
                     if not self.finish_something():
                         break
@@ -295,7 +355,8 @@ class EngineMachine(RuleBasedStateMachine):
         self.counters_match_rows(runs, tries)
         self.nothing_runs_twice(runs, tries)
         self.nothing_that_could_run_stands_still(runs, tries)
-        self.nothing_acknowledged_is_lost(runs)
+        self.nothing_acknowledged_is_lost(runs, tries)
+        self.no_run_starts_out_of_turn(runs)
         for run in runs:
             if run["status"] == "success":
                 self.all_its_work_succeeded(run, runs, tries)
@@ -316,7 +377,7 @@ class EngineMachine(RuleBasedStateMachine):
             assert row["running"] == inside[row["lane"]] <= 1
         running = {(one["run"], one["number"]) for one in tries if one["status"] == "running"}
         assert running == self.sim.running.keys()
-        assert len(running) <= SLOTS
+        assert self.busy_slots <= SLOTS
 
     def nothing_runs_twice(self, runs, tries):
         started = Counter(c.attempt.key for c in self.sim.claimed if not c.has_started_before)
@@ -334,16 +395,22 @@ class EngineMachine(RuleBasedStateMachine):
                 done.add(step)
             elif one["ended_at"] is None:
                 under_way.add(step[:2])
+        instants = Counter(
+            (run["chain"], run["scheduled_at"])
+            for run in runs
+            if run["key"] not in (None, "k") and run["status"] != "skipped"
+        )
+        assert set(instants.values()) <= {1}, "an instant has two runs"
         in_series = Counter(
             (run["parent"], run["brood"], run["chain"])
             for run in runs
             if run["link"] == "serie" and run["status"] == "running"
-            if runs[run["parent"] - 1]["status"] == "running"
+            if run["seq"] not in self.resumed_by_hand
         )
         assert set(in_series.values()) <= {1}, "two items of a series run at once"
 
     def nothing_that_could_run_stands_still(self, runs, tries):
-        sim, limits = self.sim, {c["id"]: c.get("max_concurrent_runs", 1) for c in self.plan}
+        sim, limits = self.sim, self.limits
         running = [run for run in runs if run["status"] == "running"]
         busy = {one["run"] for one in tries if one["ended_at"] is None}
         busy |= {run["parent"] for run in running}
@@ -369,7 +436,7 @@ class EngineMachine(RuleBasedStateMachine):
             key = one["run"], one["number"]
             if one["status"] == "held":
                 assert one["queue"] in inside, f"{one['queue']} is stalled"
-            elif one["status"] == "queued" and len(sim.running) < SLOTS:
+            elif one["status"] == "queued" and (self.busy_slots < SLOTS or one["pool"] == "idle"):
                 if one["started_at"] is None:
                     has_delay = one["due_at"] > made_at[key]
                     assert has_delay and one["due_at"] > sim.now, f"attempt {key} could run"  # noqa: PT018
@@ -378,9 +445,33 @@ class EngineMachine(RuleBasedStateMachine):
                     assert self.parked_until[key] > sim.now, f"parked attempt {key} is due"
                     assert not is_wanted, f"parked attempt {key} has been woken"
 
-    def nothing_acknowledged_is_lost(self, runs):
+    def no_run_starts_out_of_turn(self, runs):
+        """A reload may leave more runs under way than a chain allows, but then none is added."""
+        roots = [run for run in runs if run["parent"] is None]
+        running = Counter(run["chain"] for run in roots if run["status"] == "running")
+        for run in roots:
+            before = self.before.get(run["seq"], {})
+            if run["status"] == "running" != before.get("status"):
+                assert running[run["chain"]] <= self.limits.get(run["chain"], 1)
+                assert not (before.get("held") and run["chain"] in self.paused)
+        self.before = {run["seq"]: run for run in roots}
+
+    @property
+    def busy_slots(self):
+        return sum(claim.attempt.pool == "process" for claim in self.sim.running.values())
+
+    @property
+    def limits(self):
+        return {one["id"]: one.get("max_concurrent_runs", 1) for one in self.plan}
+
+    def nothing_acknowledged_is_lost(self, runs, tries):
         by_id = {run["id"]: run for run in runs}
-        assert self.acknowledged <= by_id.keys()
+        for run in map(by_id.get, self.acknowledged):
+            assert run["status"] != "skipped" or "replaced" in run["reason"]
+        for one in tries:
+            if one["completion"] and one["status"] in ("success", "failed", "timeout", "lost"):
+                error = json.loads(one["completion"])["error"]
+                assert one["status"] == ("failed" if error else "success"), "a result was dropped"
         assert all(
             run["reason"] for run in runs if run["status"] in ("skipped", "killed", "failed")
         )
@@ -394,6 +485,10 @@ class EngineMachine(RuleBasedStateMachine):
             root = runs[root["parent"] - 1]
         plan = self.accepted_with[root["seq"]]
         (written,) = (one for one in plan if one["id"] == run["chain"])
+        if items := json.loads(run["inputs"]).get("items"):
+            statuses = [child["status"] for child in runs if child["parent"] == run["seq"]]
+            assert statuses == ["success"] * len(items)
+            return
         latest = "SELECT kind, max(number) AS n FROM steps WHERE run = ? GROUP BY kind"
         since = {row["kind"]: row["n"] for row in self.sim.rows(latest, run["seq"])}
         last = {  # a retry of the chain starts over, and a resume keeps only the successes
@@ -426,7 +521,7 @@ class EngineMachine(RuleBasedStateMachine):
             if (child["parent"], child["parent_process"]) == (run["seq"], process["id"])
             if child["brood"] > attempt["number"]
         ]
-        items = len(ITEMS) if run["parent"] is None else 2
+        items = len(items_of(run["chain"]))
         expected = {
             one["id"]: items if "iterable" in one else 1
             for one in plan

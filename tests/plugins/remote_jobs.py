@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import time
+from datetime import datetime
 from pathlib import Path
 
 from runner.sdk import AttemptEvent, Executor, Observer, Parked, Result, hookimpl
@@ -40,16 +42,21 @@ class Recovering(Follow):
     type = "recovering"
 
     async def recover(self, attempt):
-        note("recovering")
+        note("recovering", *os.environ.get("PLACE", "").split())
         attempt.output.write("stdout", b"looked it up\n")
         match attempt.parameters["answer"]:
             case "result":
                 return Result(summary=f"found {attempt.state['job']}")
             case "parked":
                 return Parked(until=0)
+            case "nonsense":
+                return Result(summary=404)
             case "raise":
                 raise ConnectionError("the cluster is down")
         return None
+
+    async def on_stop(self, attempt):
+        note("stopped:", attempt.stop_reason, attempt.state["job"])
 
 
 class Poll(Executor):
@@ -79,6 +86,12 @@ class Unruly(Executor):
                 raise asyncio.CancelledError
             case "keep an object":
                 return Parked(state={"client": object()})
+            case "park until a date":
+                return Parked(datetime.now())
+            case "park for a delay":
+                return Parked(30)
+            case "give a text code":
+                return Result(code="E42")
             case "keep too much":
                 await attempt.save({"all": "x" * 2**20})
         return None

@@ -54,6 +54,7 @@ def test_an_executor_knows_its_attempt_and_why_it_is_stopped(sandbox, reason, st
         ("parked", "success", "followed"),
         ("none", "lost", None),
         ("raise", "lost", None),
+        ("nonsense", "failed", None),
     ],
 )
 def test_after_a_crash_the_executor_says_what_became_of_its_work(
@@ -73,6 +74,34 @@ def test_after_a_crash_the_executor_says_what_became_of_its_work(
     assert sandbox.lines()[1:] == ["recovering"]
     assert sandbox.run("logs", run_id).stdout == "looked it up\n"
     assert ("recover failed: the cluster is down" in successor.log) == (answer == "raise")
+
+
+@pytest.mark.parametrize(("answer", "status"), [("parked", "success"), ("none", "failed")])
+def test_only_a_node_of_its_worker_group_recovers_an_attempt(sandbox, postgres, answer, status):
+    sandbox.env["RUNNER_STORE"] = postgres.new_database()
+    recovering = process("P", "recovering", {"answer": answer}, worker_group="gpu")
+    with_plugin(sandbox, chain("MAIN", recovering)).run("migrate")
+    sandbox.start(env={"PLACE": "daemon"})
+    worker = sandbox.start("worker", "--group", "gpu")
+    start(sandbox)
+    sandbox.wait(sandbox.lines)
+    worker.kill()
+    sandbox.wait(lambda: sandbox.query(PARKED))
+    sandbox.write_file("done", "")
+    sandbox.start("worker", "--group", "gpu", env={"PLACE": "gpu"})
+    assert sandbox.wait_for_runs(1)[0]["status"] == status
+    assert sandbox.lines()[1:] == ["recovering gpu"]
+
+
+def test_work_that_is_killed_while_its_node_is_down_is_still_stopped(sandbox):
+    with_plugin(sandbox, chain("MAIN", process("P", "recovering", {"answer": "none"})))
+    daemon, run_id = sandbox.start(), start(sandbox)
+    sandbox.wait(sandbox.lines)
+    daemon.kill()
+    sandbox.run("kill", run_id)
+    sandbox.start()
+    assert sandbox.wait_for_runs(1)[0]["status"] == "killed"
+    assert sandbox.lines()[-1] == f"stopped: kill {run_id}.1"
 
 
 def test_a_forced_shutdown_leaves_recoverable_work_to_the_next_daemon(on_any_store):
@@ -110,6 +139,7 @@ def test_parked_attempts_hold_no_slot_and_outlast_their_daemon(on_any_store):
     assert sandbox.start().stop() == 0
     shown = sandbox.json("show", run_id)["processes"][0]
     assert (shown["status"], shown["attempts"][0]["summary"]) == ("running", "waits for the job")
+    assert "P: waits for the job" in sandbox.run("show", run_id).stdout
 
     sandbox.run("kill", run_id)
     sandbox.start()
@@ -117,10 +147,21 @@ def test_parked_attempts_hold_no_slot_and_outlast_their_daemon(on_any_store):
     assert sandbox.lines() == ["stopped: kill after 1"] * 2
 
 
+def test_a_parked_attempt_ends_without_a_free_slot(on_any_store):
+    polls = chain("MAIN", process("KILLED", "poll"), process("LATE", "poll", timeout="3s"))
+    holds = chain("HOLDS", "touch held; until [ -e go ]; do sleep 0.05; done")
+    sandbox = with_plugin(on_any_store, polls, holds, max_parallel_processes=1)
+    sandbox.start("-f", "MAIN,HOLDS")
+    sandbox.wait(lambda: len(sandbox.query(PARKED)) and (sandbox.path / "held").exists())
+    sandbox.run("kill", sandbox.runs("MAIN")[0]["id"], "--process", "KILLED", "--wait")
+    assert sorted(sandbox.lines()) == ["stopped: kill after 1", "stopped: timeout after 1"]
+    assert sandbox.statuses("HOLDS") == ["running"]
+
+
 def test_a_timeout_counts_the_time_that_is_spent_parked(on_any_store):
     sandbox = with_plugin(on_any_store, chain("MAIN", process("P", "poll", timeout="300ms")))
     assert "timed out after 300ms" in sandbox.force(code=1).stdout
-    assert [line.split()[1] for line in sandbox.lines()] == ["timeout"]
+    assert sandbox.lines() == ["stopped: timeout after 1"]
 
 
 def test_a_wait_parks_and_keeps_its_process_queue(sandbox):
@@ -132,19 +173,20 @@ def test_a_wait_parks_and_keeps_its_process_queue(sandbox):
     assert only_attempt(sandbox, run_id)["summary"].startswith("waits until 20")
     start(sandbox, "OTHER")
     sandbox.wait(lambda: sandbox.query("SELECT * FROM attempts WHERE status = 'held'"))
-    daemon.stop()
-    assert sandbox.json("kill", run_id)["status"] == "killed"  # which needs no daemon
-    sandbox.start()
+    sandbox.run("kill", run_id)
+    daemon.wait_for_log(f"{run_id} killed")
     assert sandbox.wait_for_runs(1, "OTHER")[0]["status"] == "success"
 
 
-def test_a_killed_wait_still_writes_its_output_files(sandbox):
+def test_a_killed_wait_ends_like_any_other_process(sandbox):
     files = [{"file_name": "out.txt", "write": ["@GV(PROCESS_EXEC_ERR_OUTPUT)"]}]
-    sandbox.write(chain("MAIN", process("W", "wait", {"time": "1h"}, output=files)))
-    sandbox.start()
-    run_id = start(sandbox)
+    told = {"on_fail": [{"id": "console", "message": "cut short"}]}
+    waits = process("W", "wait", {"seconds": 10**12}, output=files, notifications=told)
+    sandbox.write(chain("MAIN", waits))
+    daemon, run_id = sandbox.start(), start(sandbox)
     sandbox.wait(lambda: sandbox.query(PARKED))
-    sandbox.run("kill", run_id, "--wait")
+    sandbox.run("kill", run_id, "--process", "W", "--wait")
+    daemon.wait_for_log("cut short")
     assert sandbox.read() == "killed"
 
 
@@ -153,6 +195,9 @@ def test_a_killed_wait_still_writes_its_output_files(sandbox):
     [
         ("cancel", "CancelledError"),
         ("keep an object", "it cannot be parked: an attempt's state must be JSON"),
+        ("park until a date", "it cannot be parked: `until` must be in epoch seconds"),
+        ("park for a delay", "it cannot be parked: `until` must be in epoch seconds"),
+        ("give a text code", "a result's code is a whole number or None, not 'E42'"),
         ("keep too much", "an attempt's state holds up to 1 MB"),
         ("nothing", "the unruly executor returned neither a Result nor Parked"),
     ],

@@ -162,6 +162,30 @@ def test_a_plugin_that_raises_cancelled_error_as_it_is_imported_stops_nothing(sa
     assert "the plugin rude failed to load: CancelledError" in sandbox.force().stdout
 
 
+def test_a_clash_that_turns_up_after_the_start_stops_no_reload(sandbox):
+    hook = "@hookimpl\ndef runner_executors(): return [Acme]"
+    install(
+        sandbox,
+        "executor_acme",
+        f"class Acme(Executor): type, aliases = 'acme', ('shell',)\n{hook}",
+    )
+    sandbox.write(chain("MAIN", "true"))
+    daemon = sandbox.start()
+    sandbox.write(chain("MAIN", "true"), chain("NEW", process("P", "acme")))
+    daemon.wait_for_log("reloaded: 2 chain(s)")
+    assert "two plugins provide the executor type 'shell'" in daemon.log
+    assert "two plugins provide" in sandbox.run("validate", code=2).stderr
+
+
+def test_an_executor_with_an_unknown_pool_is_reported(sandbox):
+    hook = "@hookimpl\ndef runner_executors(): return [Acme]"
+    install(sandbox, "executor_acme", f"class Acme(Executor): type, pool = 'acme', 'net'\n{hook}")
+    sandbox.write(chain("MAIN", process("P", "acme")))
+    assert (
+        "Acme.pool is not one of process, network, idle" in sandbox.run("validate", code=2).stderr
+    )
+
+
 def test_two_plugins_of_one_type_are_an_error_and_a_misspelt_hook_is_reported(sandbox):
     install(
         sandbox,

@@ -83,19 +83,22 @@ class Simulation:
         return [dict(zip(names, row, strict=True)) for row in found.fetchall()]
 
     def ending(self, key, status, items=()):
-        """The work that records a running attempt's result."""
-        claim = self.running.pop(key)
-        self.to_kill.discard(key)
+        """The work that records a running attempt's result. A result from outside comes first."""
+        claim = self._take(key)
+        if claim.attempt.completion and status != "killed":
+            status = "failed" if json.loads(claim.attempt.completion)["error"] else "success"
         error = None if status == "success" else status
         row = replace(claim.attempt, status=status, error=error, ended_at=self.now)
-        return partial(
-            attempts.record_result, result=attempts.AttemptResult(row, items=list(items))
-        )
+        return partial(attempts.record_result, result=attempts.AttemptResult(row, items=[*items]))
 
-    def park(self, key, until):
-        claim = self.running.pop(key)
+    def parking(self, key, until):
+        """The work that parks a running attempt. With no time, it puts the attempt back."""
+        how = attempts.Parking(until, None, leaves_node=until is None)
+        return partial(attempts.park, claimed=self._take(key), how=how)
+
+    def _take(self, key):
         self.to_kill.discard(key)
-        self.transact(partial(attempts.park, claimed=claim, how=attempts.Parking(until, None)))
+        return self.running.pop(key)
 
     def on_run(self, seq, change):
         self.transact(lambda uow: change(uow, uow.row(seq)))
@@ -109,11 +112,11 @@ class Simulation:
         self._engine.project = _load(json.dumps({"chains": chains}))
         self.transact(review.review)
 
-    def crash(self):
+    def crash(self, *, is_resumable=False):
         """Lose all that is in memory, and have a new node recover what was running."""
-        self._start_node(self.project, dead=self._engine.node.row.id)
+        self._start_node(self.project, self._engine.node.row.id, is_resumable)
 
-    def _start_node(self, project, dead=None):
+    def _start_node(self, project, dead=None, is_resumable=False):
         node = NodeState(NodeRow("daemon"))
         self._engine = Engine(project, node, LocalDispatcher(), self._apply)
         self._dispatch_at = math.inf
@@ -123,8 +126,9 @@ class Simulation:
             claims = self.transact(partial(review.claims_of, node_id=dead))
             assert {claim.attempt.key for claim in claims} == self.running.keys()
             self.running = {claim.attempt.key: claim for claim in claims}
-            for key in list(self.running):
-                self.transact(self.ending(key, "lost"))
+            for claim in claims:
+                key, goes_on = claim.attempt.key, is_resumable or claim.attempt.completion
+                self.transact(self.parking(key, None) if goes_on else self.ending(key, "lost"))
             self.transact(partial(review.retire, node_id=dead))
         node.is_working = True
         self.transact(review.review)
@@ -155,7 +159,7 @@ class Simulation:
             self.claimed.append(claim)
             if claim.attempt.stop_requested:
                 self.to_kill.add(claim.attempt.key)
-        self.to_kill.update(effects.to_kill)
+        self.to_kill.update(self.running.keys() & effects.to_kill)
         self._dispatch_at = min(self._dispatch_at, effects.dispatch_at)
 
 

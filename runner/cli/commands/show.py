@@ -67,6 +67,12 @@ def _print_summary(run: RunDetails) -> None:
         ("took", took(run.seconds)),
         ("children", children and f"{children} (runner runs --parent {run.id})"),
     ]
+    latest = ((one.id, one.attempts[-1]) for one in run.processes if one.attempts)
+    lines += [
+        ("waiting", f"{name}: {attempt.summary}")
+        for name, attempt in latest
+        if attempt.summary and attempt.ended_at is None
+    ]
     values = [f"{name} = {as_text(value)[:200]}" for name, value in run.values.items()]
     if len(values) > _MAX_VALUES_SHOWN:
         values[_MAX_VALUES_SHOWN:] = [f"and {len(values) - _MAX_VALUES_SHOWN} more: see --json"]

@@ -10,7 +10,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from runner.engine.attempts import claim, claim_of, executor_of
 from runner.engine.dispatch import messages
@@ -18,13 +18,12 @@ from runner.engine.dispatch.messages import NewJobs, PeerMessage
 from runner.engine.node_state import NodeState
 from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.model import DEFAULT_GROUP
-from runner.sdk.executor import Pool
+from runner.sdk.executor import POOLS
 from runner.store.queries import attempts, cluster, nodes, runs
 from runner.store.queries.attempts import NEVER, AttemptKey, AttemptRow
 
 log = logging.getLogger("runner.engine")
 
-POOLS: tuple[str, ...] = get_args(Pool)
 _ROLLOUT_SECONDS = 60.0
 """How long an attempt whose executor this node does not know waits for a node that does."""
 _OFFER_AGAIN_SECONDS = 1.0

@@ -2,15 +2,13 @@
 
 import math
 from functools import partial
-from typing import get_args
 
 from runner.engine.attempts import claim
 from runner.engine.unit_of_work import UnitOfWork
-from runner.sdk.executor import Pool
+from runner.sdk.executor import POOLS
 from runner.store.queries import attempts
 from runner.store.queries.attempts import NEVER, AttemptKey, AttemptRow
 
-_POOLS: tuple[str, ...] = get_args(Pool)
 _MAX_UNSTARTED = 128
 """Claims wait for the loop to start the last ones. Otherwise a burst of thousands would spend its
 time limits, and its measured latency, waiting for the loop."""
@@ -20,9 +18,9 @@ class LocalDispatcher:
     """Counts the slots of each pool, and claims due attempts while there are free ones."""
 
     def __init__(self) -> None:
-        self._running: dict[str, set[AttemptKey]] = {pool: set() for pool in _POOLS}
-        self._unstarted: dict[str, set[AttemptKey]] = {pool: set() for pool in _POOLS}
-        self._next_due = dict.fromkeys(_POOLS, -math.inf)
+        self._running: dict[str, set[AttemptKey]] = {pool: set() for pool in POOLS}
+        self._unstarted: dict[str, set[AttemptKey]] = {pool: set() for pool in POOLS}
+        self._next_due = dict.fromkeys(POOLS, -math.inf)
         """No queued attempt of the pool is due before this."""
 
     def submit(self, uow: UnitOfWork, attempt: AttemptRow) -> None:
@@ -41,7 +39,7 @@ class LocalDispatcher:
             uow.tx.after_rollback.append(partial(running.add, attempt.key))
 
     def review(self, uow: UnitOfWork) -> None:
-        self._next_due = dict.fromkeys(_POOLS, -math.inf)
+        self._next_due = dict.fromkeys(POOLS, -math.inf)
 
     def retire(self, uow: UnitOfWork, node_id: str) -> None:
         return
@@ -51,7 +49,7 @@ class LocalDispatcher:
         pinned = node.id if node.role == "one-shot" else ""
         if not uow.node.serves(pinned):
             return
-        for pool in _POOLS:
+        for pool in POOLS:
             if self._next_due[pool] <= uow.now and self._room(uow, pool) > 0:
                 self._fill(uow, pinned, pool)
             if self._next_due[pool] < NEVER and self._free(uow, pool) > 0:

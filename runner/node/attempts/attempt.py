@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import time
 from collections.abc import Mapping
 from datetime import tzinfo
@@ -16,6 +17,7 @@ from runner.expressions.template import evaluate, evaluate_parameters
 from runner.expressions.values import Json, join
 from runner.node.attempts import orphans
 from runner.node.attempts.output import AttemptOutput
+from runner.node.attempts.result import short_summary
 from runner.node.logs import LogWithFields
 from runner.node.tasks import is_cancelling
 from runner.node.transactor import Transactor
@@ -26,6 +28,10 @@ from runner.store.queries.attempts import NEVER, Chunk, note_pid
 
 _NOTE_PID_AFTER = 0.25
 """A shorter-lived child is not worth a commit: its environment is enough to find it by."""
+_MIN_UNTIL = 1e9
+"""A smaller `until` was meant as a delay, and would have the executor called without pause."""
+TO_RECOVER = "runner.recover"
+"""A key of the stored state: the node that claims the attempt is to call `recover`, not `run`."""
 
 
 class RunningAttempt:
@@ -39,6 +45,9 @@ class RunningAttempt:
         self.output = AttemptOutput(transactor.project.secrets, self._store_output)
         self._transactor = transactor
         self._state = claim.attempt.state
+        self.is_to_recover = self._state is not None and TO_RECOVER in self.state
+        if self.is_to_recover:
+            self._state = attempts.changed_state(self._state, {TO_RECOVER: None})
         self._stop_reason: StopReason | None = None
         self._deadline: asyncio.Timeout | None = None
         self._pid_timer: asyncio.TimerHandle | None = None
@@ -113,11 +122,13 @@ class RunningAttempt:
 
     async def run(self, executor: Executor) -> Result | Parked | None:
         """Call `run` within the time limit. None means that it was stopped: see `stop_reason`."""
-        if self._stop_reason:
-            return None
         limit = self.time_limit
         if limit is not None and self.claim.has_started_before:
             limit -= time.time() - self.started_at
+            if self.claim.attempt.due_at >= self._deadline_at:  # it was parked until then
+                self.stop("timeout")
+        if self._stop_reason:
+            return None
         returned: Result | Parked | None = None
         deadline = asyncio.timeout(limit)
         try:
@@ -137,18 +148,23 @@ class RunningAttempt:
         self._stop_reason = None  # it ended before the cancellation reached it
         return returned
 
-    def wake_time(self, parked: Parked) -> float | None:
-        """When a parked attempt is due again, by the store's clock. None if its time is up."""
-        until = NEVER if parked.until is None else parked.until - self._skew
-        if self.time_limit is None:
-            return until
-        deadline = (self.claim.attempt.started_at or 0) + self.time_limit
-        return min(until, deadline) if deadline > self._transactor.store.now() else None
+    def parking(self, parked: Parked | None, *, leaves_node: bool) -> attempts.Parking:
+        """How the engine is to park it. None puts it back. Raises for a bad time or state."""
+        if parked is None:
+            state = self.claim.attempt.state if self.is_to_recover else self._state
+            return attempts.Parking(None, state, leaves_node=leaves_node)
+        until = NEVER if parked.until is None else parked.until
+        if not (isinstance(until, int | float) and (until == 0 or until >= _MIN_UNTIL)):
+            raise ValueError(f"`until` must be in epoch seconds, or 0 for now, not {until!r}")
+        until = min(until - self._skew, self._deadline_at)
+        state = attempts.changed_state(self._state, parked.state)
+        summary = short_summary(self._transactor.project.secrets, str(parked.summary))
+        return attempts.Parking(until, state, summary, until == self._deadline_at, leaves_node)
 
-    def state_with(self, changes: Mapping[str, Json]) -> str | None:
-        """The state in stored form, with changes. Raises `ValueError` for what cannot be kept."""
-        self._state = attempts.changed_state(self._state, changes)
-        return self._state
+    @property
+    def _deadline_at(self) -> float:
+        """When its time is up, by the store's clock."""
+        return (self.claim.attempt.started_at or 0) + (self.time_limit or math.inf)
 
     @property
     def _skew(self) -> float:

@@ -10,6 +10,7 @@ from runner.engine.values.built_ins import durations
 from runner.engine.values.event_values import EventValues, starting_values
 from runner.engine.values.scope import RunScope
 from runner.expressions.data import parse_json
+from runner.expressions.secrets import Secrets
 from runner.expressions.template import evaluate
 from runner.expressions.values import (
     MAX_VALUE_BYTES,
@@ -28,8 +29,13 @@ from runner.sdk.executor import Result
 from runner.store.queries.attempts import Status
 from runner.timing.instants import iso_millis
 
-_MAX_ERROR = 2000
-_MAX_SUMMARY = 1000
+_MAX_ERROR_LENGTH = 2000
+_MAX_SUMMARY_LENGTH = 1000
+
+
+def short_summary(secrets: Secrets, text: str) -> str | None:
+    """An executor's note as an attempt's row keeps it."""
+    return secrets.mask(text[: 2 * _MAX_SUMMARY_LENGTH])[:_MAX_SUMMARY_LENGTH] if text else None
 
 
 async def build_result(
@@ -42,16 +48,13 @@ async def build_result(
 ) -> AttemptResult:
     """Apply the plan to what an executor returned. If that goes wrong, the attempt fails."""
     mask, process = project.secrets.mask, claim.process
-    result = AttemptResult(
-        replace(claim.attempt, status=status, ended_at=now, code=returned.code, summary=None)
-    )
+    result = AttemptResult(replace(claim.attempt, status=status, ended_at=now, code=returned.code))
     attempt, result.was_refused = result.attempt, claim.refusal is not None
+    attempt.summary = short_summary(project.secrets, returned.summary)
     result.output = await output.close()
-    if returned.summary:
-        attempt.summary = mask(returned.summary[: 2 * _MAX_SUMMARY])[:_MAX_SUMMARY]
 
     def fail(error: str) -> None:
-        attempt.error = mask(error[: 2 * _MAX_ERROR])[:_MAX_ERROR]
+        attempt.error = mask(error[: 2 * _MAX_ERROR_LENGTH])[:_MAX_ERROR_LENGTH]
         result.values.own["FAILED_PROCESS_ID"] = process.id
         result.values.outside["ERROR"] = attempt.error
 

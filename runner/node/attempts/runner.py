@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -14,7 +14,8 @@ from runner.engine.attempts import AttemptResult, executor_of
 from runner.engine.effects import Claim
 from runner.engine.node_state import NodeState
 from runner.engine.unit_of_work import UnitOfWork
-from runner.node.attempts.attempt import RunningAttempt, describe
+from runner.node.attempts.attempt import TO_RECOVER, RunningAttempt, describe
+from runner.node.attempts.orphans import end_orphans
 from runner.node.attempts.result import build_result
 from runner.node.tasks import Supervisor, Task, is_cancelling
 from runner.node.transactor import Transactor
@@ -28,7 +29,6 @@ T = TypeVar("T")
 
 _HOOK_TIMEOUT = 10.0
 """For `Executor.recover` and `Executor.on_stop`."""
-_MAX_SUMMARY_LENGTH = 1000
 _LOST_IN_CRASH = "lost: the runner that started it died, so its outcome is unknown"
 _LOST_IN_SHUTDOWN = "lost: runner was shut down while it was running"
 
@@ -78,27 +78,43 @@ class AttemptRunner:
                 await executor.close()
 
     async def recover(self, claim: Claim) -> bool:
-        """Ask the executor about a dead node's attempt. False if it has no answer."""
+        """Have the executor say what became of a dead node's attempt. False if it does not."""
         plugin, attempt = self._plugin(claim), RunningAttempt(self._transactor, claim)
-        if claim.attempt.completion:  # it had not parked yet, but its result has come
+        if claim.attempt.completion:  # its result has come from outside
             await self._put_back(attempt)
-            return True
-        if plugin is None or not overrides(plugin, "recover"):
+        elif not (overrides(plugin, "recover") if plugin else claim.attempt.state):
             return False
+        elif plugin and self._serves_group(claim.attempt.worker_group):
+            return await self._ask_what_became_of(attempt)
+        else:  # a node that could run it is to ask
+            await self._park(attempt, Parked(0, {TO_RECOVER: True}), leaves_node=True)
+        return True
+
+    async def give_up(self, claims: Sequence[Claim]) -> None:
+        """End what a dead node's attempts left running, and record them as lost."""
+
+        async def settle(attempt: RunningAttempt) -> None:
+            plugin, is_killed = self._plugin(attempt.claim), attempt.claim.attempt.stop_requested
+            if plugin and (plugin.resumable or (is_killed and overrides(plugin, "on_stop"))):
+                attempt.is_to_recover = False
+                await self._put_back(attempt)
+            else:
+                await self._record(attempt, "lost", Result(_LOST_IN_CRASH))
+
+        await asyncio.to_thread(end_orphans, claims)
+        await asyncio.gather(*(settle(RunningAttempt(self._transactor, one)) for one in claims))
+
+    async def _ask_what_became_of(self, attempt: RunningAttempt) -> bool:
         returned = await self._call_hook(attempt, "recover", lambda one: one.recover(attempt))
         if not isinstance(returned, Result | Parked):
             await self._store_output(attempt)
             return False
-        await self._settle(attempt, returned, leaves_node=True)
+        async with self._failing_on_error(attempt):
+            await self._settle(attempt, returned, leaves_node=True)
         return True
 
-    async def give_up(self, claim: Claim) -> None:
-        """Record a dead node's attempt as lost, unless running it again does no harm."""
-        plugin, attempt = self._plugin(claim), RunningAttempt(self._transactor, claim)
-        if plugin and plugin.resumable:
-            await self._put_back(attempt)
-        else:
-            await self._record(attempt, "lost", Result(_LOST_IN_CRASH))
+    def _serves_group(self, group: str) -> bool:
+        return not self._transactor.store.postgres or group in json.loads(self._node.row.groups)
 
     def _plugin(self, claim: Claim) -> type[Executor] | None:
         return executor_of(self._transactor.project, claim.process)
@@ -117,24 +133,32 @@ class AttemptRunner:
             attempt.stop("shutdown")
 
     async def _run(self, attempt: RunningAttempt) -> None:
-        claim = attempt.claim
+        claim, key = attempt.claim, attempt.claim.attempt.key
         try:
-            await self._settle(attempt, await self._execute(attempt))
+            async with self._failing_on_error(attempt):
+                if not attempt.is_to_recover or attempt.stop_reason or claim.attempt.completion:
+                    await self._settle(attempt, await self._execute(attempt))
+                elif not await self._ask_what_became_of(attempt):
+                    await self.give_up([claim])
+        finally:
+            # One that parked may be running again by now, under the same key.
+            if self._running.get(key, (None,))[0] is attempt:
+                del self._running[key]
+
+    @contextlib.asynccontextmanager
+    async def _failing_on_error(self, attempt: RunningAttempt) -> AsyncIterator[None]:
+        """Fail the attempt if the block does. No fault may leave it running for ever."""
+        try:
+            yield
         except Exception as error:
             if self._node.is_abandoning:
                 return
-            # A fault of ours or of a plugin must not leave the attempt running for ever.
-            log.exception("could not record the result of %s", claim.process.id)
+            log.exception("could not record the result of %s", attempt.process_id)
             mask, now = self._transactor.project.secrets.mask, self._transactor.store.now()
             text = mask(f"its result could not be recorded: {error!r}")
-            failed = AttemptResult(
-                replace(claim.attempt, status="failed", error=text, ended_at=now)
-            )
-            await self._persist(attempt, partial(attempts.record_result, result=failed))
-        finally:
-            # One that parked may be running again by now, under the same key.
-            if self._running.get(claim.attempt.key, (None,))[0] is attempt:
-                del self._running[claim.attempt.key]
+            failed = replace(attempt.claim.attempt, status="failed", error=text, ended_at=now)
+            result = AttemptResult(failed, await attempt.output.close())
+            await self._persist(attempt, partial(attempts.record_result, result=result))
 
     async def _execute(self, attempt: RunningAttempt) -> Result | Parked | None:
         """What the attempt comes to, or None if it was stopped."""
@@ -186,26 +210,20 @@ class AttemptRunner:
             error = f"timed out after {brief(limit)}" if fails else None
             await self._record(attempt, "timeout", Result(error))
 
-    async def _park(self, attempt: RunningAttempt, parked: Parked, *, leaves_node: bool) -> None:
+    async def _park(
+        self, attempt: RunningAttempt, parked: Parked | None, *, leaves_node: bool
+    ) -> None:
         try:
-            state, until = attempt.state_with(parked.state), attempt.wake_time(parked)
+            parking = attempt.parking(parked, leaves_node=leaves_node)
         except (TypeError, ValueError) as error:
             await self._record(attempt, "failed", Result(f"it cannot be parked: {error}"))
-            return
-        if until is None:
-            attempt.stop("timeout")
-            await self._settle_stopped(attempt)
-            return
-        summary = self._transactor.project.secrets.mask(str(parked.summary))[:_MAX_SUMMARY_LENGTH]
-        await self._store_output(attempt)
-        parking = attempts.Parking(until, state, summary or None, leaves_node)
-        await self._persist(attempt, partial(attempts.park, claimed=attempt.claim, how=parking))
+        else:
+            await self._store_output(attempt)
+            await self._persist(attempt, partial(attempts.park, claimed=attempt.claim, how=parking))
 
     async def _put_back(self, attempt: RunningAttempt) -> None:
         """Have any node go on with the attempt at once."""
-        await self._store_output(attempt)
-        parking = attempts.Parking(0, attempt.state_with({}), leaves_node=True)
-        await self._persist(attempt, partial(attempts.park, claimed=attempt.claim, how=parking))
+        await self._park(attempt, None, leaves_node=True)
 
     async def _record(self, attempt: RunningAttempt, status: Status, returned: Result) -> None:
         project, now = self._transactor.project, self._transactor.store.now()

@@ -104,11 +104,10 @@ class Clock:
     async def _start(self, timers: list[_Timer], gone: Iterable[TriggerKey] = ()) -> None:
         timers.sort(key=lambda timer: timer.name)  # the order in which nodes lock chains
 
-        def work(uow: UnitOfWork) -> list[Cursor]:
+        def work(uow: UnitOfWork) -> tuple[float, list[Cursor]]:
             for name in gone:  # or a chain that is switched off for a while would catch up
                 cursors.write(uow.tx, *name, None)
-            self._up_since = min(self._up_since, uow.now)
-            return [
+            return uow.now, [
                 starting_cursor(
                     uow,
                     timer.entry,
@@ -118,7 +117,9 @@ class Clock:
                 for timer in timers
             ]
 
-        for timer, cursor in zip(timers, await self._transactor.persist(work), strict=True):
+        now, found = await self._transactor.persist(work)
+        self._up_since = min(self._up_since, now)
+        for timer, cursor in zip(timers, found, strict=True):
             timer.cursor = cursor
         self._drift = self._now() - time.monotonic()
         await self._schedule(timers)

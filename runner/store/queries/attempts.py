@@ -84,17 +84,15 @@ _INSERT = insert_into(attempts)
 _SAVE = update_of(
     attempts, "status", "pinned", "node", "stop_requested", "started_at", "ended_at", "error"
 )
-_SAVE_WAIT = update_of(attempts, "due_at", "summary", "state", "completion")
+_SAVE_WAIT = update_of(attempts, "pool", "due_at", "summary", "state", "completion")
 _NOTE_PID = update_of(attempts, "pid", "pid_started_at")
 _RESULT = ("status", "ended_at", "code", "error", "summary")
 _FINISH = update_of(attempts, *_RESULT)
-_FINISH_IF_OWN = Statement(
+_IS_OWN = *matches(attempts, "run", "number", "node"), attempts.c.status == constant("running")
+_FINISH_IF_OWN = Statement(lambda _: attempts.update().where(*_IS_OWN).values(bound(_RESULT)))
+_FINISH_IF_FIRST = Statement(
     lambda _: (
-        attempts.update()
-        .where(
-            *matches(attempts, "run", "number", "node"), attempts.c.status == constant("running")
-        )
-        .values(bound(_RESULT))
+        attempts.update().where(*_IS_OWN, attempts.c.completion.is_(None)).values(bound(_RESULT))
     )
 )
 _BY_KEY = Statement(lambda _: select_attempts(*matches(attempts, "run", "number")))
@@ -140,12 +138,16 @@ def save_wait(tx: Transaction, attempt: AttemptRow) -> None:
 
 
 def finish(tx: Transaction, attempt: AttemptRow) -> bool:
-    """Record a result, unless the attempt has meanwhile been taken from its node."""
+    """Record a result. False if the attempt was taken from its node, or completed meanwhile."""
+    prevails = attempt.completion is not None or attempt.status == "killed"
     if (stored := as_read_ahead(tx, attempt.key)) is None:
-        return bool(tx.run(_FINISH_IF_OWN, vars(attempt)).rowcount)
-    if is_own := stored.status == "running" and stored.node == attempt.node:
+        return bool(
+            tx.run(_FINISH_IF_OWN if prevails else _FINISH_IF_FIRST, vars(attempt)).rowcount
+        )
+    is_own = stored.status == "running" and stored.node == attempt.node
+    if counts := is_own and (prevails or stored.completion is None):
         tx.defer(_FINISH, vars(attempt))
-    return is_own
+    return counts
 
 
 def as_read_ahead(tx: Transaction, key: AttemptKey) -> AttemptRow | None:
@@ -207,12 +209,13 @@ def dated_ahead(tx: Transaction) -> list[AttemptRow]:
     """Waiting attempts that have no delay and yet are not due, as after the clock went back."""
     made = (journal.c.run == attempts.c.run) & (journal.c.number == attempts.c.number)
     made_at = select(journal.c.at).where(made).scalar_subquery()
+    is_to_end = (attempts.c.stop_requested == 1) | attempts.c.completion.is_not(None)
     return _find(
         tx,
         attempts.c.ended_at.is_(None),
         attempts.c.status.in_(("held", "queued")),
         attempts.c.due_at > tx.now,
-        attempts.c.due_at <= func.coalesce(attempts.c.started_at, made_at),
+        (attempts.c.due_at <= made_at) | is_to_end,
     )
 
 

@@ -247,14 +247,14 @@ def unsuccessful_children(tx: Transaction, parent: int, batch: int) -> list[RunR
 
 
 def skip_queued_children(
-    tx: Transaction, parent: int, batch: int, reason: str, chain: str | None = None
+    tx: Transaction, parent: int, batch: int, reason: str, after: RunRow | None = None
 ) -> int:
-    """Skip the queued children of a batch, or those of one chain. Returns how many there were."""
+    """Skip a batch's queued children, or those `after` an item of a series. Returns how many."""
     query = runs.update().where(
         _COLUMNS.parent == parent, _COLUMNS.batch == batch, _COLUMNS.status == "queued"
     )
-    if chain is not None:
-        query = query.where(_COLUMNS.chain == chain)
+    if after:
+        query = query.where(_COLUMNS.chain == after.chain, _COLUMNS.seq > after.seq)
     skipping = query.values(status="skipped", reason=reason, ended_at=tx.now)
     return tx.connection.execute(skipping).rowcount
 

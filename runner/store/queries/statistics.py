@@ -13,10 +13,10 @@ def running_by_node(connection: Connection) -> dict[str, int]:
     return dict(connection.execute(query).all())
 
 
-def queued_by_group(connection: Connection) -> dict[str, int]:
-    """Return how many attempts wait for each worker group. Parked ones do not count."""
+def queued_by_group(connection: Connection, now: float) -> dict[str, int]:
+    """Return how many attempts wait for each worker group. A parked one counts once it is due."""
     group = attempts.c.worker_group
-    waiting = *is_unfinished("queued"), attempts.c.started_at.is_(None)
+    waiting = *is_unfinished("queued"), attempts.c.started_at.is_(None) | (attempts.c.due_at <= now)
     query = select(group, func.count()).where(*waiting).group_by(group)
     return dict(connection.execute(query).all())
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
+import jsonschema_rs
 from starlette.types import Receive
 
 from runner.expressions.values import Json
@@ -62,6 +63,13 @@ async def read_body(
 
 
 def _parameter(name: str, given: Json, schema: Schema) -> Json:
+    value = _convert(name, given, schema)
+    if error := next(jsonschema_rs.iter_errors(dict(schema), value), None):
+        raise RefusalError(400, f"{name}: {error.message[-_MAX_ERROR_LENGTH:]}")
+    return value
+
+
+def _convert(name: str, given: Json, schema: Schema) -> Json:
     if isinstance(given, list):
         raise RefusalError(400, f"{name} is given more than once")
     if schema["type"] == "boolean":

@@ -59,8 +59,15 @@ def json_response(
 
 
 def reply_response(reply: Reply, secrets: Secrets) -> Response:
-    """Return a plugin's reply with its body masked."""
-    status, body, headers = reply.status, reply.body, reply.headers
+    """Return a plugin's reply, masked. Raises `ValueError` for one that HTTP cannot carry."""
+    status, body = reply.status, reply.body
+    headers = {  # masking may change the length
+        name: secrets.mask(value)
+        for name, value in reply.headers.items()
+        if name.lower() != "content-length"
+    }
+    if not 200 <= status <= 599 or not "".join((*headers, *headers.values())).isprintable():
+        raise ValueError("a reply needs a status from 200 to 599, and headers of one line each")
     if body is None or status in (204, 304):
         return Response(None, status, headers)
     if isinstance(body, bytes):

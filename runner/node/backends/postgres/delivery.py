@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from runner.engine.dispatch import cluster
-from runner.engine.dispatch.cluster import POOLS, ClusterDispatcher, ReceivedJob, Ticket
+from runner.engine.dispatch.cluster import ClusterDispatcher, ReceivedJob, Ticket
 from runner.engine.dispatch.messages import NewJobs
 from runner.engine.effects import Effects
 from runner.engine.node_state import NodeState
@@ -15,6 +15,7 @@ from runner.node.attempts.runner import AttemptRunner
 from runner.node.backends.postgres.heartbeat import Heartbeat
 from runner.node.tasks import Supervisor, Task
 from runner.node.transactor import Transactor
+from runner.sdk.executor import POOLS
 from runner.store.db.connect import StoreError
 from runner.store.queries import attempts
 from runner.store.queries.attempts import AttemptKey

@@ -82,13 +82,15 @@ class ClusterPeers:
         return self._heartbeat.exclusively(name)
 
     async def _listen(self) -> None:
-        await self._session.connect()
-        if self._has_gap:  # messages may have been missed
-            self._woken.set()
-        self._has_gap = True  # by the time that this is called again
-        while True:
-            await self._session.listen(self._hear, _CHECK_CONNECTION_EVERY)
-            await self._session.connect()
+        try:
+            while True:
+                await self._session.connect()
+                if self._has_gap:  # messages may have been missed
+                    self._has_gap = False
+                    self._woken.set()
+                await self._session.listen(self._hear, _CHECK_CONNECTION_EVERY)
+        finally:
+            self._has_gap = True
 
     def _hear(self, payload: str) -> None:
         try:
