@@ -13,8 +13,9 @@ from typing import NamedTuple, TypeVar
 import uvloop
 
 from runner.admin.lookup import find_chain
+from runner.app.collector import without_collection
 from runner.app.console import Console
-from runner.app.project import Opened, without_collection
+from runner.app.project import Opened
 from runner.engine.admit import Firing, ManualRun, manual_firing
 from runner.expressions.secrets import Secrets
 from runner.node.node import Node

@@ -1,9 +1,6 @@
 """Opening a project: its files, then its store, then the chains that the store holds."""
 
-import contextlib
-import gc
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.app.discovery import discover
@@ -71,14 +68,3 @@ def load_with_store(loader: Loader, store: Store, earlier: Project | None = None
     return Opened(
         loader.project(stored, parse_zone(zone) if zone else None, earlier), store, version
     )
-
-
-@contextlib.contextmanager
-def without_collection() -> Iterator[None]:
-    """Pause the garbage collector, which would scan a large plan's objects again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from runner import __version__
+from runner.app.collector import without_collection
 from runner.cli.options import JsonText, comma_separated, console_options, project_options
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         name = cmd_name.replace("-", "_") + "_" * keyword.iskeyword(cmd_name)
-        module = importlib.import_module(f"runner.cli.commands.{name}")
+        with without_collection():
+            module = importlib.import_module(f"runner.cli.commands.{name}")
         command: click.Command = getattr(module, name)
         return command
 
@@ -131,8 +133,9 @@ def runner(
       runner -f BACKUP --end           run one chain and exit
       runner runs BACKUP               see what ran, and why not
     """
-    from runner.app.process import ConsoleOptions
-    from runner.engine.admit import ManualRun
+    with without_collection():
+        from runner.app.process import ConsoleOptions
+        from runner.engine.admit import ManualRun
 
     if not forced and (end or any(value not in (None, False) for value in manual_run.values())):
         raise click.UsageError("these options need -f CHAIN")

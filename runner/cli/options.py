@@ -166,7 +166,7 @@ def usage_errors() -> Iterator[None]:
 
 def _completer(candidates: Callable[["Context"], Awaitable[list[str]]]) -> Callable[..., list[str]]:
     def complete(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
-        from runner.cli.project import operate
+        from runner.cli.operate import operate
 
         for level in (ctx.find_root(), ctx):
             ctx.meta.update({key: value for key, value in level.params.items() if value})

@@ -9,8 +9,9 @@ import click
 
 from runner.admin.context import Context
 from runner.admin.editing import Editor
+from runner.cli.operate import operate
 from runner.cli.options import Duration
-from runner.cli.project import loader_for_command, operate
+from runner.cli.project import loader_for_command
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions, StoredChain
 from runner.plan.model import Project

@@ -8,9 +8,9 @@ from runner.admin import backfill as backfilling
 from runner.admin import instance
 from runner.admin.context import Context
 from runner.admin.forecast import schedule_zone
+from runner.cli.operate import operate
 from runner.cli.options import chain_argument, project_options, read_time
 from runner.cli.output import EXIT_FAILED, json_option, print_json
-from runner.cli.project import operate
 from runner.plan.load import LoadOptions
 
 _LEFT_OUT = {

@@ -5,9 +5,9 @@ from functools import partial
 import click
 
 from runner.admin.chains import STATES, ChainInfo, list_chains
+from runner.cli.operate import operate
 from runner.cli.options import project_options
 from runner.cli.output import json_option, local_time, print_json, print_table
-from runner.cli.project import operate
 from runner.plan.load import LoadOptions
 
 _HEADINGS = "CHAIN", "STATE", "QUEUED", "LAST RUN", "ENDED", "NEXT RUN", "STARTED BY", "DESCRIPTION"

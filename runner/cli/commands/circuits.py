@@ -3,9 +3,9 @@
 import click
 
 from runner.admin.circuits import list_circuits, reset_circuit
+from runner.cli.operate import operate
 from runner.cli.options import project_options
 from runner.cli.output import json_option, local_time, print_json, print_table
-from runner.cli.project import operate
 from runner.plan.load import LoadOptions
 
 _COUNTS = ("failure_count", "timeout_count", "overtime_count")

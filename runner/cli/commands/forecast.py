@@ -46,7 +46,7 @@ def forecast(
       runner forecast PAYROLL --from 2030-12-01 --to 2031-01-01
     """
     from runner.admin import forecast as forecasting
-    from runner.app.project import without_collection
+    from runner.app.collector import without_collection
     from runner.cli.project import read_project
 
     project = read_project(options)

@@ -5,9 +5,9 @@ from functools import partial
 import click
 
 from runner.admin import control
+from runner.cli.operate import operate_on_run
 from runner.cli.options import project_options, run_argument, wait_option
 from runner.cli.output import json_option
-from runner.cli.project import operate_on_run
 from runner.plan.load import LoadOptions
 
 

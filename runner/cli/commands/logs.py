@@ -12,8 +12,8 @@ from runner.admin import history
 from runner.admin.context import Context
 from runner.admin.logs import read_log
 from runner.app.terminal import printable
+from runner.cli.operate import operate
 from runner.cli.options import project_options, run_argument
-from runner.cli.project import operate
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions
 from runner.store.queries.logs import LogChunk

@@ -5,9 +5,9 @@ from functools import partial
 import click
 
 from runner.admin.monitors import STATES, MonitorInfo, list_checks, list_monitors
+from runner.cli.operate import operate
 from runner.cli.options import complete_chain, project_options
 from runner.cli.output import json_option, local_time, print_json, print_table
-from runner.cli.project import operate
 from runner.plan.load import LoadOptions
 from runner.sdk.api import CheckInfo
 from runner.timing.durations import brief

@@ -4,9 +4,9 @@ import click
 
 from runner.admin import instance
 from runner.admin.context import Context
+from runner.cli.operate import operate
 from runner.cli.options import project_options
 from runner.cli.output import json_option, local_time, print_json, print_table
-from runner.cli.project import operate
 from runner.plan.load import LoadOptions
 
 

@@ -6,12 +6,12 @@ from functools import partial
 import click
 
 from runner.admin import pruning
+from runner.cli.operate import operate
 from runner.cli.options import (
     Duration,
     project_options,
 )
 from runner.cli.output import json_option, print_json
-from runner.cli.project import operate
 from runner.plan.load import LoadOptions
 from runner.timing.durations import parse_duration
 

@@ -3,9 +3,9 @@
 import click
 
 from runner.admin import history
+from runner.cli.operate import operate
 from runner.cli.options import complete_chain, project_options
 from runner.cli.output import json_option, local_time, print_json, print_table, took
-from runner.cli.project import operate
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions
 

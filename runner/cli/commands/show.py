@@ -9,9 +9,9 @@ from runner.admin.context import Context
 from runner.admin.history import ProcessInRun, RunDetails
 from runner.admin.logs import last_output
 from runner.app.terminal import coloured, printable
+from runner.cli.operate import operate
 from runner.cli.options import project_options, run_argument
 from runner.cli.output import json_option, local_time, print_json, print_table, took
-from runner.cli.project import operate
 from runner.expressions.values import show as as_text
 from runner.plan.load import LoadOptions
 

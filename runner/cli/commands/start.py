@@ -5,9 +5,9 @@ import sys
 import click
 
 from runner.admin import control
+from runner.cli.operate import operate_on_run
 from runner.cli.options import JsonText, chain_argument, project_options, wait_option
 from runner.cli.output import EXIT_FAILED, json_option
-from runner.cli.project import operate_on_run
 from runner.engine.admit import ManualRun
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions

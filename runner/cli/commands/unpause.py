@@ -3,8 +3,8 @@
 import click
 
 from runner.admin import control
+from runner.cli.operate import operate
 from runner.cli.options import chain_argument, project_options
-from runner.cli.project import operate
 from runner.plan.load import LoadOptions
 
 
