@@ -88,9 +88,11 @@ def encode(entry: Entry) -> tuple[str | None, str, str | None]:
 
 def _fields(entry: Entry) -> tuple[str | None, str, Json]:
     match entry:
-        case ProcessChanged(process, state, shared, error):
-            data: dict[str, Json] = {"shared": shared} if shared else {}
-            return process, state, data if error is None else data | {"error": error}
+        case ProcessChanged():
+            data: dict[str, Json] = {"shared": entry.shared} if entry.shared else {}
+            if entry.error is not None:
+                data["error"] = entry.error
+            return entry.process, entry.state, data
         case ChildrenStarted(process, values):
             return process, "children", values
         case ChildFailed(process, error):

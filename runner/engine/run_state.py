@@ -84,14 +84,14 @@ class RunState:
     def apply(self, number: int, entry: journal.Entry) -> None:
         self.last_entry = number
         match entry:
-            case journal.ProcessChanged(process, state, shared, error):
-                if shared:
-                    self.shared |= {name: from_stored(value) for name, value in shared.items()}
-                if state in ("waiting", "end", "error"):
+            case journal.ProcessChanged():
+                if entry.shared:
+                    self.shared |= {name: from_stored(one) for name, one in entry.shared.items()}
+                if entry.state in ("waiting", "end", "error"):
                     self.not_before = 0
-                if error is not None:
-                    self.errors[process] = error
-                self.progress.enter(self.chain.processes[process], state)
+                if entry.error is not None:
+                    self.errors[entry.process] = entry.error
+                self.progress.enter(self.chain.processes[entry.process], entry.state)
             case journal.ChildrenStarted(process, values):
                 self.batches.setdefault(process, ChildBatch(number, values)).error = None
                 self.open_batches.add(process)

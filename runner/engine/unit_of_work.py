@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from runner.engine.definitions import Definitions
 from runner.engine.effects import Effects, marker_of
@@ -195,7 +195,18 @@ class UnitOfWork:
 
     def announce(self, row: RunRow) -> None:
         """Add the event for a run's new status."""
-        event = RunEvent(status=row.status, reason=row.reason, **self._about(row, row))
+        event = RunEvent(
+            status=row.status,
+            at=self.now,
+            chain_id=row.chain,
+            run_id=row.id,
+            reason=row.reason,
+            seconds=_seconds(row),
+            trigger=row.trigger,
+            quiet=bool(row.quiet),
+            is_child=row.parent is not None,
+            pinned=row.pinned,
+        )
         self.effects.events.append(event)
 
     def announce_attempt(self, row: RunRow, attempt: AttemptRow) -> None:
@@ -204,22 +215,20 @@ class UnitOfWork:
         assert attempt.status != "queued"
         event = AttemptEvent(
             status=attempt.status,
-            reason=attempt.error,
             process_id=attempt.process,
             marker=marker_of(row.id, attempt),
-            **self._about(row, attempt),
+            at=self.now,
+            chain_id=row.chain,
+            run_id=row.id,
+            reason=attempt.error,
+            seconds=_seconds(attempt),
+            trigger=row.trigger,
+            quiet=bool(row.quiet),
+            is_child=row.parent is not None,
+            pinned=row.pinned,
         )
         self.effects.events.append(event)
 
-    def _about(self, row: RunRow, subject: RunRow | AttemptRow) -> dict[str, Any]:
-        started, ended = subject.started_at, subject.ended_at
-        return {
-            "at": self.now,
-            "chain_id": row.chain,
-            "run_id": row.id,
-            "seconds": ended - started if started and ended else None,
-            "trigger": row.trigger,
-            "quiet": bool(row.quiet),
-            "is_child": row.parent is not None,
-            "pinned": row.pinned,
-        }
+
+def _seconds(row: RunRow | AttemptRow) -> float | None:
+    return row.ended_at - row.started_at if row.started_at and row.ended_at else None

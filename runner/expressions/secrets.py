@@ -66,11 +66,13 @@ class Secrets:
         return raw.decode(errors="replace").replace("\0", "\ufffd")
 
     def mask_bytes(self, raw: bytes) -> bytes:
-        return _masked(raw, self._spans(raw))
+        return _masked(raw, self._spans(raw)) if self._spellings else raw
 
     def mask_stream(self, raw: bytes) -> tuple[bytes, bytes]:
         """Mask part of a stream. The second result may begin a secret: send it again with more."""
-        cut = min((_unfinished_at(raw, known) for known in self._spellings), default=len(raw))
+        if not self._spellings:
+            return raw, b""
+        cut = min(_unfinished_at(raw, known) for known in self._spellings)
         spans = self._spans(raw)
         while spans and spans[-1][1] > cut:
             cut = min(cut, spans.pop()[0])

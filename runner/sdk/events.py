@@ -8,7 +8,7 @@ RunStatus: TypeAlias = Literal["queued", "running", "success", "failed", "killed
 AttemptStatus: TypeAlias = Literal["running", "success", "failed", "timeout", "killed", "lost"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class StatusEvent:
     """What `RunEvent` and `AttemptEvent` have in common."""
 
@@ -29,14 +29,14 @@ class StatusEvent:
     """The id of the node that the run is tied to, or ""."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class RunEvent(StatusEvent):
     """A run was queued, started or ended, or a firing was skipped."""
 
     status: RunStatus
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class AttemptEvent(StatusEvent):
     """An attempt started or ended."""
 

@@ -12,19 +12,10 @@ PAGE = Path(__file__).parents[2] / "docs/route-plugins.md"
 PREAMBLE = "import asyncio, os, sys\nfrom runner.sdk import *\nfrom runner.sdk.api import *\n"
 
 
-def install(sandbox, name, source, entry_points=None):
-    """Lay out a distribution as pip does, where the sandbox's runner finds it."""
-    sandbox.write_file(f"site/{name}.py", source)
-    sandbox.write_file(f"site/{name}-1.dist-info/METADATA", f"Name: {name}\nVersion: 1\n")
-    lines = (f"{point} = {target}" for point, target in (entry_points or {name: name}).items())
-    sandbox.write_file(f"site/{name}-1.dist-info/entry_points.txt", "\n".join(["[runner]", *lines]))
-    sandbox.env |= {"PYTHONPATH": str(sandbox.path / "site"), "PYTHONDONTWRITEBYTECODE": "1"}
-
-
 def install_routes(sandbox, name, source):
     """The source defines `GROUPS`."""
     hook = "\n@hookimpl\ndef runner_routes():\n    return GROUPS\n"
-    install(sandbox, f"routes_{name}", PREAMBLE + textwrap.dedent(source) + hook)
+    sandbox.install(f"routes_{name}", PREAMBLE + textwrap.dedent(source) + hook)
 
 
 def test_the_manuals_example_completes_parked_attempts(api_on_any_store):
@@ -32,9 +23,9 @@ def test_the_manuals_example_completes_parked_attempts(api_on_any_store):
     example, metadata = re.findall(
         r"^```(?:python|toml)\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE
     )
-    install(
-        sandbox, "approvals", example, tomllib.loads(metadata)["project"]["entry-points"]["runner"]
-    )
+    points = tomllib.loads(metadata)["project"]["entry-points"]["runner"]
+    assert set(points.values()) == {"approvals"}
+    sandbox.install("approvals", example, *points.keys() - {"approvals"})
     sandbox.env["APPROVAL_KEY"] = "sesame"
     api.serve(chain("DEPLOY", process("ASK", "approval", {})))
 
@@ -65,8 +56,7 @@ def test_the_manuals_example_completes_parked_attempts(api_on_any_store):
 
 
 def test_an_answer_may_come_before_the_attempt_parks(api):
-    install(
-        api.sandbox,
+    api.sandbox.install(
         "callbacks",
         PREAMBLE
         + textwrap.dedent("""

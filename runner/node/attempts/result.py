@@ -1,7 +1,6 @@
 """From an executor's result to the process's values, shares, files and items."""
 
 import asyncio
-from dataclasses import replace
 
 from runner.engine.attempts import AttemptResult
 from runner.engine.child_runs import child_chains
@@ -48,8 +47,9 @@ async def build_result(
 ) -> AttemptResult:
     """Apply the plan to what an executor returned. If that goes wrong, the attempt fails."""
     mask, process = project.secrets.mask, claim.process
-    result = AttemptResult(replace(claim.attempt, status=status, ended_at=now, code=returned.code))
+    result = AttemptResult(claim.attempt.ended(status, now))
     attempt, result.was_refused = result.attempt, claim.refusal is not None
+    attempt.code = returned.code
     attempt.summary = short_summary(project.secrets, returned.summary)
     result.output = await output.close()
 

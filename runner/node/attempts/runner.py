@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -109,8 +108,10 @@ class AttemptRunner:
         if not isinstance(returned, Result | Parked):
             await self._store_output(attempt)
             return False
-        async with self._failing_on_error(attempt):
+        try:
             await self._settle(attempt, returned, leaves_node=True)
+        except Exception as error:
+            await self._fail_on_fault(attempt, error)
         return True
 
     def _serves_group(self, group: str) -> bool:
@@ -135,30 +136,27 @@ class AttemptRunner:
     async def _run(self, attempt: RunningAttempt) -> None:
         claim, key = attempt.claim, attempt.claim.attempt.key
         try:
-            async with self._failing_on_error(attempt):
-                if not attempt.is_to_recover or attempt.stop_reason or claim.attempt.completion:
-                    await self._settle(attempt, await self._execute(attempt))
-                elif not await self._ask_what_became_of(attempt):
-                    await self.give_up([claim])
+            if not attempt.is_to_recover or attempt.stop_reason or claim.attempt.completion:
+                await self._settle(attempt, await self._execute(attempt))
+            elif not await self._ask_what_became_of(attempt):
+                await self.give_up([claim])
+        except Exception as error:
+            await self._fail_on_fault(attempt, error)
         finally:
             # One that parked may be running again by now, under the same key.
             if self._running.get(key, (None,))[0] is attempt:
                 del self._running[key]
 
-    @contextlib.asynccontextmanager
-    async def _failing_on_error(self, attempt: RunningAttempt) -> AsyncIterator[None]:
-        """Fail the attempt if the block does. No fault may leave it running for ever."""
-        try:
-            yield
-        except Exception as error:
-            if self._node.is_abandoning:
-                return
-            log.exception("could not record the result of %s", attempt.process_id)
-            mask, now = self._transactor.project.secrets.mask, self._transactor.store.now()
-            text = mask(f"its result could not be recorded: {error!r}")
-            failed = replace(attempt.claim.attempt, status="failed", error=text, ended_at=now)
-            result = AttemptResult(failed, await attempt.output.close())
-            await self._persist(attempt, partial(attempts.record_result, result=result))
+    async def _fail_on_fault(self, attempt: RunningAttempt, error: Exception) -> None:
+        """Fail an attempt whose result raised. No fault may leave it running for ever."""
+        if self._node.is_abandoning:
+            return
+        log.error("could not record the result of %s", attempt.process_id, exc_info=error)
+        mask, now = self._transactor.project.secrets.mask, self._transactor.store.now()
+        failed = attempt.claim.attempt.ended("failed", now)
+        failed.error = mask(f"its result could not be recorded: {error!r}")
+        result = AttemptResult(failed, await attempt.output.close())
+        await self._persist(attempt, partial(attempts.record_result, result=result))
 
     async def _execute(self, attempt: RunningAttempt) -> Result | Parked | None:
         """What the attempt comes to, or None if it was stopped."""

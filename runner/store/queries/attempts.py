@@ -66,6 +66,12 @@ class AttemptRow:
         """Whether it has started, and is queued again until it is due to go on."""
         return self.status == "queued" and self.started_at is not None
 
+    def ended(self, status: Status, at: float) -> "AttemptRow":
+        """A copy that has ended. `dataclasses.replace` takes several times as long."""
+        row = AttemptRow(**vars(self))
+        row.status, row.ended_at = status, at
+        return row
+
 
 def select_attempts(*conditions: Any) -> Select[Any]:
     """Rows for `AttemptRow(*row)`."""

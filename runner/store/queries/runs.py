@@ -213,28 +213,32 @@ def blocked_triggers(connection: Connection) -> list[tuple[str, str]]:
 
 # Child runs
 
-_IN_BATCH = ("parent", "batch", "status")
+
+def _in_batch(status: Status) -> list[Any]:
+    # With the status as a parameter, SQLite would plan the query anew for each call.
+    return [*matches(runs, "parent", "batch"), _COLUMNS.status == constant(status)]
+
+
 _NEXT_IN_SERIES = Statement(
-    lambda _: select_runs(*matches(runs, *_IN_BATCH, "chain")).order_by(_COLUMNS.seq).limit(1)
-)
-_ANY_IN_BATCH = Statement(lambda _: select(_COLUMNS.seq).where(*matches(runs, *_IN_BATCH)).limit(1))
-_ANY_AWAITED_IN_BATCH = Statement(
     lambda _: (
-        select(_COLUMNS.seq).where(*matches(runs, *_IN_BATCH), _COLUMNS.link != "parallel").limit(1)
+        select_runs(*_in_batch("queued"), *matches(runs, "chain")).order_by(_COLUMNS.seq).limit(1)
+    )
+)
+_ANY_RUNNING = Statement(lambda _: select(_COLUMNS.seq).where(*_in_batch("running")).limit(1))
+_ANY_AWAITED = Statement(
+    lambda _: (
+        select(_COLUMNS.seq).where(*_in_batch("running"), _COLUMNS.link != "parallel").limit(1)
     )
 )
 
 
 def next_in_series(tx: Transaction, item: RunRow) -> RunRow | None:
-    return _one(
-        tx, _NEXT_IN_SERIES, parent=item.parent, batch=item.batch, status="queued", chain=item.chain
-    )
+    return _one(tx, _NEXT_IN_SERIES, parent=item.parent, batch=item.batch, chain=item.chain)
 
 
 def any_running(tx: Transaction, parent: int, batch: int, *, awaited_only: bool = False) -> bool:
     """Whether a child of the batch is running. A process does not await parallel items."""
-    statement = _ANY_AWAITED_IN_BATCH if awaited_only else _ANY_IN_BATCH
-    return bool(tx.all(statement, parent=parent, batch=batch, status="running"))
+    return bool(tx.all(_ANY_AWAITED if awaited_only else _ANY_RUNNING, parent=parent, batch=batch))
 
 
 def running_children(tx: Transaction, parent: int) -> list[RunRow]:
