@@ -16,7 +16,7 @@ from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.problems import unknown
 from runner.sdk.api import RunInfo
-from runner.sdk.errors import ConflictError, InvalidError, NotFoundError
+from runner.sdk.errors import ConflictError, NotFoundError
 from runner.sdk.executor import Result
 from runner.store.queries.runs import RunRow
 
@@ -25,12 +25,7 @@ _POLL_SECONDS = 0.05
 
 async def start(context: Context, chain_id: str, asked: ManualRun | None = None) -> RunInfo:
     """Queue a run, whatever the calendars or a pause say. The chain's `overlap` may skip it."""
-    try:
-        firing = manual_firing(
-            find_chain(context.project, chain_id), asked or ManualRun(), "manual"
-        )
-    except ValueError as error:
-        raise InvalidError(str(error)) from None
+    firing = manual_firing(find_chain(context.project, chain_id), asked or ManualRun(), "manual")
     outcome = await context.transact(partial(admit, firing=firing), chain_id)
     if outcome.run_id is None:
         raise ConflictError(outcome.reason)

@@ -20,7 +20,6 @@ from runner.engine.admit import Firing, ManualRun, manual_firing
 from runner.expressions.secrets import Secrets
 from runner.node.node import Node
 from runner.plan.model import Project
-from runner.sdk.errors import InvalidError
 from runner.store.queries.nodes import Role
 
 log = logging.getLogger("runner")
@@ -72,13 +71,7 @@ def forced_firings(
     project: Project, chain_ids: Sequence[str], asked: ManualRun, pinned: str = ""
 ) -> list[Firing]:
     """The firings that `-f` asks for."""
-    try:
-        return [
-            manual_firing(find_chain(project, chain_id), asked, "forced", pinned)
-            for chain_id in chain_ids
-        ]
-    except ValueError as error:
-        raise InvalidError(str(error)) from None
+    return [manual_firing(find_chain(project, one), asked, "forced", pinned) for one in chain_ids]
 
 
 def _prepare_process() -> None:

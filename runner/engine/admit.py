@@ -14,6 +14,7 @@ from runner.expressions.values import Json, flatten, show
 from runner.plan.model import Chain, TriggerEntry
 from runner.plan.problems import unknown
 from runner.rules.flow import with_dependents
+from runner.sdk.errors import InvalidError
 from runner.sdk.trigger import Outcome, Overlap
 from runner.store.queries import runs
 from runner.store.queries.runs import RunRow, Status
@@ -80,7 +81,7 @@ def trigger_firing(chain: Chain, entry: TriggerEntry, inputs: Inputs | None = No
 def manual_firing(chain: Chain, asked: ManualRun, trigger: str, pinned: str = "") -> Firing:
     """An operator's firing, which no calendar or pause stops.
 
-    Raises `ValueError` for an unknown process.
+    Raises `InvalidError` for an unknown process.
     """
     inputs = Inputs()
     if asked.custom_values:
@@ -94,7 +95,7 @@ def manual_firing(chain: Chain, asked: ManualRun, trigger: str, pinned: str = ""
             inputs["item"] = items[:1]
     if asked.process is not None:
         if asked.process not in chain.processes:
-            raise ValueError(unknown(f"process of {chain.id}", asked.process, chain.processes))
+            raise InvalidError(unknown(f"process of {chain.id}", asked.process, chain.processes))
         rest = with_dependents(chain, asked.process) if asked.process_dependents else set()
         inputs["only"] = [asked.process, *sorted(rest - {asked.process})]
     if not asked.chain_dependents:

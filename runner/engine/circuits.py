@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 
-from runner.engine.events import ChangedEvent
 from runner.engine.notify import post
 from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.event_values import EventValues
@@ -45,8 +44,7 @@ def change(uow: UnitOfWork, circuit: Circuit, before: Counters, after: Counters)
     rule_state.save(uow.tx, "circuit", circuit.id, asdict(after))
     was, state = (breaker.state_of(one, circuit.limits) for one in (before, after))
     if state != was:
-        uow.effects.events.append(ChangedEvent())
-        uow.effects.wakes_peers = True
+        uow.announce_change()
         if circuit.notifications:
             own = {"CIRCUIT_ID": circuit.id, "CIRCUIT_STATE": state, "CIRCUIT_PREVIOUS_STATE": was}
             values = EventValues(

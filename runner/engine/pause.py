@@ -2,7 +2,6 @@
 
 import math
 
-from runner.engine.events import ChangedEvent
 from runner.engine.start import promote_free_queues
 from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.model import Project
@@ -23,7 +22,7 @@ def pause(uow: UnitOfWork, chain_id: str) -> bool:
     counts.paused_at = uow.now
     runs.hold(uow.tx, chain_id, except_triggers=_OPERATOR_TRIGGERS)
     promote_free_queues(uow)  # one of the held runs may have stood at the head of one
-    _announce(uow)
+    uow.announce_change()
     return True
 
 
@@ -34,13 +33,8 @@ def unpause(uow: UnitOfWork, chain_id: str) -> bool:
         return False
     counts.paused_at, counts.unpaused_at = None, uow.now
     uow.queues_to_promote |= dict.fromkeys(runs.release(uow.tx, chain_id, "pause"))
-    _announce(uow)
+    uow.announce_change()
     return True
-
-
-def _announce(uow: UnitOfWork) -> None:
-    uow.effects.wakes_peers = True
-    uow.effects.events.append(ChangedEvent())
 
 
 def release_blocked(uow: UnitOfWork, chain_id: str, trigger: str) -> float:

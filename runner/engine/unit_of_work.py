@@ -6,6 +6,7 @@ from typing import Protocol
 
 from runner.engine.definitions import Definitions
 from runner.engine.effects import Effects, marker_of
+from runner.engine.events import ChangedEvent
 from runner.engine.journal import Entry, encode
 from runner.engine.node_state import NodeState
 from runner.engine.run_state import Inputs, RunState
@@ -192,6 +193,11 @@ class UnitOfWork:
     def share(self, stored: dict[str, Json]) -> None:
         shared_values.save(self.tx, stored)
         self._has_shared = False
+
+    def announce_change(self) -> None:
+        """Tell listeners and the other nodes of a change that has no event of its own."""
+        self.effects.events.append(ChangedEvent())
+        self.effects.wakes_peers = True
 
     def announce(self, row: RunRow) -> None:
         """Add the event for a run's new status."""

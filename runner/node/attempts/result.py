@@ -34,7 +34,11 @@ _MAX_SUMMARY_LENGTH = 1000
 
 def short_summary(secrets: Secrets, text: str) -> str | None:
     """An executor's note as an attempt's row keeps it."""
-    return secrets.mask(text[: 2 * _MAX_SUMMARY_LENGTH])[:_MAX_SUMMARY_LENGTH] if text else None
+    return _masked_start(secrets, text, _MAX_SUMMARY_LENGTH) if text else None
+
+
+def _masked_start(secrets: Secrets, text: str, length: int) -> str:
+    return secrets.mask(text[: 2 * length])[:length]  # masked first: a cut could halve a secret
 
 
 async def build_result(
@@ -46,7 +50,7 @@ async def build_result(
     output: AttemptOutput,
 ) -> AttemptResult:
     """Apply the plan to what an executor returned. If that goes wrong, the attempt fails."""
-    mask, process = project.secrets.mask, claim.process
+    process = claim.process
     result = AttemptResult(claim.attempt.ended(status, now))
     attempt, result.was_refused = result.attempt, claim.refusal is not None
     attempt.code = returned.code
@@ -54,7 +58,7 @@ async def build_result(
     result.output = await output.close()
 
     def fail(error: str) -> None:
-        attempt.error = mask(error[: 2 * _MAX_ERROR_LENGTH])[:_MAX_ERROR_LENGTH]
+        attempt.error = _masked_start(project.secrets, error, _MAX_ERROR_LENGTH)
         result.values.own["FAILED_PROCESS_ID"] = process.id
         result.values.outside["ERROR"] = attempt.error
 

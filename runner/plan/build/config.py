@@ -8,6 +8,7 @@ from pathlib import Path
 from runner.expressions.scope import Scope
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json, show, to_json
+from runner.plan.build.chains import own_parameters
 from runner.plan.build.circuits import read_circuits
 from runner.plan.build.listeners import check_distinct, read_api, read_servers
 from runner.plan.model import DEFAULT_GROUP, Config, ConfigEntry
@@ -126,7 +127,7 @@ def _read_entries(
         here = place / f"{kind}s" / index
         if written["id"] in entries:
             problems.error(here / "id", f"two {kind}s have the id {written['id']!r}: rename one")
-        parameters = {key: value for key, value in written.items() if key not in ("id", "type")}
+        parameters = own_parameters(written)
         entries[written["id"]] = ConfigEntry(written["id"], written.get("type"), parameters, here)
     return entries
 

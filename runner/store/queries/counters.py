@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Table, select
 
-from runner.store.db.statements import Statement, columns_of, fetch, matches, upsert_into
+from runner.store.db.statements import Statement, columns_of, matches, upsert_into
 from runner.store.db.transaction import Row, Transaction
 from runner.store.tables import chains, queues
 
@@ -38,12 +38,6 @@ class QueueRow:
 
     name: str
     running: int = 0
-
-
-def read_chains(connection: Connection) -> dict[str, ChainRow]:
-    """A chain has a row from its first firing or pause on."""
-    query = select(*columns_of(chains, ChainRow))
-    return {row.id: row for row in fetch(connection, ChainRow, query)}
 
 
 class _Rows(Generic[R]):

@@ -139,15 +139,6 @@ def attempts_of(connection: Connection, numbers: Sequence[int]) -> list[AttemptR
 
 def outcomes(connection: Connection, numbers: Sequence[int]) -> dict[int | None, Outcome]:
     """Return how the last attempt of each run ended, by the run's number."""
-    return _outcomes(connection, numbers)
-
-
-def last_outcomes(connection: Connection, numbers: Sequence[int]) -> dict[int | None, Outcome]:
-    """Return the `outcomes` of runs that chains name as `last_run`, however many they are."""
-    return _outcomes(connection, _last_run_numbers(numbers))
-
-
-def _outcomes(connection: Connection, numbers: Any) -> dict[int | None, Outcome]:
     query = select(attempts.c.run, *(attempts.c[name] for name in Outcome._fields))
     query = query.where(attempts.c.run.in_(numbers)).order_by(attempts.c.run, attempts.c.number)
     return {
@@ -155,3 +146,8 @@ def _outcomes(connection: Connection, numbers: Any) -> dict[int | None, Outcome]
         for run, started, ended, code, summary, error in connection.execute(query)
         if started and ended
     }
+
+
+def last_outcomes(connection: Connection, numbers: Sequence[int]) -> dict[int | None, Outcome]:
+    """Return the `outcomes` of runs that chains name as `last_run`, however many they are."""
+    return outcomes(connection, _last_run_numbers(numbers))
