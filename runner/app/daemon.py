@@ -20,8 +20,9 @@ from runner.node.housekeeping.retention import keep_pruning
 from runner.node.node import Node
 from runner.node.tasks import cancel
 from runner.node.triggers.host import TriggerHost
+from runner.plan.listeners import Listener
 from runner.plan.load import LoadOptions
-from runner.plan.model import Listener, Project
+from runner.plan.model import Project
 
 if TYPE_CHECKING:
     from runner.servers.listening import Listeners

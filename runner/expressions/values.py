@@ -31,6 +31,8 @@ class Outside:
     value: Json
     escaped: str | None = None
     """What `@ESCAPE` made of it. Languages that pass data out of band have no use for this."""
+    is_secret: bool = False
+    """A secret is data too, but its owner chose it, so it may name a host, a URL or a file."""
 
     @property
     def verbatim(self) -> str:

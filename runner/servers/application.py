@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from runner.expressions.values import Json
-from runner.plan.model import Server
+from runner.plan.listeners import Server
 from runner.sdk.http import Reply, Request
 from runner.sdk.trigger import Outcome, Trigger
 from runner.servers import bodies, guards

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from runner.expressions.values import Json
-from runner.plan.model import Server
+from runner.plan.listeners import Server
 from runner.servers.errors import RefusalError
 
 _CREDENTIAL_HEADER = re.compile(r"authorization|cookie|token|secret|password|signature|api[-_]?key")

@@ -13,7 +13,7 @@ from dataclasses import replace
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from runner.plan.model import Listener
+from runner.plan.listeners import Listener
 from runner.plan.problems import Problems
 
 _BACKLOG = 4096

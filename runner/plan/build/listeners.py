@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from runner.expressions.values import Json
-from runner.plan.model import Api, Listener, Server
+from runner.plan.listeners import Api, Listener, Server
 from runner.plan.problems import Problems, nearest
 from runner.plan.schema.listeners import API, API_USER, SERVER
 from runner.plan.source.positions import Place

@@ -8,7 +8,7 @@ from starlette.types import ASGIApp
 
 from runner.expressions.values import Json
 from runner.plan.build.listeners import EVERY_INTERFACE
-from runner.plan.model import Api
+from runner.plan.listeners import Api
 from runner.servers.errors import RefusalError
 from runner.servers.guards import is_cross_site
 
