@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Engine, inspect
 from runner.store.db.connect import StoreError, sqlite_file
 from runner.store.tables import metadata
 
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 """Oldest first. Alembic takes long to import, so it is asked only when a store is behind."""
 
 _MIGRATIONS = Path(__file__).with_name("migrations")

@@ -33,6 +33,11 @@ def _key(name: str, kind: Any, stored_as: str = "") -> Column[Any]:
     return Column(stored_as or name, kind, key=name, primary_key=True, autoincrement=False)
 
 
+def _later(name: str, kind: Any) -> Column[Any]:
+    """A column that is empty in a new row, so that inserts leave it out."""
+    return Column(name, kind, info={"later": True})
+
+
 def _partial(name: str, *columns: Any, where: str, unique: bool = False) -> Index:
     return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
@@ -139,6 +144,9 @@ attempts = Table(
     # JSON: what its executor has saved, and the result that was given from outside.
     Column("state", Text),
     Column("completion", Text),
+    # What its processes used, in seconds and in bytes.
+    _later("cpu_time", Double),
+    _later("peak_memory", BigInteger),
     _partial("attempts_unfinished", "status", "pinned", "pool", "due_at", where="ended_at IS NULL"),
     sqlite_with_rowid=False,
 )
@@ -221,6 +229,29 @@ notifications = Table(
     Column("run", BigInteger),
     _required("payload", Text),
     Index("notifications_in_line", "node", "destination", "due_at", "seq"),
+)
+
+# The files that a stored notification attaches, as they were at its event.
+notification_files = Table(
+    "notification_files",
+    metadata,
+    _key("notification", Text),
+    _key("number", Integer),
+    _required("content", LargeBinary),
+)
+
+# The notifications of a run that were dropped, or went out with a part missing.
+notification_faults = Table(
+    "notification_faults",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    _required("run", BigInteger),
+    _required("at", Double),
+    _required("notifier", Text),
+    _required("event", Text),
+    Column("process", Text),
+    _required("error", Text),
+    Index("notification_faults_by_run", "run"),
 )
 
 nodes = Table(

@@ -102,8 +102,9 @@ def fetch(connection: Connection, row_type: Callable[..., R], query: Select[Any]
 
 
 def insert_into(table: Table) -> RowWrite:
-    """All columns but the serial one."""
-    return RowWrite("insert", table, (column.key for column in table.c if column.key != "seq"))
+    """All columns but the serial one, and those that are filled later."""
+    names = (c.key for c in table.c if c.key != "seq" and not c.info.get("later"))
+    return RowWrite("insert", table, names)
 
 
 def upsert_into(table: Table, *, replace: bool = True) -> RowWrite:
