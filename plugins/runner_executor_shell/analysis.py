@@ -4,6 +4,7 @@ Quoting keeps a value whole on its way to a program. This finds the places where
 enough: where text is read as code again, or names what is run.
 """
 
+import re
 import shlex
 from collections.abc import Callable
 from functools import partial
@@ -25,7 +26,7 @@ from runner_executor_shell.marks import (
     sources,
 )
 from runner_executor_shell.options import parse
-from runner_executor_shell.programs import Wrapper, program_name
+from runner_executor_shell.programs import Tool, Wrapper, program_name
 from runner_executor_shell.rules import AFTER_THE_SCRIPT, NAMES_COMMAND, NAMES_VARIABLE, Rule
 from runner_executor_shell.scanner import Command, Script, UnreadableError, scan
 
@@ -164,6 +165,8 @@ class _Walk:
             interpret(findings, name, arguments, stdin)
         elif name in programs.WRAPPERS:
             self._wrap(name, arguments, programs.WRAPPERS[name], stdin)
+        elif name in programs.TOOLS:
+            self._tool(name, arguments, programs.TOOLS[name])
         elif name in programs.PROJECT_TOOLS and arguments[:1] in (["run"], ["exec"]):
             self._wrap(name, arguments[1:], programs.PROJECT_RUN, stdin)
         else:
@@ -249,6 +252,23 @@ class _Walk:
         else:
             self._run(parsed.values("entrypoint") + rest[rest[:1] == ["-"] :], stdin)
 
+    def _tool(self, name: str, words: list[str], tool: Tool) -> None:
+        findings = self.findings
+        parsed = findings.parse(name, words, tool)
+        for code in parsed.values(tool.code):
+            self._run_script(code, f"an option of {name}", rules.IN_ENV)
+        for setting in parsed.values(tool.settings):
+            if not re.match(tool.harmless, setting):
+                findings.demand(setting, rules.never(f"a setting of {name} that can run commands"))
+        for word in parsed.operands if tool.expands else ():
+            findings.note_assignment(word)
+        if tool.expands:
+            given = "".join([*parsed.operands, *(value for _, value in parsed.options)])
+            findings.demand(given, rules.plain(f"{name} expands it as code", tool.expands))
+        if tool.subcommand and parsed.operands:
+            findings.demand(parsed.operands[0], NAMES_COMMAND)
+            self._tool(name, parsed.operands[1:], tool.subcommand)
+
     def _shell(self, name: str, words: list[str], stdin: Input) -> None:
         words = [f"-{word[1:]}" if word.startswith("+") else word for word in words]
         parsed = self.findings.parse(name, words, programs.SHELL)
@@ -296,7 +316,7 @@ class _Walk:
         after = parse(before.operands[1:], programs.SSH)
         safe = 'use the "host" key, which keeps values as data on the other machine'
         route = [*before.operands[:1], *map("".join, before.options + after.options)]
-        self.findings.demand("".join(route), rules.never("the SSH host or how it is reached"))
+        self.findings.demand("".join(route), rules.host("the SSH host or how it is reached"))
         if after.operands or not before.values("n N"):
             self._run_script(" ".join(after.operands) or stdin(), name, safe)
 
@@ -304,7 +324,7 @@ class _Walk:
         for word in self.findings.parse("scp or rsync", words, programs.SCP).operands:
             host, colon, path = word.partition(":")
             if colon and "/" not in host:
-                self.findings.demand(host, rules.never("the SSH host"))
+                self.findings.demand(host, rules.host("the SSH host"))
                 reason = "the other machine's shell may read a remote path as code"
                 self.findings.demand(path, rules.plain(reason, "copy to a fixed name"))
             elif leading(word):

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from runner.sdk.helpers.environment import is_code_variable
 from runner_executor_shell import rules
-from runner_executor_shell.marks import SPLIT, is_literal, leading, sources
+from runner_executor_shell.marks import SPLIT, UNKNOWN, is_literal, leading, sources
 from runner_executor_shell.options import Arguments, Syntax, parse
 from runner_executor_shell.rules import Rule
 from runner_executor_shell.scanner import with_variables
@@ -21,6 +21,11 @@ Input: TypeAlias = Callable[[], str]
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[.*?\])?\+?=(.*)", re.DOTALL | re.ASCII)
 _INPUT_FILE = re.compile(r"-$|/dev/stdin|/dev/fd/|/proc/self/fd/")
 _MAX_SHIFTS = 9
+_NO_SUBSTITUTION = rules.without(
+    "$`\\",
+    "arithmetic reads a program's output as code, and the value could be in that",
+    "use expr, which takes its operands as data",
+)
 
 
 class Findings:
@@ -36,6 +41,7 @@ class Findings:
         self._demands: list[tuple[str, Rule]] = []
         self._own_demands: list[tuple[str, Rule]] = []
         self._reader: Rule | None = None
+        self._arithmetic: list[str] = []
         self._passed_on: set[str] = set()
 
     def rules(self, value_count: int) -> dict[str, list[Rule]]:
@@ -50,10 +56,20 @@ class Findings:
                 pending += [(s, rule) for text in self.flows.get(name, ()) for s in sources(text)]
         for name, rule in self._own_demands:
             found[name].append(rule)
-        if self._reader:
+        if overall := self._reader or (self._calculates_with_output() and _NO_SUBSTITUTION):
             for name in {*map(str, range(value_count))} - self._passed_on:
-                found[name].append(self._reader)
+                found[name].append(overall.sparing_secrets())
         return {name: sorted(some, key=Rule.allows_any) for name, some in found.items()}
+
+    def _calculates_with_output(self) -> bool:
+        """Return whether arithmetic reads text whose origin is not followed, such as a file's."""
+        texts = list(self._arithmetic)
+        seen: set[str] = set()
+        for text in texts:
+            for name in {source.lstrip("~") for source in sources(text)} - seen:
+                seen.add(name)
+                texts += self.flows.get(name, ())
+        return any(UNKNOWN in text for text in texts)
 
     def demand(self, text: str, rule: Rule) -> None:
         """Hold all that may reach a text to a rule."""
@@ -83,13 +99,13 @@ class Findings:
         # In bash, a name in arithmetic has its variable evaluated, subscripts and all.
         safe = "use expr, which takes its operands as data: expr @GV(name) + 1"
         self.demand(text, rules.number("arithmetic reads text as code", safe))
-        self.evaluate(text, "arithmetic", rules.IN_ENV)
+        self._arithmetic.append(text)
 
     def parse(self, program: str, words: list[str], syntax: Syntax) -> Arguments:
         """Parse the arguments of a program whose options can run code."""
         parsed = parse(words, syntax)
         for name, _ in parsed.options:
-            self.demand(name, rules.never(f"an option of {program}"))
+            self.demand(name, rules.option_of(program))
         for value in parsed.values(syntax.loads):
             self.demand(value, rules.never(f"the code that {program} runs"))
         for word in parsed.exposed:

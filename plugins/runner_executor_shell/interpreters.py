@@ -37,6 +37,7 @@ INTERPRETERS = {
         runs_data=r'\bsystem\s*\(|\|&?\s*getline|\bprintf?\b(?:"[^"]*"|[^;}\n"|])*+\|(?!\|)',
         safe="""pass it in a variable: V=@GV(name) awk '{ print ENVIRON["V"] }'""",
     ),
+    "gnuplot": Interpreter(code="e", safe="pass it after the script: gnuplot -c plot.gp @GV(name)"),
     "jq": Interpreter(
         valued="indent",
         loads="f L from-file",
@@ -45,6 +46,15 @@ INTERPRETERS = {
         safe="pass it as an argument: jq --arg v @GV(name) '.key = $v'",
     ),
     "lua": Interpreter(code="e", loads="l", safe="pass it as an argument of a script file"),
+    "mongosh": Interpreter(
+        valued="u p host port username password",
+        code="eval",
+        loads="f file",
+        script_file="f file",
+        first_operand="data",
+        permutes=True,
+        safe="pass it in a variable: V=@GV(name) mongosh --eval 'print(process.env.V)'",
+    ),
     "mysql": Interpreter(
         valued="h P u D S",
         attached="p",

@@ -21,6 +21,8 @@ def mark(source: object) -> str:
 STDIN = mark("<")
 UNKNOWN = mark("?")
 """The output of a program."""
+NUMBER = mark("#")
+"""A number that the shell or a program has worked out."""
 SPLIT = mark("*")
 """Follows an expansion without quotes, which may become any number of words."""
 
@@ -41,4 +43,4 @@ def leading(text: str) -> str:
 def made_from(text: str) -> str:
     """What a program prints, given that it had this text."""
     names = dict.fromkeys(name.lstrip("~") for name in sources(text))
-    return "".join(mark(f"~{name}") for name in names if name not in "?*") + UNKNOWN
+    return "".join(mark(f"~{name}") for name in names if name not in "?#*") + UNKNOWN

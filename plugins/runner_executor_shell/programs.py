@@ -1,5 +1,6 @@
 """The programs that run other programs, and how they take their arguments."""
 
+import re
 from dataclasses import dataclass
 
 from runner_executor_shell.marks import is_literal
@@ -15,6 +16,30 @@ class Wrapper(Syntax):
     """Options whose value is `NAME=value`."""
     inert: str = ""
     """Options with which it runs nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tool(Syntax):
+    """The syntax of a program that runs no command of its operands, but has options that do."""
+
+    settings: str = ""
+    """Those of `valued` whose value is `name=value`, where a setting can name a command."""
+    harmless: str = r"(?!)"
+    """Matches the start of the settings that cannot."""
+    expands: str = ""
+    """If it expands its operands as code: how to hand it a value as data."""
+    subcommand: "Tool | None" = None
+    """The syntax of what follows its first operand."""
+
+
+def prints_number(words: list[str]) -> bool:
+    """Return whether a command is known to print only a number, whatever it reads."""
+    return _COUNTERS.fullmatch("\n".join(words)) is not None
+
+
+_COUNTERS = re.compile(
+    r"wc(\n-[lwcm])+|nproc|id\n-[ug]|date(\n-u)?\n\+(%-?[sYymdHMSNjuwVG])+|grep\n-c\n[\w ^.*]+"
+)
 
 
 def program_name(word: str) -> str | None:
@@ -35,6 +60,14 @@ _OTHER_NAMES = {
     **dict.fromkeys(["gawk", "mawk", "nawk"], "awk"),
     **dict.fromkeys(["podman", "nerdctl", "docker-compose"], "docker"),
     **dict.fromkeys(["typeset", "local", "export", "readonly"], "declare"),
+    **dict.fromkeys(["gtar", "bsdtar"], "tar"),
+    "gmake": "make",
+    "gsplit": "split",
+    "gsort": "sort",
+    "ansible-playbook": "ansible",
+    "duckdb": "sqlite",
+    "mongo": "mongosh",
+    "R": "Rscript",
     "gsed": "sed",
     "gtimeout": "timeout",
     "gxargs": "xargs",
@@ -105,6 +138,45 @@ WRAPPERS = {
     "timeout": Wrapper(valued="k s kill-after signal", operands=1),
     "unshare": Wrapper(valued="R w S G root wd setuid setgid"),
     "watch": Wrapper(valued="n interval"),
+}
+
+_IN_RECIPE = """put it in "env", and write it in the recipe as a shell variable: "$$NAME\""""
+TOOLS = {
+    "ansible": Tool(
+        valued="l t u limit tags user",
+        loads="a i m M args inventory module-name module-path ssh-common-args ssh-extra-args",
+        expands="write it to a file, and read that with lookup('file')",
+        permutes=True,
+    ),
+    "git": Tool(
+        valued="c C git-dir work-tree namespace",
+        settings="c",
+        harmless=r"(?i)(user|author|committer|http)\.",
+        loads="config-env exec-path",
+        subcommand=Tool(
+            valued="b B c C F m n S author branch date file grep message",
+            code="exec upload-pack receive-pack extcmd tree-filter index-filter msg-filter",
+            loads="config template open-files-in-pager",
+            permutes=True,
+        ),
+    ),
+    "just": Tool(loads="c f command justfile shell", expands=_IN_RECIPE.replace("$$", "$")),
+    "make": Tool(loads="E f I eval file makefile include-dir", expands=_IN_RECIPE, permutes=True),
+    "rg": Tool(valued="e g r regexp glob replace", loads="pre hostname-bin", permutes=True),
+    "sort": Tool(valued="k o S t T", loads="compress-program", permutes=True),
+    "split": Tool(valued="a b C l n t", code="filter", permutes=True),
+    "tar": Tool(
+        valued="C f T X directory exclude file files-from",
+        code="F I info-script new-volume-script to-command use-compress-program",
+        loads="checkpoint-action rmt-command rsh-command",
+        permutes=True,
+    ),
+    "wget": Tool(
+        valued="o O P U header password post-data user",
+        loads="e config execute use-askpass",
+        permutes=True,
+    ),
+    "zip": Tool(valued="P password", code="unzip-command", permutes=True),
 }
 
 OPAQUE = {"alias", "bind", "compgen", "complete", "enable", "expect", "fc", "parallel"}

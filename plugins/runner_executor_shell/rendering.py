@@ -1,15 +1,17 @@
 """From evaluated parameters to what is run.
 
-Outside values reach the shell in variables, so it never parses them. If the scanner misjudges the
-quoting at some place, the value comes out garbled, but it does not run.
+Outside values and secrets reach the shell in variables, so it never parses them. If the scanner
+misjudges the quoting at some place, the value comes out garbled, but it does not run.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from runner.sdk import Json, Outside, Parameters, Text, is_outside, join, pieces, show
+from runner.sdk import Json, Outside, Parameters, Piece, Text, is_outside, join, pieces, show
 from runner.sdk.helpers.environment import encode, environment, passable
+from runner_executor_shell.errexit import with_errexit
 from runner_executor_shell.marks import VARIABLE, mark
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ def render(parameters: Parameters) -> Invocation:
     line = words[0] if len(words) == 1 else join([p for word in words for p in (" ", word)][1:])
     env, stdin = parameters.get("env", {}), parameters.get("stdin")
     variables = environment(env, _INSTEAD) if env else {}
-    named = {f"${name}": show(value) for name, value in env.items() if is_outside(value)}
+    named = {f"${name}": value for name, value in env.items() if is_outside(value)}
     if isinstance(stdin, Text):
         named["<"] = stdin
 
@@ -49,27 +51,41 @@ def render(parameters: Parameters) -> Invocation:
     if not named and not isinstance(line, Text):
         command = line if has_shell else list(map(show, words))
     elif has_shell:
-        values: list[str] = []
+        values: list[Outside] = []
         command = _checked(_shape(line, values), values, named)
-        variables |= {VARIABLE.format(number): text for number, text in enumerate(values, 1)}
+        variables |= {VARIABLE.format(at): one.verbatim for at, one in enumerate(values, 1)}
     else:
         values = []
         _checked(tuple(_shape(word, values) for word in words), values, named)
         command = ["".join(map(_verbatim, pieces(word))) for word in words]
-    return Invocation(show(line), command, variables, None if stdin is None else encode(stdin))
+    if isinstance(command, str) and parameters.get("errexit"):
+        command = with_errexit(command)
+    return Invocation(_shown(line), command, variables, None if stdin is None else encode(stdin))
+
+
+def _shown(line: Json) -> str:
+    if not isinstance(line, Text):
+        return show(line)
+    return "".join("***" if _is_secret([piece]) else show(piece) for piece in line.pieces)
+
+
+def _is_secret(parts: Iterable[Piece]) -> bool:
+    """Return whether these pieces hold data, and all of it is secrets."""
+    return {piece.is_secret for piece in parts if isinstance(piece, Outside)} == {True}
 
 
 def _verbatim(piece: str | Outside) -> str:
     return piece.verbatim if isinstance(piece, Outside) else piece
 
 
-def _shape(text: Json, values: list[str]) -> str:
+def _shape(text: Json, values: list[Outside]) -> str:
     """The text with a mark for each outside value. Those are added to `values`."""
     parts = []
     for piece in pieces(text):
         if isinstance(piece, Outside):
             parts.append(mark(len(values)))
-            values.append(passable(piece.verbatim, _INSTEAD))
+            passable(piece.verbatim, _INSTEAD)
+            values.append(piece)
         elif "\0" in piece:
             raise ValueError("a command cannot hold a NUL byte")
         else:
@@ -77,12 +93,13 @@ def _shape(text: Json, values: list[str]) -> str:
     return "".join(parts)
 
 
-def _checked(shape: str | tuple[str, ...], values: list[str], named: dict[str, str]) -> str:
+def _checked(shape: str | tuple[str, ...], values: list[Outside], named: dict[str, Json]) -> str:
     script, rules = _analyse(shape, len(values))
     if rules:
         for source, value in (*enumerate(values), *named.items()):
             for rule in rules.get(str(source), ()):
-                rule.check(value)
+                text = value.verbatim if isinstance(value, Outside) else show(value)
+                rule.check(text, is_secret=_is_secret(pieces(value)))
     return script
 
 

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 from runner_executor_shell.marks import (
     MARK,
+    NUMBER,
     SPLIT,
     STDIN,
     UNKNOWN,
@@ -17,6 +18,7 @@ from runner_executor_shell.marks import (
     made_from,
     mark,
 )
+from runner_executor_shell.programs import prints_number
 
 Quoting: TypeAlias = Literal["bare", "double", "document"]
 Hazard: TypeAlias = Literal["arithmetic", "name", "descriptor"]
@@ -38,6 +40,10 @@ _NO_PARAMETERS = re.compile(r"[ \t]*\)")
 _ARRAY = re.compile(r"\w+\+?=")
 _MARK_OR_NAME = re.compile(r"\0[^\0]*\0|\b([A-Za-z_]\w*)")
 _KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until", "do", "done"}
+_NESTING = {
+    **dict.fromkeys(["{", "if", "while", "until", "for", "select", "case"], 1),
+    **dict.fromkeys(["}", "fi", "done", "esac"], -1),
+}
 
 
 class UnreadableError(ValueError):
@@ -68,6 +74,8 @@ class Script:
     """What `${name:=text}` assigns."""
     hazards: list[tuple[Hazard, str]] = field(default_factory=list)
     """Text that the shell's own syntax evaluates."""
+    line_ends: list[int] = field(default_factory=list)
+    """Where each whole line ends that is inside no other construct, after its here-documents."""
 
 
 @dataclass(slots=True)
@@ -84,6 +92,7 @@ def scan(text: str, *, is_spliced: bool = False) -> tuple[Script, str]:
     """
     scanner = _Scanner(text, Script(), is_spliced)
     scanner.read_commands()
+    scanner.script.line_ends = scanner.line_ends
     return scanner.script, scanner.rendered()
 
 
@@ -99,6 +108,8 @@ def _reference(source: str) -> str:
 class _Scanner:
     def __init__(self, text: str, script: Script, is_spliced: bool) -> None:
         self.script = script
+        self.line_ends: list[int] = []
+        self._depth = 0
         self._text = text
         self._at = 0
         self._is_spliced = is_spliced
@@ -168,6 +179,10 @@ class _Scanner:
                     raise UnreadableError("a ) closes nothing")
                 if operator == "\n":
                     self._read_documents()
+                    if not (self._depth or in_parentheses):
+                        self.line_ends.append(self._at)
+                elif operator in ("&&", "||"):
+                    self._skip_lines()
                 elif operator.startswith((";;", ";&")):
                     self._read_patterns()
 
@@ -175,6 +190,8 @@ class _Scanner:
         words, start = command.words, self._at
         word = self._word()
         written = self._text[start : self._at].replace("\\\n", "")
+        if words in ([], ["time"]):
+            self._depth += _NESTING.get(written, 0)
         if written == "do" and words[:1] in (["for"], ["select"]) and len(words) <= 2:
             self.script.commands.append(Command(words[:]))
             words.clear()
@@ -239,7 +256,9 @@ class _Scanner:
     def _read_patterns(self) -> None:
         self._skip_lines()
         after = self._text[self._at + 4 : self._at + 5]
-        if not (after in _WORD_END and self._skip("esac")):
+        if after in _WORD_END and self._skip("esac"):
+            self._depth -= 1
+        else:
             self._words_until(")")
 
     def _redirect(self, operator: str, command: Command) -> None:
@@ -419,7 +438,7 @@ class _Scanner:
         if operator.endswith("="):
             self.script.defaults.append((name, text))
         if prefix == "#":
-            return UNKNOWN
+            return NUMBER
         return _variable(name) + ("" if is_literal(text) else made_from(text))
 
     def _pattern_in_document(self) -> str:
@@ -436,7 +455,7 @@ class _Scanner:
             depth += (character == opener) - (character == closer)
             parts.append(self._part("double"))
         self.script.hazards.append(("arithmetic", with_variables("".join(parts))))
-        return UNKNOWN
+        return NUMBER
 
     def _substitution(self) -> str:
         first, outer_documents = len(self.script.commands), self._documents
@@ -459,8 +478,8 @@ class _Scanner:
 
     def _printed_since(self, first: int) -> str:
         commands = self.script.commands[first:]
-        if commands[-1].words[:1] == ["wc"]:
-            return UNKNOWN
+        if prints_number(commands[-1].words) and all(c.is_piped for c in commands[:-1]):
+            return NUMBER
         copies_input = any(c.words == ["cat"] and not (c.document or c.upstream) for c in commands)
         given = (text for c in commands for text in (*c.words, c.document or ""))
         return made_from("".join(given) + STDIN * copies_input)

@@ -1,5 +1,6 @@
 import pytest
 
+from runner.sdk import Outside, join
 from runner_executor_shell.rendering import render
 from support.shells import ATTACKS, each_shell, filled, output_of
 
@@ -59,6 +60,14 @@ OTHER_READERS = [
     "echo 'echo §' | at now",
     "scp a db:/tmp/§",
     "parallel echo ::: §",
+    "make load FILE=§",
+    "just load §",
+    "ansible-playbook site.yml -e file=§",
+    "tar -I 'gzip §' -cf a.tgz a",
+    "tar -xf a.tar --to-command='cat > §'",
+    "split --filter='cat > §' big",
+    "git rebase --exec 'echo §' main",
+    "mongosh --eval 'print(\"§\")'",
 ]
 
 
@@ -112,6 +121,9 @@ def test_what_counts_as_plain():
             "[ -v § ]",
             "echo ${§}",
         ],
+        *["git -c alias.x=§ x", "git -c core.pager=§ log", "git -c § log", "git § a", "make -f §"],
+        *["tar -I § -cf a b", "split --filter=§ a", "sort --compress-program § a", "make SHELL=§"],
+        *["git fetch --upload-pack=§ a", "sudo gtar --checkpoint-action=exec=§ -cf a b"],
         *["echo §; $_", "$RUNNER_VALUE_1; : §"],
         *["sh -c 'echo $§'", "x=§; echo ${!x}", "timeout -§ 5 ls", "ssh -o § db ls", "sh < §"],
     ],
@@ -129,6 +141,11 @@ def test_not_even_a_plain_value_chooses_a_command_a_variable_or_a_host(template)
         ("perl -e 'print §'", "qx/id/", "must be a number"),
         ("perl -e 'print @ARGV' §", "-esystem 1", "cannot start with a dash"),
         ("find § -name a", "-delete", "cannot start with a dash"),
+        ("git fetch origin §", "--upload-pack=id", "cannot start with a dash"),
+        ("tar czf a.tgz §", "--to-command=id", "cannot start with a dash"),
+        ("echo § > f; n=$(cat f); echo $((n))", "a[$(id)]", "cannot hold $"),
+        ("echo § > f; read n < f; echo $((n))", "a[`id`]", "cannot hold $"),
+        ("echo $(( $(wc -l §) ))", "a b", "must be plain"),
         ("[ § § ]", "-v", "cannot start with a dash"),
         ("printf § a", "-va[$(id)]", "cannot start with a dash"),
         ("echo $((§))", "HOME", "must be a number"),
@@ -158,11 +175,36 @@ def test_values_that_are_harmful_only_at_their_place(template, value, reason):
         *["mysql db < schema.sql; echo §", 'while read -r x; do echo "$x"; done < §'],
         *['mv § "done/$(basename §)"', '[ "$(wc -l < §)" -gt 1 ]', "test -f § && . ./env.sh"],
         *["bash -c '[[ $1 = a || -z $2 ]]; echo \"$3\"' _ a b §", "psql -v x=§ -f a.sql"],
+        *["n=$(wc -l < §); echo $((n - 1))", "cp -- § done/$(( $(date +%s) / 60 )).csv"],
+        *["sleep $((RANDOM % 5)); cp -- § done/", "i=0; i=$((i + ${#HOME})); echo §"],
+        *["n=$(zcat -- § | wc -l); echo $((n / 2))", "git -C § -c user.name=§ commit -am §"],
+        *["tar -czf § -C § -- §", "sort -t § -o § a", "F=§ make load", "git switch -c §"],
         *["printf 'Hello §\\n'", "command -v §", "rsync -a ./§ db:/srv/", "mail -s § ops <<< §"],
     ],
 )
 def test_ordinary_commands_take_any_value(template):
     render({"command": filled(template, 'O\'Brien; $(id) `id` "a b"\n')})
+
+
+def test_arithmetic_on_a_files_content_takes_ordinary_names():
+    command = "n=$(cat count); echo $((n + 1)) > count; cp -- § done/"
+    render({"command": filled(command, "Informe año 2027 (final) [b].csv")})
+    render({"command": filled("git log -§", 5)})
+
+
+def test_a_secret_is_data_but_may_name_a_host():
+    def secret(template, value="Zp;w8$(id) '"):
+        before, after = template.split("§")
+        return join([before, Outside(value, is_secret=True), after])
+
+    invocation = render({"command": secret('PGPASSWORD=§ psql -c "vacuum $table"')})
+    assert invocation.env == {"RUNNER_VALUE_1": "Zp;w8$(id) '"}
+    assert "Zp" not in invocation.command + invocation.shown
+    render({"command": secret("ssh § uptime", "ops@db.example.org")})
+    for command in (secret("sh -c 'echo §'"), secret("§", "Zp"), secret("ssh § ls", "-oZp")):
+        with pytest.raises(ValueError, match=r"^a secret") as raised:
+            render({"command": command})
+        assert "Zp" not in str(raised.value)
 
 
 def test_argv_follows_the_same_rules_with_no_shell():
