@@ -63,7 +63,8 @@ def store_exists(url: str) -> bool:
 
 def load_with_store(loader: Loader, store: Store, earlier: Project | None = None) -> Opened:
     version = store.read_now(stored_chains.version)
-    stored = [StoredChain(row.kind, row.document) for row in store.read_now(stored_chains.read_all)]
+    rows = store.read_now(stored_chains.read_all)
+    stored = [StoredChain(row.kind, row.document, is_accepted=True) for row in rows]
     zone = store.read_now(lambda connection: settings.read(connection, "timezone"))
     return Opened(
         loader.project(stored, parse_zone(zone) if zone else None, earlier), store, version

@@ -1,7 +1,7 @@
 """`runner` itself, with Runnerty's flags, and the table of its commands."""
 
 import gc
-import importlib
+import importlib.util
 import keyword
 import sys
 from dataclasses import replace
@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from runner.plan.load import LoadOptions
 
 COMMANDS = (
-    *("validate", "new", "schema", "plugins", "forecast", "import", "migrate-cron", "mc"),
-    *("chains", "runs", "show", "logs", "nodes"),
+    *("validate", "render", "new", "schema", "plugins", "forecast"),
+    *("import", "migrate-cron", "mc"),
+    *("chains", "runs", "show", "logs", "nodes", "pools"),
     *("start", "kill", "resume", "pause", "unpause", "backfill", "prune"),
     *("add", "update", "remove", "export", "monitors", "circuits"),
-    *("hash-password", "completion", "worker", "migrate"),
+    *("link", "hash-password", "completion", "restart", "worker", "migrate"),
 )
 """In the order of `--help`. Each is the function of its name in the module of its name."""
 
@@ -36,6 +37,8 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         name = cmd_name.replace("-", "_") + "_" * keyword.iskeyword(cmd_name)
+        if not importlib.util.find_spec(f"runner.cli.commands.{name}"):
+            return None
         with without_collection():
             module = importlib.import_module(f"runner.cli.commands.{name}")
         command: click.Command = getattr(module, name)

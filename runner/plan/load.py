@@ -60,6 +60,8 @@ class StoredChain(NamedTuple):
     kind: str
     """`chain` or `monitor`."""
     document: Json
+    is_accepted: bool = False
+    """Whether the store holds it already. A near miss of a key in it then stays a warning."""
 
     @property
     def name(self) -> str:
@@ -131,8 +133,10 @@ class Loader:
         for one in stored:
             source = Source(one.name, one.document)
             self._note_secrets(str(one.document))
+            self._checker.forgives_near_misses = one.is_accepted
             if is_unicode(source, problems):
                 read(one.kind, one.document, Place(source))
+        self._checker.forgives_near_misses = False
         if reader.places or base.config.circuits:
             reader.check_config_defaults()
 

@@ -38,7 +38,7 @@ def test_every_mistake_is_reported_at_once(sandbox):
     sandbox.write_file("calendars/holidays.ics", "BEGIN:VCALENDAR\nEND:VCALENDAR\n")
     report = sandbox.run(code=2).stderr.splitlines()
     expected = [
-        ("plan.json:8: warning", "did you mean 'retries'?"),
+        ("plan.json:8: error", "did you mean 'retries'?"),
         ("config.json:6: error", "unknown executor type '@runnerty-executor-cobol'"),
         ("plan.json:3: error", "minute"),
         ("plan.json:4: error", "did you mean 'holidays'?"),
@@ -108,7 +108,7 @@ def test_a_port_in_use_is_named_with_its_line(sandbox):
         )
 
 
-def test_a_slip_in_a_security_key_is_an_error_but_only_where_it_listens(sandbox):
+def test_a_slip_in_a_security_key_is_an_error_and_an_empty_one_where_it_listens(sandbox):
     servers = [
         {"id": "a", "port": 1, "apiKey": "x"},
         {"id": "b", "port": 2, "user": []},
@@ -117,10 +117,11 @@ def test_a_slip_in_a_security_key_is_an_error_but_only_where_it_listens(sandbox)
     ]
     sandbox.write(chain("MAIN", shell("P", "true")), servers=servers)
     problems = json.loads(sandbox.run("validate", "--json", code=2).stdout)
-    assert [one["path"] for one in problems if one["is_error"]] == [
+    assert sorted({one["path"] for one in problems if one["is_error"]}) == [
         "general.servers[a].apiKey",
         "general.servers[b].user",
         "general.servers[c].apikey",
         "general.servers[d].users[0].password",
     ]
+    sandbox.write(chain("MAIN", shell("P", "true")), servers=servers[2:])
     sandbox.force()

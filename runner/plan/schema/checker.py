@@ -1,31 +1,23 @@
 """Checking a document against a JSON Schema, and saying plainly what is wrong."""
 
 import json
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, TypeAlias
 
-import jsonschema_rs
+from jsonschema_rs import ValidationError
 
 from runner.expressions.parser import Language
 from runner.expressions.template import Template
 from runner.expressions.values import ExpressionError, Json
 from runner.plan.problems import Problems, nearest, unknown
+from runner.plan.schema.unknown_keys import advice_on, unknown_keys
 from runner.plan.source.positions import Place
 from runner.sdk.plugin import Keys
 from runner.sdk.schema import Schema
-from runner.timing.durations import parse_duration, parse_size
-from runner.timing.instants import parse_zone
-
-if TYPE_CHECKING:
-    from jsonschema import ValidationError
+from runner.sdk.validation import Validator, format_error
 
 Locate: TypeAlias = Callable[[Keys], Place]
 
-_FORMATS: dict[str, Callable[[str], object]] = {
-    "runner-duration": parse_duration,
-    "runner-size": parse_size,
-    "runner-zone": parse_zone,
-}
 _TYPE_NAMES = {
     "string": "text in double quotes",
     "integer": "a whole number",
@@ -37,42 +29,32 @@ _TYPE_NAMES = {
 }
 
 
-def _format_error(name: str, value: Json) -> str | None:
-    try:
-        if isinstance(value, str):
-            _FORMATS[name](value)
-    except ValueError as error:
-        return str(error)
-    return None
-
-
-def _format_test(name: str) -> Callable[[Any], bool]:
-    return lambda value: _format_error(name, value) is None
-
-
 class Checker:
     """Checks documents against schemas, and adds what is wrong to `problems`."""
 
     def __init__(self, problems: Problems, language: Language) -> None:
         self.problems = problems
         self._language = language
-        self._validators: dict[int, tuple[Schema, Any]] = {}
+        self._validators: dict[int, Validator] = {}
+        self.forgives_near_misses = False
+        """Whether a key that seems to be a mistyped or misplaced setting is only a warning."""
 
     def check(
         self, document: Json, schema: Schema, locate: Locate, *, calls_fit_anywhere: bool = False
     ) -> bool:
-        """Report what breaks the schema, and warn of unknown keys. True if it is fit to use."""
-        self._warn_of_unknown_keys(document, schema, (), locate)
-        # jsonschema-rs is 200 times as fast; jsonschema is asked only to explain a refusal.
-        if self._validator(schema).is_valid(document):
-            return True
-        errors_before = self.problems.error_count
-        for error in _explain(document, schema):
+        """Report unknown keys and what breaks the schema. True if the document is fit to use."""
+        for keys, known in unknown_keys(document, schema):
+            self._report_unknown_key(locate(keys), known)
+        if id(schema) not in self._validators:  # it holds the schema, so the id stays its own
+            self._validators[id(schema)] = Validator(schema)
+        is_fit = True
+        for error in self._validators[id(schema)].errors(document):
             if not (
                 calls_fit_anywhere and _wants_scalar(error) and self._holds_call(error.instance)
             ):
-                self.problems.error(locate(tuple(error.absolute_path)), _message(error))
-        return self.problems.error_count == errors_before
+                self.problems.error(locate(tuple(error.instance_path)), explain(error, schema))
+                is_fit = False
+        return is_fit
 
     def check_expressions(self, node: Json, place: Place) -> bool:
         """Report syntax errors in every string. True if there are none."""
@@ -95,38 +77,21 @@ class Checker:
         except ExpressionError:
             return True  # `check_expressions` reports it
 
-    def _validator(self, schema: Schema) -> Any:
-        if id(schema) not in self._validators:
-            formats = {name: _format_test(name) for name in _FORMATS}
-            validator = jsonschema_rs.Draft202012Validator(
-                dict(schema), formats=formats, validate_formats=True
-            )
-            self._validators[id(schema)] = schema, validator  # held, so that its id stays its own
-        return self._validators[id(schema)][1]
-
-    def _warn_of_unknown_keys(self, node: Json, schema: Schema, keys: Keys, locate: Locate) -> None:
-        if type(node) is list:
-            if items := schema.get("items"):
-                for index, child in enumerate(node):
-                    self._warn_of_unknown_keys(child, items, (*keys, index), locate)
-        elif type(node) is dict:
-            known, others = schema.get("properties", {}), schema.get("additionalProperties")
-            for key, child in node.items():
-                child_schema = known.get(key, others)
-                if child_schema is None and known:
-                    meant = nearest(key, known)
-                    hint = f": did you mean {meant!r}?" if meant else ""
-                    message = f"unknown key {key!r} is ignored{hint}"
-                    self.problems.warning(locate((*keys, key)), message)
-                elif type(child) in (dict, list) and isinstance(child_schema, dict):
-                    self._warn_of_unknown_keys(child, child_schema, (*keys, key), locate)
+    def _report_unknown_key(self, place: Place, known: Collection[str]) -> None:
+        key, advice = str(place.keys[-1]), advice_on(place.keys, known)
+        if advice and not self.forgives_near_misses:
+            self.problems.error(place, f"unknown key {key!r}: {advice}")
+            return
+        if not advice and (meant := nearest(key, known)):
+            advice = f"did you mean {meant!r}?"
+        self.problems.warning(
+            place, f"unknown key {key!r} is ignored" + f": {advice}" * bool(advice)
+        )
 
 
-def _wants_scalar(error: "ValidationError") -> bool:
+def _wants_scalar(error: ValidationError) -> bool:
     """Return whether a call could satisfy the rule: it gives text, never a structure."""
-    wanted: Any = error.validator_value
-    kinds = {wanted} if isinstance(wanted, str) else wanted
-    return error.validator != "type" or not set(kinds) <= {"array", "object", "null"}
+    return error.kind.name != "type" or not set(error.kind.value) <= {"array", "object", "null"}
 
 
 def _texts_with_calls(node: Json, keys: Keys) -> Iterator[tuple[Keys, str]]:
@@ -138,47 +103,44 @@ def _texts_with_calls(node: Json, keys: Keys) -> Iterator[tuple[Keys, str]]:
             yield from _texts_with_calls(child, (*keys, key))
 
 
-def _explain(document: Json, schema: Schema) -> Iterator["ValidationError"]:
-    import jsonschema
-    import referencing
-
-    formats = jsonschema.FormatChecker(())
-    for name in _FORMATS:
-        formats.checks(name)(_format_test(name))
-    # An empty registry, or a `$ref` in a plugin's schema would be fetched from the network.
-    validator = jsonschema.Draft202012Validator(
-        schema, format_checker=formats, registry=referencing.Registry()
-    )
-    return validator.iter_errors(document)
-
-
-def _message(error: "ValidationError") -> str:
-    wanted: Any = error.validator_value
-    found: Any = error.instance
-    match error.validator:
+def explain(error: ValidationError, schema: Schema) -> str:
+    """Say plainly which rule of the schema a value breaks."""
+    rule, wanted, found = error.kind.name, error.kind.value, error.instance
+    owner = _owner_of_rule(error, schema)
+    known = owner.get("properties", {})
+    match rule:
         case "type":
-            kinds = [wanted] if isinstance(wanted, str) else wanted
+            written = owner.get("type")
+            kinds = written if isinstance(written, list) else wanted
             return f"expected {' or '.join(_TYPE_NAMES[k] for k in kinds)}, not {_brief(found)}"
-        case "required":
-            missing = next(key for key in wanted if error.message.startswith(repr(key)))
-            near = nearest(missing, found.keys() - error.schema.get("properties", {}).keys())  # type: ignore[union-attr]
-            return f'"{missing}" is missing' + (f": is {near!r} meant for it?" if near else "")
+        case "required" if isinstance(found, dict):
+            near = nearest(wanted, found.keys() - known.keys())
+            return f'"{wanted}" is missing' + (f": is {near!r} meant for it?" if near else "")
         case "enum":
             return f"expected one of {', '.join(map(json.dumps, wanted))}, not {_brief(found)}"
         case "additionalProperties":
-            known: Any = error.schema
-            extra = next(key for key in found if key not in known["properties"])
-            return unknown("key", extra, known["properties"])
+            return unknown("key", wanted[0], known)
         case "format":
-            return _format_error(wanted, found) or error.message
+            return format_error(wanted, found) or error.message[:300]
         case "minLength" | "minItems" if wanted == 1:
             return "it cannot be empty"
         case "maxLength":
             return f"it is longer than {wanted} characters"
-        case "anyOf" | "oneOf" if all(option.keys() == {"required"} for option in wanted):
-            keys = ", ".join(json.dumps(" and ".join(option["required"])) for option in wanted)
-            return f"it needs {'exactly ' * (error.validator == 'oneOf')}one of {keys}"
+    options = owner.get(rule, ()) if rule in ("anyOf", "oneOf") else ()
+    if options and all(list(option) == ["required"] for option in options):
+        keys = ", ".join(json.dumps(" and ".join(option["required"])) for option in options)
+        return f"it needs {'exactly ' * (rule == 'oneOf')}one of {keys}"
     return error.message[:300]
+
+
+def _owner_of_rule(error: ValidationError, schema: Any) -> Any:
+    """Return the part of the schema that holds the broken rule."""
+    try:
+        for key in error.schema_path[:-1]:
+            schema = schema[key]
+    except (LookupError, TypeError):  # the path starts at a part that has an `$id` of its own
+        return {}
+    return schema if isinstance(schema, Mapping) else {}
 
 
 def _brief(value: Json) -> str:

@@ -51,6 +51,7 @@ def config_schema(monitor_defaults: Schema) -> Schema:
             "triggers": s.per_use(s.array(_entry("trigger"))),
             "global_values": s.array(s.mapping(s.mapping()), "`{group: {name: value}}`"),
             "circuits": CIRCUITS,
+            "pools": s.mapping(s.integer(minimum=1), "The size of each pool, by name."),
             "defaults": s.per_use(
                 s.record(
                     {

@@ -1,0 +1,99 @@
+"""Keys that a schema does not know, and whether one was meant as a setting."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from runner.expressions.values import Json
+from runner.plan.schema.config import GENERAL
+from runner.plan.schema.plan import CHAIN, PROCESS
+from runner.sdk.plugin import Keys
+from runner.sdk.schema import Schema
+
+OWN_PREFIX = "x-"
+"""Starts a key that is the author's own, such as one that holds YAML anchors."""
+
+_OWNERS = {"a process": PROCESS, "a chain": CHAIN, "the config's general": GENERAL}
+_NOT_SETTINGS = ("$schema", "id", "name", "description", "meta", "runnerty.io")
+_USUAL_ELSEWHERE = {
+    **dict.fromkeys(
+        ("depends", "dependson", "dependencies", "needs", "after"),
+        ("depends_process", "depends_chains"),
+    ),
+    **dict.fromkeys(("if", "when", "condition"), ("depends_process",)),
+    **dict.fromkeys(("retry", "maxretries"), ("retries",)),
+    **dict.fromkeys(("steps", "tasks"), ("processes",)),
+    **dict.fromkeys(("schedule", "cron"), ("triggers",)),
+    **dict.fromkeys(("notify", "onfail", "onend"), ("notifications",)),
+    "enabled": ("disable",),
+    "params": ("parameters",),
+}
+"""What other schedulers call a setting, with the keys that do its job here."""
+_MIN_LENGTH_FOR_ONE_SLIP = 4
+_MIN_LENGTH_FOR_TWO_SLIPS = 9
+
+
+def unknown_keys(
+    node: Json, schema: Schema, keys: Keys = ()
+) -> Iterator[tuple[Keys, Collection[str]]]:
+    """Yield the way to each unknown key, with the keys that are known there."""
+    if type(node) is list:
+        if isinstance(items := schema.get("items"), dict) and items:
+            for index, child in enumerate(node):
+                yield from unknown_keys(child, items, (*keys, index))
+    elif type(node) is dict:
+        known, others = schema.get("properties", {}), schema.get("additionalProperties")
+        for key, child in node.items():
+            child_schema = known.get(key, others)
+            if child_schema is None:
+                if known and not key.startswith(OWN_PREFIX):
+                    yield (*keys, key), known
+            elif type(child) in (dict, list) and isinstance(child_schema, dict):
+                yield from unknown_keys(child, child_schema, (*keys, key))
+
+
+def advice_on(keys: Keys, known: Collection[str]) -> str | None:
+    """Return what to write instead, if the last key is a mistyped or misplaced setting."""
+    key = str(keys[-1])
+    if key in _NOT_SETTINGS or key.startswith(("_", "#", "/")):  # how people comment a key out
+        return None
+    usual = (one for one in _USUAL_ELSEWHERE.get(_plain(key), ()) if one in known)
+    if meant := next(usual, None) or near_miss(key, known):
+        return f"did you mean {meant!r}?"
+    owners = " or ".join(name for name in _owners_near(keys) if key in _OWNERS[name]["properties"])
+    return f"it has no effect here, but is a key of {owners}" if owners else None
+
+
+def _owners_near(keys: Keys) -> Collection[str]:
+    """Return whose key may have slipped here. Runnerty's plugins had a `timezone` of their own."""
+    if "exec" in keys:
+        return ("a process",)
+    return () if {"executors", "notifiers", "notifications"} & set(keys) else _OWNERS
+
+
+def near_miss(key: str, known: Collection[str]) -> str | None:
+    """Return the known key that this one differs from only by a slip or two of the hand."""
+    plain = _plain(key)
+    for slips, min_length in enumerate((1, _MIN_LENGTH_FOR_ONE_SLIP, _MIN_LENGTH_FOR_TWO_SLIPS)):
+        for option in known:
+            other = _plain(option)
+            if max(len(plain), len(other)) >= min_length and _is_within(plain, other, slips):
+                return option
+    return None
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"[-_\s]", "", key.lower())
+
+
+def _is_within(one: str, other: str, slips: int) -> bool:
+    """Return whether that many letters added, dropped, changed or swapped make them equal."""
+    if one == other:
+        return True
+    if not slips or abs(len(one) - len(other)) > slips:
+        return False
+    while one[:1] == other[:1]:
+        one, other = one[1:], other[1:]
+    rests = [(one[1:], other), (one, other[1:]), (one[1:], other[1:])]
+    if one[:2] == other[1::-1]:
+        rests.append((one[2:], other[2:]))
+    return any(_is_within(*rest, slips - 1) for rest in rests)
