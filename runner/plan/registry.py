@@ -37,7 +37,11 @@ KINDS: Mapping[Kind, type[Plugin]] = {
 
 _BASES: Mapping[str, type[Plugin]] = dict([*KINDS.items(), ("shorthand", Shorthand)])
 """By entry-point prefix, the classes that are looked up by type name."""
-_UNNAMED_HOOKS = {"observer": "runner_observers", "routes": "runner_routes"}
+_UNNAMED_HOOKS = {
+    "observer": "runner_observers",
+    "routes": "runner_routes",
+    "advice": "runner_advice",
+}
 """By entry-point prefix, the hooks whose results no plan asks for by name."""
 _FUNCTIONS = "functions"
 _TYPE_PREFIX = re.compile(r"^(@?runnerty[-/])?((trigger|executor|notifier)[-_])?")
@@ -154,6 +158,12 @@ class Registry:
     def routes(self) -> list["RouteGroup"]:
         self._load(lambda provider: provider.prefix == "routes")
         return list(self._unnamed["routes"])
+
+    def advice(self, kind: Kind, name: str) -> str | None:
+        """Return what to use in place of a type that no plugin provides, if any plugin knows."""
+        self._load(lambda provider: provider.prefix == "advice")
+        known = {(one.kind, type_key(one.type)): one.instead for one in self._unnamed["advice"]}
+        return known.get((kind, type_key(name)))
 
     def load_all(self) -> "Registry":
         """Import every plugin, so that `problems` is complete, and return the registry."""

@@ -32,7 +32,7 @@ from runner.sdk.helpers.process import describe_exit, run_process
 from runner.sdk.hooks import hookimpl
 from runner.sdk.http import Reply, Request, Route
 from runner.sdk.notifier import Notice, Notifier, RetryLaterError, UndeliverableError
-from runner.sdk.plugin import ParameterError, Parameters, require
+from runner.sdk.plugin import Advice, ParameterError, Parameters, require
 from runner.sdk.shorthand import Expansion, Shorthand
 from runner.sdk.trigger import Outcome, StateChanges, Trigger, TriggerContext
 from runner.timing.durations import parse_duration, parse_size
@@ -41,6 +41,7 @@ from runner.timing.instants import iso, iso_millis, parse_instant, parse_zone
 __all__ = [
     "MAX_VALUE_BYTES",
     "AdminError",
+    "Advice",
     "Attempt",
     "AttemptEvent",
     "ConflictError",

@@ -12,6 +12,7 @@ from runner.expressions.function import Function
 from runner.sdk.events import Observer
 from runner.sdk.executor import Executor
 from runner.sdk.notifier import Notifier
+from runner.sdk.plugin import Advice
 from runner.sdk.shorthand import Shorthand
 from runner.sdk.trigger import Trigger
 
@@ -63,4 +64,10 @@ def runner_routes() -> Sequence["RouteGroup"]:
 @_hookspec
 def runner_shorthands() -> Sequence[type[Shorthand]]:
     """Return the shorthand classes that the package provides."""
+    return ()
+
+
+@_hookspec
+def runner_advice() -> Sequence[Advice]:
+    """Return what to use in place of types that runner does not have."""
     return ()

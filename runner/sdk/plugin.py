@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 Parameters: TypeAlias = Mapping[str, Any]
 """A config entry with the plan's keys laid over it, without `id` and `type`."""
@@ -19,6 +19,15 @@ class Plugin:
     aliases: ClassVar[tuple[str, ...]] = ()
     schema: ClassVar[Mapping[str, Any]] = {"type": "object"}
     """JSON Schema of the parameters. Make it with `runner.sdk.schema`."""
+
+
+class Advice(NamedTuple):
+    """What the error says when a plan asks for a type that no plugin provides."""
+
+    kind: str
+    """`trigger`, `executor` or `notifier`."""
+    type: str
+    instead: str
 
 
 class ParameterError(ValueError):

@@ -12,8 +12,6 @@ from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Any
 
-import jsonschema
-
 from runner.expressions import lost_marks
 from runner.expressions.values import Json, Outside, flatten, join, pieces
 from runner.sdk.executor import Executor, Parked, Result, StopReason, Stream
@@ -21,6 +19,7 @@ from runner.sdk.http import Reply, Request
 from runner.sdk.notifier import Notice, Notifier
 from runner.sdk.plugin import Parameters, Plugin
 from runner.sdk.trigger import Outcome, StateChanges, Trigger
+from runner.sdk.validation import Validator
 
 
 def outside(value: Json) -> str:
@@ -36,10 +35,7 @@ def _failing_on_lost_marks(parameters: Parameters) -> contextlib.AbstractContext
 
 
 def _check(plugin: type[Plugin], parameters: Parameters) -> None:
-    try:
-        jsonschema.validate(dict(parameters), dict(plugin.schema))
-    except jsonschema.ValidationError as error:
-        raise ValueError(f"{error.json_path}: {error.message}") from None
+    Validator(plugin.schema).check(dict(parameters))
 
 
 def _change(state: dict[str, Json], changes: StateChanges) -> None:
@@ -77,6 +73,8 @@ class TriggerBench:
         self.firings: list[Fired] = []
         self.refusing = False
         """While set, firings are refused, as when the backlog is full."""
+        self.problem: str | None = None
+        """What the trigger last passed to `report`."""
         self.trigger = plugin(parameters, zone)
         self.trigger.context = self
         self._fired = asyncio.Event()
@@ -128,6 +126,7 @@ class TriggerBench:
         scheduled_at: float | None = None,
         state: StateChanges | None = None,
         fallbacks: Mapping[str, Json] | None = None,
+        traceparent: str | None = None,
     ) -> Outcome:
         await asyncio.sleep(0)
         if self.refusing:
@@ -143,6 +142,9 @@ class TriggerBench:
 
     async def save(self, state: StateChanges) -> None:
         _change(self.state, state)
+
+    def report(self, problem: str | None) -> None:
+        self.problem = problem
 
     async def wait(self, run_id: str, timeout: float | None = None) -> Outcome:
         return Outcome("accepted", run_id, "success")
@@ -166,6 +168,7 @@ class Tried:
     process_id: str = "test"
     log: logging.Logger = field(default_factory=lambda: logging.getLogger("runner.executor"))
     stop_reason: StopReason | None = None
+    traceparent: str | None = None
     state: dict[str, Json] = field(default_factory=dict)
     parked: Parked | None = None
     """What the executor returned in place of a result."""
