@@ -13,7 +13,7 @@ from runner_trigger_filewatcher.scan import Area
 from runner_trigger_filewatcher.settings import Settings
 from runner_trigger_filewatcher.state import Changes
 from runner_trigger_filewatcher.versions import (
-    HASHED_BYTES,
+    BLOCK_BYTES,
     Version,
     conditions_met,
     is_unaltered,
@@ -22,7 +22,8 @@ from runner_trigger_filewatcher.versions import (
 
 _MAX_BACKOFF_SECONDS = 1.0
 _MARKER_SETTLE = 0.1
-_HASHED_AT_FIRST_START = 256 * 2**20
+_HEADS_AT_FIRST_START = 256 * 2**20
+_RESTS_AT_FIRST_START = 2**30
 _UNKNOWN = Version(Stamp(is_folder=False, inode=0, size=-1, modified=0, changed=0))
 
 
@@ -158,13 +159,15 @@ class Checker:
     def initial_versions(self, found: Mapping[str, Stamp], since: int) -> dict[str, Version]:
         """Return what to store, and so never fire for, of the files that a new watch finds."""
         versions: dict[str, Version] = {}
-        allowance = _HASHED_AT_FIRST_START
+        for_heads, for_rests = _HEADS_AT_FIRST_START, _RESTS_AT_FIRST_START
         for path, stamp in found.items():
             marker = path + self.settings.marker
             marked = stamp if stamp.is_folder else found.get(marker)
             if marked is None or self.area.marked_by(path):
                 continue
-            allowance -= min(stamp.size, HASHED_BYTES)
+            for_heads -= min(stamp.size, BLOCK_BYTES)
+            is_whole = stamp.size <= for_rests
+            for_rests -= stamp.size if is_whole else 0
             with opened(path) as descriptor:
                 if max(stamp.changed, marked.changed) >= since or self._has_writer(
                     descriptor, stamp
@@ -175,7 +178,7 @@ class Checker:
                     continue
                 if not stamp.is_folder:
                     versions[marker] = Version(marked)
-                versions[path] = _version_of(descriptor if allowance > 0 else None, stamp)
+                versions[path] = _version_of(descriptor if for_heads > 0 else None, stamp, is_whole)
         return versions
 
 
@@ -184,8 +187,8 @@ def _back_off(candidate: Candidate) -> NotYet:
     return NotYet(time.monotonic() + candidate.backoff)
 
 
-def _version_of(descriptor: int | None, stamp: Stamp) -> Version:
+def _version_of(descriptor: int | None, stamp: Stamp, is_whole: bool) -> Version:
     try:
-        return read_version(descriptor, stamp, None).version
+        return read_version(descriptor, stamp, None, is_whole=is_whole).version
     except OSError:
         return Version(stamp)

@@ -53,8 +53,8 @@ class WatchState:
     def _load(self, state: Mapping[str, Json]) -> None:
         for key, row in state.items():
             if key.startswith(self.scope) and key != self.scope:
-                path, stamp, generation, digest = row
-                self.seen[path] = Version(Stamp(*stamp), generation, digest)
+                path, stamp, *content = row
+                self.seen[path] = Version(Stamp(*stamp), *content)
 
     def as_rows(self, changes: Changes) -> StateChanges:
         # A path can be longer than a database will index.
@@ -83,4 +83,4 @@ class WatchState:
 
 
 def _row(path: str, version: Version | None) -> Json:
-    return version and [path, list(version.stamp), version.generation, version.digest]
+    return version and [path, list(version.stamp), *version[1:]]

@@ -5,11 +5,12 @@ import hashlib
 import os
 import struct
 import sys
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from runner.sdk.helpers.files import Stamp
 
-HASHED_BYTES = 2**20
+BLOCK_BYTES = 2**20
 _GET_GENERATION = 0x80087601  # FS_IOC_GETVERSION
 
 
@@ -20,7 +21,9 @@ class Version(NamedTuple):
     generation: int | None = None
     """Tells a new file from the deleted one whose inode number it was given."""
     digest: str | None = None
-    """Of the first `HASHED_BYTES`."""
+    """Of the first block."""
+    rest: Sequence[str] = ()
+    """For a longer file: a running digest up to its last whole block, then one to its end."""
 
 
 class Reading(NamedTuple):
@@ -31,12 +34,33 @@ class Reading(NamedTuple):
     """It starts with what the stored version held."""
 
 
-def read_version(descriptor: int | None, stamp: Stamp, old: Version | None) -> Reading:
+def read_version(
+    descriptor: int | None, stamp: Stamp, old: Version | None, *, is_whole: bool = True
+) -> Reading:
+    """Read a file, or without `is_whole` only its first block."""
     if descriptor is None or stamp.is_folder:
         return Reading(Version(stamp))
-    head = os.pread(descriptor, min(stamp.size, HASHED_BYTES), 0)
+    head = os.pread(descriptor, min(stamp.size, BLOCK_BYTES), 0)
     keeps_old_bytes = old is not None and _digest(head[: old.stamp.size]) == old.digest
-    return Reading(Version(stamp, _generation(descriptor), _digest(head)), keeps_old_bytes)
+    version = Version(stamp, _generation(descriptor), _digest(head))
+    if is_whole and stamp.size > BLOCK_BYTES:
+        rest = _read_rest(descriptor, version, old if keeps_old_bytes else None)
+        version = version._replace(rest=rest)
+    return Reading(version, keeps_old_bytes)
+
+
+def _read_rest(descriptor: int, new: Version, old: Version | None) -> Sequence[str]:
+    """`old` starts alike. If the file has only grown since, what `old` covers is not read again."""
+    size, first, running = new.stamp.size, 1, ""
+    if old and old.rest and (old.stamp.inode, old.generation) == (new.stamp.inode, new.generation):
+        if (old.stamp.size, old.stamp.modified) == (size, new.stamp.modified):
+            return old.rest
+        if old.stamp.size < size:
+            first, running = old.stamp.size // BLOCK_BYTES, old.rest[0]
+    last, tail = divmod(size, BLOCK_BYTES)
+    for block in range(first, last):
+        running = _digest(running.encode() + os.pread(descriptor, BLOCK_BYTES, block * BLOCK_BYTES))
+    return [running, _digest(running.encode() + os.pread(descriptor, tail, last * BLOCK_BYTES))]
 
 
 def _digest(data: bytes) -> str:
@@ -86,8 +110,11 @@ def conditions_met(
 
     is_new_file = was_replaced or now.stamp.inode != old.stamp.inode
     is_new_file |= len({old.generation, now.generation} - {None}) > 1
-    is_fully_known = now.stamp.size <= HASHED_BYTES or not (was_written or is_new_file)
-    has_same_bytes = same_size and new.keeps_old_bytes and is_fully_known
+    if old.rest or now.stamp.size <= BLOCK_BYTES:
+        keeps_the_rest = list(old.rest) == list(now.rest)
+    else:  # only its first block was read
+        keeps_the_rest = not (was_written or is_new_file)
+    has_same_bytes = same_size and new.keeps_old_bytes and keeps_the_rest
     has_grown = new.keeps_old_bytes and now.stamp.size > old.stamp.size > 0
     is_delivery = is_new_file or is_marked or not (has_same_bytes or has_grown)
     # An empty file is a flag, and its time is all that it has to say.

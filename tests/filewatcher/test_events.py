@@ -56,15 +56,27 @@ def test_a_new_delivery_under_an_old_name_fires_again_and_a_touch_does_not(sandb
     expect(3, 1)
 
 
-@LINUX_ONLY
-def test_a_large_file_fires_when_only_its_end_differs_but_not_when_touched(sandbox, drop):
-    drop.plan(MAIN={"file_name": "in"})
-    file = drop.write("in/large", "x" * 2**21 + "one")
-    sandbox.start()
+@pytest.mark.parametrize("how", [{}, {"poll": "100ms"}], ids=["events", "scans"])
+def test_a_large_file_fires_only_when_its_content_differs(sandbox, drop, how):
+    drop.plan(MAIN={"file_name": "in", **how})
+    start, middle = "x" * 2**20, "y" * 2**21
+    file = drop.write("in/large", start + middle + "one")
+    daemon = sandbox.start()
+    drop.let_settle()
     file.touch()
     drop.expect(MAIN=[])
-    drop.write("in/large", "x" * 2**21 + "two")
+    drop.write("in/large", start + middle + "two")
     drop.expect(MAIN=["in/large"])
+    drop.write("in/large", middle, mode="a")
+    drop.expect(MAIN=["in/large"])
+    daemon.stop()
+    file.touch()
+    sandbox.start()
+    drop.expect(MAIN=["in/large"])
+    with file.open("r+") as opened:
+        opened.seek(2**21)
+        opened.write("z")
+    drop.expect(MAIN=["in/large"] * 2)
 
 
 def test_an_editors_save_is_one_change(sandbox, drop):
