@@ -9,8 +9,8 @@ from datetime import timedelta
 from typing import Any
 
 from pgqueuer import Job, QueueManager
-from pgqueuer.domain.types import QueueEntrypoint
-from pgqueuer.ports.repository import EntrypointExecutionParameter
+from pgqueuer.queries import EntrypointExecutionParameter
+from pgqueuer.types import QueueEntrypoint
 
 from runner.node.tasks import woken
 from runner.store.db.connect import StoreError
@@ -31,6 +31,7 @@ class JobConsumer(QueueManager):
     """PGQueuer's manager for one pool, with a limit and wake-ups of our own.
 
     Its own limit for a worker cannot be below two batches, nor change while it runs.
+    tests/cluster/test_pgqueuer.py holds what this relies on beyond PGQueuer's documentation.
     """
 
     def __init__(
