@@ -7,15 +7,19 @@ from sqlalchemy import Connection, Table, exists, select
 
 from runner.store import tables
 from runner.store.db.connect import StoreError
-from runner.store.store import Store
+from runner.store.store import MOVED_TO, Store
 
-_TIMEZONE = tables.settings.c.name == "timezone"
+_NOT_COPIED = tables.settings.c.name.in_(["timezone", MOVED_TO])
+"""The time zone is the cluster's own, from when it was prepared."""
 
 
 def copy_store(
     source: Store, target: Store, finish: Callable[[Connection], None]
 ) -> dict[str, int]:
-    """Copy all or nothing, and return the rows of each table. `finish` is part of the commit."""
+    """Copy all or nothing, mark the source as moved, and return the rows of each table.
+
+    `finish` is part of the commit.
+    """
     with (
         source.translating("read"),
         source.engine.connect() as reading,
@@ -33,6 +37,10 @@ def copy_store(
             }
             _forget_nodes(writing)
             finish(writing)
+            # Marked first: after a crash in between, the copy can be made again, but not run twice.
+            mark = tables.settings.insert().prefix_with("OR REPLACE")
+            reading.execute(mark.values(name=MOVED_TO, value=target.name))
+            reading.exec_driver_sql("COMMIT")
             writing.exec_driver_sql("COMMIT; ANALYZE")
         finally:  # which rolls back what is open
             reading.invalidate()
@@ -50,8 +58,7 @@ def _check_is_unused(connection: Connection, name: str) -> None:
 
 
 def _rows_of(table: Table) -> Any:
-    """The time zone is the cluster's own, from when it was prepared."""
-    return select(table).where(~_TIMEZONE) if table is tables.settings else select(table)
+    return select(table).where(~_NOT_COPIED) if table is tables.settings else select(table)
 
 
 def _copy_table(reading: Connection, writing: Connection, table: Table) -> int:

@@ -3,7 +3,9 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from sqlalchemy import Connection
@@ -12,6 +14,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from runner.store import schema
 from runner.store.db.connect import (
+    OpenFiles,
     StoreError,
     connect_postgres,
     connect_sqlite,
@@ -21,15 +24,23 @@ from runner.store.db.connect import (
 )
 from runner.store.db.transaction import AttemptKey, Transaction
 from runner.store.db.writer import Write, Writer
+from runner.store.queries import settings
 
 T = TypeVar("T")
+
+MOVED_TO = "moved_to"
+"""The setting that marks a store which was copied into another."""
+_READERS = 6
 
 
 class Store:
     """An open database. Every method raises `StoreError` while the database is out of reach."""
 
     def __init__(self, url: str, *, migrates: bool = False) -> None:
-        """A SQLite store is made or upgraded as needed; PostgreSQL only if it `migrates`."""
+        """A SQLite store is made or upgraded as needed; PostgreSQL only if it `migrates`.
+
+        A store that was copied into another opens only if it `migrates`.
+        """
         self.url = parse_store_url(url)
         self.file = sqlite_file(self.url)
         if self.file:
@@ -42,6 +53,9 @@ class Store:
         self.on_doubt: Callable[[], None] = lambda: None
         """Called after a commit that got no reply: it may have happened, without its effects."""
         self._writer: Writer | None = None
+        self._anchor: Connection | None = None
+        self._readers = ThreadPoolExecutor(_READERS, "store-reader")
+        self._check_files: Callable[[], None] = lambda: None
         try:
             with self.translating("opened"):
                 self.revision_found = schema.current_revision(self.engine)
@@ -51,9 +65,23 @@ class Store:
                             "the store's schema is missing or old: run `runner migrate`"
                         )
                     schema.migrate(self.engine)
+            if self.file:
+                self._take_up_file(self.file, migrates=migrates)
         except BaseException:
-            self.engine.dispose()
+            self.close()
             raise
+
+    def _take_up_file(self, file: Path, *, migrates: bool) -> None:
+        with self.translating("opened"):
+            # Kept open, so that the journal stays the same file for as long as the store is in use.
+            self._anchor = self.engine.connect()
+            moved_to = settings.read(self._anchor, MOVED_TO)
+        if moved_to and not migrates:
+            raise StoreError(
+                f"the store {file} was moved to {moved_to}, which now has its queue:"
+                " set general.store or RUNNER_STORE to that URL"
+            )
+        self._check_files = OpenFiles(file).check
 
     @property
     def name(self) -> str:
@@ -77,16 +105,19 @@ class Store:
         """
         loop = asyncio.get_running_loop()
         if self._writer is None:
-            self._writer = Writer(self.engine, self.postgres, loop, lambda: self.on_doubt())
+            self._writer = Writer(
+                self.engine, self.postgres, loop, lambda: self.on_doubt(), self._check_files
+            )
         future: asyncio.Future[T] = loop.create_future()
         self._writer.submit(Write(work, future, locks, attempt))
         return future
 
     async def read(self, query: Callable[[Connection], T]) -> T:
         """Run queries off the event loop, beside the writer."""
-        return await asyncio.to_thread(self.read_now, query)
+        return await asyncio.get_running_loop().run_in_executor(self._readers, self.read_now, query)
 
     def read_now(self, query: Callable[[Connection], T]) -> T:
+        self._check_files()
         with self.translating("read"), self.engine.connect() as connection:
             return query(connection)
 
@@ -94,6 +125,9 @@ class Store:
         if self._writer:
             self._writer.stop()
             self._writer = None
+        self._readers.shutdown(wait=False)
+        if self._anchor:
+            self._anchor.close()
         self.engine.dispose()
 
     @contextmanager

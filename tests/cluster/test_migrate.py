@@ -34,6 +34,8 @@ def test_a_sqlite_store_moves_up_whole(sandbox, postgres):
     daemon.kill()
     assert "copied 5 run(s)" in sandbox.run("migrate", "--from", ".runner", env=moved).stdout
     assert "in use" in sandbox.run("migrate", "--from", ".runner", env=moved, code=1).stderr
+    for arguments in ([], ["runs"], ["-f", "DONE", "--end"]):
+        assert "was moved to postgresql://" in sandbox.run(*arguments, code=1).stderr
 
     def in_postgres(sql):
         return postgres.execute(sql, url.rpartition("/")[2])

@@ -44,6 +44,32 @@ def sqlite_file(url: URL) -> Path | None:
     return Path(url.database) if url.drivername == "sqlite" and url.database else None
 
 
+class OpenFiles:
+    """The files of an open SQLite store. SQLite goes on writing to one that has been deleted."""
+
+    def __init__(self, file: Path) -> None:
+        """Make it while a connection is open, since the last to close removes the journal."""
+        self._file = file
+        paths = str(file), f"{file}-wal"
+        self._opened = {path: found for path in paths if (found := _identity(path))}
+
+    def check(self) -> None:
+        """Raise `StoreError` if the next start would not find what is written now."""
+        if any(_identity(path) != opened for path, opened in self._opened.items()):
+            raise StoreError(
+                f"the store {self._file} was deleted, moved or replaced while in use:"
+                " put it back, or restart runner"
+            )
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
 def connect_postgres(url: URL) -> "Postgres":
     try:
         require("psycopg", "postgres")
@@ -74,4 +100,5 @@ def connect_sqlite(file: Path) -> Engine:
 
 def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
     connection.execute("PRAGMA journal_size_limit = 16777216")

@@ -10,6 +10,8 @@ from weakref import WeakSet
 import psycopg
 from sqlalchemy import URL, create_engine, event
 
+from runner.store.db.connect import StoreError
+
 _CONNECTION_DEFAULTS = {
     "connect_timeout": "5",
     "keepalives_idle": "10",
@@ -18,6 +20,9 @@ _CONNECTION_DEFAULTS = {
     "tcp_user_timeout": "20000",
     "client_encoding": "UTF8",
 }
+_ENCODINGS = ("UTF8", "SQL_ASCII")
+"""SQL_ASCII keeps any bytes as they come."""
+_POOLER_TRIES = 5
 LOCK_WAIT_SECONDS = 10
 SESSION_SETTINGS = (
     f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
@@ -45,6 +50,7 @@ class Postgres:
         )
         self._name = "runner"
         self._clock_offset = 0.0
+        self._is_checked = False
         self._connections: WeakSet[psycopg.Connection[Any]] = WeakSet()
         event.listen(self.engine, "do_connect", self._connect)
 
@@ -77,8 +83,44 @@ class Postgres:
     def _connect(self, *_: object) -> "psycopg.Connection[Any]":
         connection = psycopg.connect(**self.parameters)
         self._connections.add(connection)
-        connection.execute(SESSION_SETTINGS)
+        try:
+            if not self._is_checked:  # before any SET, which a pooler would pass on to others
+                self._check_server(connection)
+                self._is_checked = True
+            connection.execute(SESSION_SETTINGS)
+        except BaseException:
+            connection.close()
+            raise
         return connection
+
+    def _check_server(self, connection: "psycopg.Connection[Any]") -> None:
+        encoding = connection.info.parameter_status("server_encoding")
+        if encoding not in _ENCODINGS:
+            raise StoreError(
+                f"the store's database has the encoding {encoding}, which cannot hold all text:"
+                " use one made with `createdb --encoding UTF8 --template template0`"
+            )
+        if not self._keeps_its_session(connection):
+            raise StoreError(
+                "the store is behind a pooler in transaction mode, but runner's locks and"
+                " notifications need a session: connect directly, or use session mode"
+            )
+
+    def _keeps_its_session(self, connection: "psycopg.Connection[Any]") -> bool:
+        own = _backend_of(connection)
+        if own == connection.info.backend_pid:  # a pooler makes that number up
+            return True
+        # Its backend is idle now, so such a pooler lends it to another, or gives us the next one.
+        with psycopg.connect(**self.parameters) as other:
+            for _ in range(_POOLER_TRIES):
+                if _backend_of(other) == own or _backend_of(connection) != own:
+                    return False
+        return True
+
+
+def _backend_of(connection: "psycopg.Connection[Any]") -> int:
+    ((pid,),) = connection.execute("SELECT pg_backend_pid()", prepare=False)
+    return int(pid)
 
 
 def hang_up(connection: "psycopg.BaseConnection[Any]") -> None:

@@ -49,6 +49,7 @@ class Writer:
         postgres: "Postgres | None",
         loop: asyncio.AbstractEventLoop,
         on_doubt: Callable[[], None],
+        check_files: Callable[[], None],
     ) -> None:
         self.is_failing = False
         self._engine = engine
@@ -56,6 +57,7 @@ class Writer:
         self._postgres = postgres
         self._driver = engine.dialect.loaded_dbapi
         self._on_doubt = on_doubt
+        self._check_files = check_files
         self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._gathered: list[Write] = []
         self._connection: Connection | None = None
@@ -103,6 +105,7 @@ class Writer:
 
     def _commit(self, batch: list[Write], deadline: float, tries: int = 1) -> None:
         try:
+            self._check_files()
             transaction, results = self._transact(batch, tries)
         except Exception as raised:
             error: Any = raised.orig if isinstance(raised, DBAPIError) else raised
