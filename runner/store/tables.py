@@ -84,8 +84,6 @@ runs = Table(
     Column("started_at", Double),
     Column("ended_at", Double),
     _required("inputs", Text),
-    # The W3C traceparent of whoever caused it, while tracing is on.
-    _later("traceparent", Text),
     Index("runs_by_id", "id", unique=True),
     Index("runs_by_chain", "chain", "seq"),
     _partial("runs_by_key", "chain", "trigger", "key", where="key IS NOT NULL", unique=True),
