@@ -16,6 +16,8 @@ from runner.sdk import (
 )
 from runner_executor_shell.rendering import Invocation, render
 
+_SSH_KEYS = ("port", "username", "password", "privateKey", "passphrase", "agent", "known_hosts")
+
 
 class ShellExecutor(Executor):
     """The `shell` executor. See docs/shell.md."""
@@ -31,6 +33,7 @@ class ShellExecutor(Executor):
             "cwd": schema.text("The working directory. Default: runner's."),
             "env": schema.mapping(schema.scalar(), "Variables added to the environment."),
             "stdin": schema.text("Standard input. Default: empty."),
+            "errexit": schema.boolean("Stop at the first command that fails."),
             "outputJSON": schema.boolean("Standard output must be JSON, and becomes the data."),
             "debug": schema.boolean("Write the command to the log before running it."),
             "host": schema.text("Run the command on this machine, over SSH."),
@@ -55,6 +58,9 @@ class ShellExecutor(Executor):
             raise ValueError('"command" is missing: give it, or "argv" to run with no shell')
         if "host" in parameters:
             require("asyncssh", "ssh")
+        elif key := next((key for key in _SSH_KEYS if key in parameters), None):
+            hint = ': to run as another user of this machine, write "user"' * (key == "username")
+            raise ParameterError(f'"{key}" is for SSH, and needs "host"{hint}', key)
 
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters
