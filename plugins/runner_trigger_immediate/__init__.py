@@ -22,6 +22,9 @@ class ImmediateTrigger(Trigger):
     def describe(self) -> str:
         return "at start-up"
 
+    def supplies(self) -> tuple[()]:
+        return ()
+
     async def run(self) -> None:
         for _ in range(int(self.parameters.get("times", 1))):
             await asyncio.sleep(parse_duration(self.parameters.get("delay", 0)))

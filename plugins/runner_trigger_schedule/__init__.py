@@ -109,6 +109,9 @@ class ScheduleTrigger(Trigger):
         )
         return (instant + offset for instant in due if start <= instant + offset < end)
 
+    def supplies(self) -> tuple[()]:
+        return ()
+
     def describe(self) -> str:
         if not isinstance(self._rule, Cron):
             return f"once, at {iso(self._rule + self._offset, self.zone)}"

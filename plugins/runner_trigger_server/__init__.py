@@ -76,7 +76,12 @@ class ServerTrigger(Trigger):
         # Every client sends `host` and `accept`, which must not displace a chain's own values.
         chosen = {name: value for name, value in request.headers.items() if name.startswith("x-")}
         usual = {name: value for name, value in request.headers.items() if name not in chosen}
-        outcome = await self.context.fire({**request.values, **chosen}, key=key, fallbacks=usual)
+        outcome = await self.context.fire(
+            {**request.values, **chosen},
+            key=key,
+            fallbacks=usual,
+            traceparent=usual.get("traceparent"),
+        )
         if outcome.run_id is None or outcome.run_status == "skipped":
             return outcome.reply()
         if not self._settings.get("wait"):

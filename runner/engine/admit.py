@@ -46,6 +46,7 @@ class Firing:
     pinned: str = ""
     cause: str | None = None
     """The id of the run whose success it follows."""
+    traceparent: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Triggers: what starts a chain."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
@@ -67,16 +67,25 @@ class TriggerContext(Protocol):
         scheduled_at: float | None = None,
         state: StateChanges | None = None,
         fallbacks: Mapping[str, Json] | None = None,
+        traceparent: str | None = None,
     ) -> Outcome:
         """Offer a firing. When this returns, the run or its skip is on disk, with `state`.
 
         `values` are outside data for that run alone; `fallbacks` likewise, but they yield to every
         other value of the same name. A `key` that this trigger has used before starts nothing and
         gives the first run. Concurrent calls share one commit and keep their order.
+        `traceparent` is the W3C trace context that came with the firing.
         """
 
     async def save(self, state: StateChanges) -> None:
         """Commit state without a firing. Raises `OSError` if the store cannot be written."""
+
+    def report(self, problem: str | None) -> None:
+        """Say why the trigger's source is down or, with None, that it is up.
+
+        It shows with the chain and in `/health`. Only a change is logged and stored, so it may be
+        called after every poll.
+        """
 
     async def wait(self, run_id: str, timeout: float | None = None) -> Outcome:
         """Wait for a run to end, at most `timeout` seconds, and tell how it stands."""
@@ -118,6 +127,10 @@ class Trigger(Plugin):
     def describe(self) -> str:
         """Return when it fires, in a few words for people."""
         return self.type
+
+    def supplies(self) -> Collection[str] | None:
+        """Return the names of the values that its firings carry, or None if they could be any."""
+        return None
 
     async def run(self) -> None:
         """Call `context.fire` whenever due, until cancelled. It is restarted if it raises."""

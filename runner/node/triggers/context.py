@@ -1,5 +1,6 @@
 """What a trigger's `context` does: from `fire` to admission."""
 
+import asyncio
 import hashlib
 import json
 import logging
@@ -15,15 +16,19 @@ from runner.engine.values.scope import RunScope
 from runner.expressions.template import evaluate
 from runner.expressions.values import Json
 from runner.node.logs import LogWithFields
+from runner.node.tasks import Supervisor
 from runner.node.transactor import Transactor
 from runner.node.triggers.waiters import Waiters
 from runner.plan.model import TriggerEntry
 from runner.plan.timetables import gate_of
+from runner.sdk import tracing
 from runner.sdk.trigger import Outcome, StateChanges
 from runner.store.db.connect import StoreError
-from runner.store.queries import runs, trigger_state
+from runner.store.queries import runs, sources, trigger_state
 
 _MAX_KEY_LENGTH = 200
+_MAX_PROBLEM_LENGTH = 500
+_CRASHED = "it crashed: "
 
 
 class Context:
@@ -33,6 +38,7 @@ class Context:
         self,
         transactor: Transactor,
         node_id: str,
+        tasks: Supervisor,
         waiters: Waiters,
         entry: TriggerEntry,
         state: dict[str, Json],
@@ -43,8 +49,11 @@ class Context:
         self.state = state
         self._transactor = transactor
         self._node_id = node_id
+        self._tasks = tasks
         self._waiters = waiters
         self._on_held = on_held
+        self._problem: str | None = None
+        self._recording: asyncio.Task[None] | None = None
 
     @cached_property
     def log(self) -> LogWithFields:
@@ -63,6 +72,7 @@ class Context:
         scheduled_at: float | None = None,
         state: StateChanges | None = None,
         fallbacks: Mapping[str, Json] | None = None,
+        traceparent: str | None = None,
     ) -> Outcome:
         project = self._transactor.project
         chain = project.chains.get(self.chain_id)
@@ -80,6 +90,7 @@ class Context:
             inputs["fallbacks"] = dict(fallbacks)
         firing = trigger_firing(chain, self.entry, inputs)
         firing.key, firing.scheduled_at = None if key is None else _storable(key), scheduled_at
+        firing.traceparent = tracing.accepted(traceparent)
         if self.entry.trigger.is_local and self._transactor.store.postgres:
             firing.pinned = self._node_id
 
@@ -100,6 +111,44 @@ class Context:
 
     async def save(self, state: StateChanges) -> None:
         await self._transactor.transact(partial(self._change_state, state))
+
+    def report(self, problem: str | None) -> None:
+        if self._set_problem(problem):
+            if problem is None:
+                self.log.info("trigger %s works again", self.entry.key)
+            else:
+                self.log.error("trigger %s is down: %s", self.entry.key, self._problem)
+
+    def note_crash(self, error: BaseException) -> None:
+        self._set_problem(f"{_CRASHED}{error!r}")
+
+    def forget_crash(self) -> None:
+        if self._problem and self._problem.startswith(_CRASHED):
+            self.report(None)
+
+    def clear_problem(self) -> None:
+        self._set_problem(None)
+
+    def _set_problem(self, problem: str | None) -> bool:
+        """Have the store show this as soon as it can be written. False if that is no change."""
+        if problem is not None:
+            problem = self._transactor.project.secrets.mask(str(problem))[:_MAX_PROBLEM_LENGTH]
+        if problem == self._problem:
+            return False
+        self._problem = problem
+        if self._recording is None or self._recording.done():
+            self._recording = self._tasks.start("noting a trigger's health", self._record())
+        return True
+
+    async def _record(self) -> None:
+        def work(uow: UnitOfWork) -> str | None:
+            problem = self._problem
+            sources.record(uow.tx, (self.chain_id, self.entry.key), self._node_id, problem)
+            uow.announce_change()
+            return problem
+
+        while await self._transactor.persist(work, self.chain_id) != self._problem:
+            pass
 
     async def wait(self, run_id: str, timeout: float | None = None) -> Outcome:
         row = await self._waiters.wait(run_id, timeout)

@@ -9,7 +9,7 @@ from runner.expressions.values import Json
 from runner.node.backends.base import Peers
 from runner.node.events import EventBus
 from runner.node.housekeeping import calendars
-from runner.node.tasks import Supervisor, Task, cancel
+from runner.node.tasks import Supervisor, Task, cancel, is_cancelling
 from runner.node.transactor import Transactor
 from runner.node.triggers.clock import Clock
 from runner.node.triggers.context import Context
@@ -17,10 +17,12 @@ from runner.node.triggers.release import Releaser
 from runner.node.triggers.waiters import Waiters
 from runner.plan.model import TriggerEntry
 from runner.sdk.trigger import Trigger
+from runner.store.db.connect import StoreError
 from runner.store.queries import trigger_state
 from runner.store.queries.trigger_state import TriggerKey
 
 _MAX_RESTART_DELAY = 60.0
+_RECOVERED_AFTER = 5.0
 _START_TIMEOUT = 5.0
 _TURN_TIMEOUT = 0.5
 """A trigger that has not had its turn by then is running on another daemon."""
@@ -71,6 +73,8 @@ class TriggerHost:
         kept = {name: one for name, one in self._contexts.items() if wanted.get(name) == one.entry}
         changed = [self._tasks.pop(name) for name in list(self._tasks) if name not in kept]
         await cancel([*self._chores, *changed])
+        for name in self._contexts.keys() - kept.keys():
+            self._contexts[name].clear_problem()
         states = await self._read_states()
         self._contexts = {
             name: kept.get(name) or self._start(entry, states.get(name, {}))
@@ -100,7 +104,13 @@ class TriggerHost:
 
     def _start(self, entry: TriggerEntry, state: dict[str, Json]) -> Context:
         context = Context(
-            self._transactor, self._node_id, self._waiters, entry, state, self._releaser.wake
+            self._transactor,
+            self._node_id,
+            self._supervisor,
+            self._waiters,
+            entry,
+            state,
+            self._releaser.wake,
         )
         entry.trigger.context = context
         if entry.trigger.is_active:
@@ -113,6 +123,19 @@ class TriggerHost:
         return context
 
     async def _run(self, context: Context) -> None:
+        """Run a trigger once. From a crash until it has run for a while again, it shows as down."""
+        recovery = asyncio.get_running_loop().call_later(_RECOVERED_AFTER, context.forget_crash)
+        try:
+            await self._run_in_turn(context)
+            context.forget_crash()
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if not (is_cancelling(error) or isinstance(error, StoreError)):
+                context.note_crash(error)
+            raise
+        finally:
+            recovery.cancel()
+
+    async def _run_in_turn(self, context: Context) -> None:
         entry = context.entry
         if entry.trigger.every_node:
             return await entry.trigger.run()

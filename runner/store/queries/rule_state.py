@@ -11,13 +11,15 @@ from runner.store.db.statements import Statement, matches, upsert_into
 from runner.store.db.transaction import Transaction
 from runner.store.tables import rule_state
 
-Kind: TypeAlias = Literal["circuit", "alert", "pruned"]
-"""A circuit's counters; a chain's failures in a row; the latest instant of its pruned runs."""
+Kind: TypeAlias = Literal["circuit", "alert", "pruned", "triggers", "source"]
+"""A circuit's counters. For a chain: its failures in a row, the latest instant of its pruned runs,
+the triggers that it has had, and those whose source is down."""
 State: TypeAlias = dict[str, Json]
 
 _COLUMNS = rule_state.c
 _CREATE = upsert_into(rule_state, replace=False)
 _SAVE = upsert_into(rule_state)
+_DELETE = Statement(lambda _: rule_state.delete().where(*matches(rule_state, "kind", "name")))
 _LOCK = Statement(
     lambda _: select(_COLUMNS.state).where(*matches(rule_state, "kind", "name")).with_for_update()
 )
@@ -32,6 +34,10 @@ def load(tx: Transaction, kind: Kind, name: str) -> State:
 
 def save(tx: Transaction, kind: Kind, name: str, state: Mapping[str, Json]) -> None:
     tx.run(_SAVE, {"kind": kind, "name": name, "state": json.dumps(state)})
+
+
+def delete(tx: Transaction, kind: Kind, name: str) -> None:
+    tx.run(_DELETE, {"kind": kind, "name": name})
 
 
 def read_all(connection: Connection, kind: Kind) -> dict[str, State]:
