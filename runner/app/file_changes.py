@@ -12,6 +12,8 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
+from runner.plan.source.locations import folders_of, is_pattern, matches_of
+
 _KINDS: list[type[events.FileSystemEvent]] = [
     *(events.FileMovedEvent, events.FileCreatedEvent, events.FileDeletedEvent),
     *(events.FileModifiedEvent, events.DirMovedEvent, events.DirCreatedEvent),
@@ -24,7 +26,7 @@ _MAX_LINKS = 40
 
 
 async def wait_for_change(paths: Sequence[Path], *, since: float) -> None:
-    """Return once a file differs from how it was at `since`, and has come to rest.
+    """Return once a file, or what a pattern matches, differs from `since`, and has come to rest.
 
     Events only say when to look. Processes often write beside the plan, so after each event the
     watch is dropped for a moment: a busy folder then costs a few looks a second, not one a write.
@@ -52,7 +54,9 @@ def _stamps(paths: Sequence[Path]) -> list[tuple[float, ...]]:
         try:
             found = path.stat()
         except OSError:
-            return ()
+            matches = map(Path, matches_of(str(path)) if is_pattern(str(path)) else ())
+            stamps = sorted(filter(None, map(stamp, matches)), key=lambda one: one[-1])
+            return tuple(part for one in stamps for part in one)
         return found.st_ino, found.st_size, found.st_ctime
 
     return [stamp(path) for path in paths]
@@ -84,7 +88,8 @@ async def _next_event(paths: Sequence[Path], known: list[tuple[float, ...]]) -> 
 def _watch(observer: BaseObserver, handler: _AnyEvent, paths: Sequence[Path]) -> bool:
     """False if a folder cannot be watched, and has to be looked at again and again."""
     try:
-        for folder in {folder for path in paths for folder in _folders_on_the_way(path)}:
+        inner = [Path(folder) for path in paths for folder in folders_of(str(path))]
+        for folder in {one for path in (*paths, *inner) for one in _folders_on_the_way(path)}:
             observer.schedule(handler, str(folder), event_filter=_KINDS)
     except OSError:
         return False

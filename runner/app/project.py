@@ -29,8 +29,7 @@ class Opened:
     stored_version: int
 
     def __post_init__(self) -> None:
-        self.existing_files = {file for file in self.project.files[:2] if file.exists()}
-        """Of the config and the plan."""
+        self.existing_files = {file for file in self.project.files if file.exists()}
 
 
 def open_project(

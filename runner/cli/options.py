@@ -21,15 +21,14 @@ _OPTIONS = {
         "-c",
         "--config",
         type=_FILE,
-        envvar="RUNNER_CONFIG",
-        help="File or URL.  [default: config.json]",
+        multiple=True,
+        help="File or URL. A second one is laid over the first.  [default: config.json or .yaml]",
     ),
     "plan": click.option(
         "-p",
         "--plan",
         type=_FILE,
-        envvar="RUNNER_PLAN",
-        help="File or URL.  [default: plan.json beside the config]",
+        help="File or URL.  [default: plan.json or .yaml, beside the config]",
     ),
     "env_file": click.option(
         "--env-file",
@@ -49,8 +48,7 @@ def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         ctx = click.get_current_context()
-        given = {name: keywords.pop(name) for name in _OPTIONS}
-        ctx.meta.update({name: value for name, value in given.items() if value is not None})
+        _note_options(ctx, {name: keywords.pop(name) for name in _OPTIONS})
         if ctx.invoked_subcommand:
             return None
         return command(*arguments, options=load_options(ctx), **keywords)
@@ -58,6 +56,12 @@ def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS.values()):
         wrapper = option(wrapper)
     return wrapper
+
+
+def _note_options(ctx: click.Context, given: dict[str, Any]) -> None:
+    configs = (*ctx.meta.get("config", ()), *(given.get("config") or ()))
+    ctx.meta.update({name: value for name, value in given.items() if value is not None})
+    ctx.meta["config"] = configs
 
 
 wait_option = click.option("--wait", is_flag=True, help="Wait for the run to end.")
@@ -81,10 +85,13 @@ def load_options(ctx: click.Context) -> "LoadOptions":
     from runner.plan.load import LoadOptions
 
     given = ctx.meta
+    # Not click's `envvar`, which would split a URL at its colons.
+    config, *overlays = given.get("config") or [os.environ.get("RUNNER_CONFIG") or None]
+    plan = given.get("plan") or os.environ.get("RUNNER_PLAN") or None
     _load_env_file(given.get("env_file", ".env"))
     user = given.get("config_user")
     credentials = (user, given.get("config_password", "")) if user else None
-    return LoadOptions(given.get("config"), given.get("plan"), credentials)
+    return LoadOptions(config, plan, credentials, tuple(overlays))
 
 
 def _load_env_file(path: str) -> None:
@@ -169,7 +176,7 @@ def _completer(candidates: Callable[["Context"], Awaitable[list[str]]]) -> Calla
         from runner.cli.operate import operate
 
         for level in (ctx.find_root(), ctx):
-            ctx.meta.update({key: value for key, value in level.params.items() if value})
+            _note_options(ctx, level.params)
         try:
             return [one for one in operate(load_options(ctx), candidates) if one.startswith(start)]
         except Exception:  # a prompt is no place for an error

@@ -79,7 +79,9 @@ def warn(warnings: list[Problem]) -> None:
 def _read(file: str) -> Json:
     problems = Problems()
     if file == "-":
-        source = parse_source("standard input", sys.stdin.read().removeprefix("\ufeff"), problems)
+        text = sys.stdin.read().removeprefix("\ufeff")
+        is_json = text.lstrip().startswith(("{", "[", "/"))
+        source = parse_source("standard input", text, problems, as_yaml=not is_json)
     else:
         source = read_source(file, problems)
     problems.raise_errors()

@@ -1,6 +1,7 @@
 """Loading a project from its files, and from the chains kept in the store."""
 
 import contextlib
+import json
 import os
 import re
 import time
@@ -9,7 +10,6 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urljoin
 
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import ExpressionError, Json
@@ -25,12 +25,19 @@ from runner.plan.problems import Problem, Problems
 from runner.plan.registry import Registry
 from runner.plan.schema.checker import Checker
 from runner.plan.schema.plan import CHAIN_PATH, PLAN
+from runner.plan.source.json_text import is_unicode
+from runner.plan.source.locations import (
+    default_locations,
+    is_pattern,
+    matches_of,
+    near,
+    pattern_near,
+)
+from runner.plan.source.overlays import overlaid
 from runner.plan.source.positions import Place, Source
-from runner.plan.source.reading import is_unicode, is_url, read_source
+from runner.plan.source.reading import is_url, read_source, shown_name
+from runner.sdk.helpers.globs import split_root
 from runner.timing.instants import machine_zone
-
-DEFAULT_CONFIG = "config.json"
-DEFAULT_PLAN = "plan.json"
 
 _SECRET_CALL = re.compile(r"@SECRET\( *'?(\w+)", re.IGNORECASE)
 
@@ -43,6 +50,8 @@ class LoadOptions:
     """A path or URL. Only a default file may be missing; it then counts as empty."""
     plan: str | None = None
     credentials: tuple[str, str] | None = None
+    overlays: tuple[str, ...] = ()
+    """More configs, each laid over those before it."""
     namespaces: tuple[str, ...] = ()
     excluded_namespaces: tuple[str, ...] = ()
     listens: bool = True
@@ -86,7 +95,7 @@ class Loader:
         self._began_at = time.time()
         self._required = required
         self.files: list[Path] = []
-        """Every file that was looked for so far, found or not."""
+        """Every file that was looked for so far, found or not, and each pattern for files."""
         self._options = options
         self._registry = registry
         self._secrets = secrets
@@ -112,9 +121,9 @@ class Loader:
         `zone` stands in for the machine's. Chains that are as in `earlier` are not read again.
         """
         if self._base is None:
-            beside = _beside(DEFAULT_PLAN, self._options.config or DEFAULT_CONFIG)
-            if self._options.plan or os.path.exists(beside):
-                self._read(self._options.plan or beside)
+            plan = self._options.plan or self._find_default("plan", self._options.config or "")
+            if plan and (self._options.plan or not is_url(plan)):
+                self._read(plan)
             self._problems.raise_errors()
         assert self._base
         base, problems = self._base, self._problems
@@ -132,7 +141,7 @@ class Loader:
         from_files = set(reader.chains)
         for one in stored:
             source = Source(one.name, one.document)
-            self._note_secrets(str(one.document))
+            self._note_secrets(one.document)
             self._checker.forgives_near_misses = one.is_accepted
             if is_unicode(source, problems):
                 read(one.kind, one.document, Place(source))
@@ -157,7 +166,7 @@ class Loader:
             monitors=reader.monitors,
             self_contained=frozenset(reader.self_contained),
             calendars=calendars,
-            files=tuple(self.files),
+            files=tuple(dict.fromkeys(self.files)),
             loaded_at=self._began_at,
             warnings=tuple(problems.all()),
         )
@@ -173,13 +182,14 @@ class Loader:
 
     def _read_config(self) -> Project | None:
         options = self._options
-        location = options.config or DEFAULT_CONFIG
-        source = self._read(location, may_be_missing=options.config is None)
-        if source is None:
+        location = options.config or self._find_default("config")
+        first = self._read(location) if location else Source("config.json", {})
+        sources = [first, *map(self._read, options.overlays)]
+        if not all(sources):
             return None
         config = read_config(
-            source,
-            Path() if is_url(location) else Path(location).parent,
+            overlaid([_unwrapped(source) for source in sources if source]),
+            Path(location).parent if location and not is_url(location) else Path(),
             self._checker,
             self._registry,
             self._secrets,
@@ -206,69 +216,105 @@ class Loader:
 
     def _documents(self, base: Project) -> Iterator[tuple[str, Json, Place]]:
         """Yield each chain and monitor of the plan, from the file that holds it."""
-        general, config_location = base.config.general, self._options.config or DEFAULT_CONFIG
-        if "plan" in general:
-            location, plan = config_location, general["plan"]
-            place = base.config.place / "general" / "plan"
-        else:
-            named = general.get("planFilePath")
-            location = self._options.plan or (
-                _near(named, config_location) if named else _beside(DEFAULT_PLAN, config_location)
-            )
-            source = self._read(location, may_be_missing=not (self._options.plan or named))
-            if source is None:
-                return
-            plan, place = source.data, Place(source)
+        found = self._read_plan(base)
+        if found is None:
+            return
+        place, location = found
+        plan = place.value()
         if not self._checker.check(plan, PLAN, place.below):
             return
         if "processes" in plan:
             self._problems.error(place, 'this is a chain, not a plan: put it in {"chains": [...]}')
-        for index, entry in enumerate(plan.get("chains", ())):
+        entries = plan.get("chains", ())
+        named = (entry.get("chain_path") for entry in entries)
+        # A pattern passes over these, so that a file with an entry of its own can be disabled.
+        taken = {os.path.abspath(near(one, location)) for one in named if isinstance(one, str)}
+        taken |= {os.path.abspath(file) for file in self.files}
+        for index, entry in enumerate(entries):
             here = place.below(("chains", index))
             if "chain_path" not in entry:
                 yield "chain", entry, here
             elif self._checker.check(entry, CHAIN_PATH, here.below):
-                path = _near(entry["chain_path"], location)
-                if not is_url(path) and not os.path.exists(path):
-                    self.files.append(Path(path))
-                    self._problems.error(here / "chain_path", f"there is no file {path}")
-                elif source := self._read(path):
+                paths = self._chain_files(here / "chain_path", location, taken)
+                for source in filter(None, map(self._read, paths)):
                     is_disabled = entry.get("disable") and isinstance(source.data, dict)
                     document = source.data | {"disable": True} if is_disabled else source.data
                     yield "chain", document, Place(source)
         for index, entry in enumerate(plan.get("monitors", ())):
             yield "monitor", entry, place.below(("monitors", index))
 
-    def _read(self, location: str, *, may_be_missing: bool = False) -> Source | None:
+    def _read_plan(self, base: Project) -> tuple[Place, str] | None:
+        """Return the plan, with the location of the file that holds it."""
+        general, place = base.config.general, base.config.place / "general"
+        if "plan" in general:
+            return place / "plan", self._config_holding(place / "plan")
+        location = self._options.plan
+        if not location and (named := general.get("planFilePath")):
+            location = near(named, self._config_holding(place / "planFilePath"))
+        location = location or self._find_default("plan", self._options.config or "")
+        source = self._read(location) if location else None
+        return (Place(source), location) if source and location else None
+
+    def _config_holding(self, place: Place) -> str:
+        name, options = place.as_written().source.name, self._options
+        given = (options.config or "", *options.overlays)
+        return next((location for location in given if shown_name(location) == name), name)
+
+    def _chain_files(self, place: Place, plan_location: str, taken: set[str]) -> list[str]:
+        """Return the files that a `chain_path` names. Those of a pattern are added to `taken`."""
+        written = place.value()
+        path = near(written, plan_location)
+        if is_url(path) or os.path.exists(path):
+            return [path]
+        if not is_pattern(path):
+            self.files.append(Path(path))
+            self._problems.error(place, f"there is no file {path}")
+            return []
+        pattern = pattern_near(written, plan_location)
+        self.files.append(Path(pattern))
+        matches = matches_of(pattern)
+        if not os.path.isdir(folder := split_root(pattern)[0]):
+            self._problems.error(place, f"there is no folder {folder}")
+        elif not matches:
+            self._problems.warning(place, f"no JSON or YAML file matches {pattern}")
+        paths = [path for path in matches if os.path.abspath(path) not in taken]
+        taken.update(map(os.path.abspath, paths))
+        return paths
+
+    def _find_default(self, stem: str, neighbour: str = "") -> str | None:
+        """Return the `config` or `plan` file that no option names, if there is or was one."""
+        locations = default_locations(stem, neighbour)
+        if is_url(locations[0]):
+            return locations[0]
+        self.files += map(Path, locations)
+        found = [one for one in locations if os.path.exists(one)]
+        for other in found[1:]:
+            message = f"it is ignored, as there is {found[0]} too: remove one"
+            self._problems.add(Problem(other, None, "", message, is_error=False))
+        return next(iter(found or (one for one in locations if Path(one) in self._required)), None)
+
+    def _read(self, location: str) -> Source | None:
         if not is_url(location):
             self.files.append(Path(location))
-            if may_be_missing and not (
-                os.path.exists(location) or Path(location) in self._required
-            ):
-                return Source(location, {})
         source = read_source(location, self._problems, self._options.credentials)
         if source:
-            self._note_secrets(source.text)
+            self._note_secrets(source.data)
         return source
 
-    def _note_secrets(self, text: str) -> None:
+    def _note_secrets(self, document: Json) -> None:
         # A process can print a secret before any expression has asked for it.
-        for name in set(_SECRET_CALL.findall(text)):
+        for name in set(_SECRET_CALL.findall(json.dumps(document))):
             with contextlib.suppress(ExpressionError):
                 self._secrets.read(name)
+
+
+def _unwrapped(config: Source) -> Place:
+    match config.data:
+        case {"config": dict()}:
+            return Place(config) / "config"
+    return Place(config)
 
 
 def _reads_chains_alike(one: Project, other: Project) -> bool:
     same_config = one.config.document == other.config.document
     return same_config and one.registry is other.registry and one.zone == other.zone
-
-
-def _beside(name: str, neighbour: str) -> str:
-    if is_url(neighbour):
-        return urljoin(neighbour, name)
-    return os.path.normpath(os.path.join(os.path.dirname(neighbour), name))
-
-
-def _near(name: str, neighbour: str) -> str:
-    """Return the path of a file: in the working directory, or beside the file that names it."""
-    return name if is_url(name) or os.path.exists(name) else _beside(name, neighbour)

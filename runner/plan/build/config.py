@@ -1,4 +1,4 @@
-"""Building a `Config` from config.json."""
+"""Building a `Config` from its document."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from runner.plan.problems import Problems
 from runner.plan.registry import KINDS, Kind, Registry
 from runner.plan.schema.checker import Checker
 from runner.plan.schema.config import config_schema
-from runner.plan.source.positions import Place, Source
+from runner.plan.source.positions import Place
 from runner.plan.values.parameters import evaluate_at_load, note_secrets
 from runner.sdk.schema import Schema
 from runner.timing.durations import parse_duration
@@ -28,7 +28,7 @@ _RUNNING_KEYS = ("executors", "notifiers")
 
 
 def read_config(
-    source: Source,
+    place: Place,
     folder: Path,
     checker: Checker,
     registry: Registry,
@@ -43,9 +43,7 @@ def read_config(
     Variables are often set only in the daemon's environment. So unless it `listens`, mistakes in
     servers are let pass, and unless it `runs_processes`, executors and notifiers keep their calls.
     """
-    document, place, problems = source.data, Place(source), checker.problems
-    if isinstance(document, dict) and isinstance(document.get("config"), dict):
-        document, place = document["config"], place / "config"
+    document, problems = place.value(), checker.problems
     schema, language = _schema_for(document, registry), registry.language
     if not checker.check(document, schema, place.below, calls_fit_anywhere=True):
         return None

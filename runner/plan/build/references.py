@@ -11,6 +11,7 @@ from runner.plan.problems import keys_of, unknown
 from runner.plan.registry import Kind
 from runner.plan.schema.checker import Checker, Locate
 from runner.plan.schema.plan import full_schema
+from runner.plan.schema.unknown_keys import near_miss
 from runner.plan.source.positions import Place
 from runner.plan.values.parameters import note_secrets
 from runner.sdk.plugin import Keys
@@ -87,16 +88,22 @@ class ReferenceChecker:
             return self._implied_trigger(parameters, entry.place or place)
         if plugin := registry.find(kind, entry.type):
             return plugin
+        named_at = entry.place / "type" if entry.place else place / "id"
+        listed = self._project.config.entries[kind]
         if failure := registry.failure_of(entry.type):
             report = problems.warning if self._tolerates_broken_plugins else problems.error
-            report(entry.place / "type" if entry.place else place / "id", failure)
+            report(named_at, failure)
+        elif (entry.place or not near_miss(entry.id, listed)) and (
+            instead := registry.advice(kind, entry.type)
+        ):
+            problems.error(named_at, f"there is no {kind} type {entry.type!r}: {instead}")
         elif entry.place:
             types = [plugin.type for plugin in registry.all(kind)]
             message = unknown(f"{kind} type", entry.type, types, "is its package installed?")
-            problems.error(entry.place / "type", message)
+            problems.error(named_at, message)
         else:
-            listed, hint = self._project.config.entries[kind], f"add it to the config's {kind}s"
-            problems.error(place / "id", unknown(kind, entry.id, listed, hint))
+            hint = f"add it to the config's {kind}s"
+            problems.error(named_at, unknown(kind, entry.id, listed, hint))
         return None
 
     def _implied_trigger(self, parameters: Json, place: Place) -> Any:

@@ -1,44 +1,38 @@
-"""Reading a JSON file or URL, comments and all."""
+"""Reading a JSON or YAML document from a file or a URL."""
 
 import base64
-import json
 import re
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
-from runner.expressions.data import STRING, parse_json
-from runner.expressions.values import Json, to_json
 from runner.plan.problems import Problem, Problems
-from runner.plan.source.positions import Place, Source
-from runner.sdk.plugin import Keys
+from runner.plan.source.json_text import parse_json_source
+from runner.plan.source.positions import Source
 
 MAX_FILE_BYTES = 64 * 2**20
-_FETCH_TIMEOUT = 30
+YAML_SUFFIXES = (".yaml", ".yml")
 
-_UP_TO_COMMENT = re.compile(
-    rf'((?:[^"/]++|{STRING})*+)(//[^\n]*+|/\*.*?(?:\*/|\Z)|/|\Z)', re.DOTALL
-)
-_NOT_NEWLINE = re.compile(r"[^\n]")
+_FETCH_TIMEOUT = 30
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
-_HINTS = {
-    "Expecting property name": "expected a key in double quotes; is there a comma too many?",
-    "Expecting ',' delimiter": "expected a comma or a closing bracket here or on the line before",
-    "Expecting value": "expected a value; is there a comma too many, or text without quotes?",
-    "Invalid \\escape": "a backslash in a string is written twice",
-    "Invalid control character": 'a string cannot hold a line break or a tab; is a " missing?',
-}
 
 
 def is_url(location: str) -> bool:
     return location.startswith(("http://", "https://"))
 
 
+def is_yaml(name: str) -> bool:
+    return name.lower().endswith(YAML_SUFFIXES)
+
+
+def shown_name(location: str) -> str:
+    """Return what reports call a file or URL. A URL's password and query may be secret."""
+    return _URL_CREDENTIALS.sub("", location).partition("?")[0] if is_url(location) else location
+
+
 def read_source(
     location: str, problems: Problems, credentials: tuple[str, str] | None = None
 ) -> Source | None:
     """Read and parse a file or URL. None if that fails, which `problems` then explains."""
-    name = _URL_CREDENTIALS.sub("", location).partition("?")[0] if is_url(location) else location
+    name = shown_name(location)
     try:
         if is_url(location):
             raw = fetch(location, credentials)
@@ -79,58 +73,13 @@ def fetch(url: str, credentials: tuple[str, str] | None = None) -> bytes:
         raise OSError(repr(error)) from error
 
 
-def parse_source(name: str, text: str, problems: Problems) -> Source | None:
-    """Parse JSON that may hold comments. None if that fails, which `problems` then explains."""
+def parse_source(
+    name: str, text: str, problems: Problems, *, as_yaml: bool = False
+) -> Source | None:
+    """Parse YAML if the name says so, else JSON. None if that fails, which `problems` explains."""
     text = re.sub(r"\r\n?", "\n", text)
-    if "//" in text or "/*" in text:
-        text = _UP_TO_COMMENT.sub(_blank_comment, text)
-    repeated: dict[int, tuple[Json, list[str]]] = {}
+    if not (as_yaml or is_yaml(name)):
+        return parse_json_source(name, text, problems)
+    from runner.plan.source.yaml_text import parse_yaml_source
 
-    def make_object(pairs: list[tuple[str, Json]]) -> Json:
-        made = dict(pairs)
-        if len(made) < len(pairs):
-            counts = Counter(key for key, _ in pairs)
-            repeated[id(made)] = made, [key for key in counts if counts[key] > 1]
-        return made
-
-    try:
-        source = Source(name, parse_json(text, make_object), text)
-    except json.JSONDecodeError as error:
-        hint = next((m for start, m in _HINTS.items() if error.msg.startswith(start)), error.msg)
-        message = (
-            f"bad JSON at column {error.colno}: {hint}" if text.strip() else "the file is empty"
-        )
-        problems.add(Problem(name, error.lineno, "", message))
-        return None
-    except ValueError as error:
-        problems.add(Problem(name, None, "", f"bad JSON: {error}"))
-        return None
-    for keys, node in _objects(source.data, ()) if repeated else ():
-        for key in repeated.get(id(node), (None, []))[1]:
-            problems.error(Place(source, keys) / key, f"the key {key!r} is given twice: keep one")
-    return source if "\\u" not in text or is_unicode(source, problems) else None
-
-
-def is_unicode(source: Source, problems: Problems) -> bool:
-    """Report half of a surrogate pair, which JSON can spell but no store takes. True if none."""
-    try:
-        to_json(source.data).encode()
-    except UnicodeEncodeError as error:
-        half = ascii(error.object[error.start])
-        problems.add(Problem(source.name, None, "", f"{half} is half of a character: remove it"))
-        return False
-    return True
-
-
-def _blank_comment(match: re.Match[str]) -> str:
-    return match[0] if len(match[2]) < 2 else match[1] + _NOT_NEWLINE.sub(" ", match[2])
-
-
-def _objects(node: Json, keys: Keys) -> Iterator[tuple[Keys, Json]]:
-    if isinstance(node, dict):
-        yield keys, node
-        for key, child in node.items():
-            yield from _objects(child, (*keys, key))
-    elif isinstance(node, list):
-        for index, child in enumerate(node):
-            yield from _objects(child, (*keys, index))
+    return parse_yaml_source(name, text, problems, MAX_FILE_BYTES)
