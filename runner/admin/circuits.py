@@ -60,7 +60,10 @@ async def list_circuits(context: Context) -> list[CircuitInfo]:
             changed_at=iso_or_none(counters.changed_at),
             retry_at=iso_or_none(retry_at) if state == "open" and retry_at < math.inf else None,
             used_by=list(users.get(name, ())),
-            settings=asdict(limits[name]),
+            settings={
+                key: None if value == math.inf else value
+                for key, value in asdict(limits[name]).items()
+            },
         )
 
     return [describe(name) for name in limits]

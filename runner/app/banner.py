@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import sys
 import time
 from typing import TYPE_CHECKING, Any
 
 from runner import __version__
 from runner.admin.context import Context
+from runner.admin.link import login_link
 from runner.plan.model import Project, TriggerEntry
 from runner.timing.durations import brief
 from runner.timing.instants import iso
@@ -42,10 +44,12 @@ async def announce(
     if len(entries) > len(listed):
         log.info("and %d more triggers: see `runner chains`", len(entries) - len(listed))
     if api and listeners and config.api:
-        link = api.login_link(
-            config.general.get("public_url") or listeners.url_of(config.api.listener)
-        )
-        log.info("web UI: %s", link, extra={"unmasked": True})
+        url = config.general.get("public_url") or listeners.url_of(config.api.listener)
+        link = await login_link(context, url)
+        if link == url or sys.stdout.isatty():
+            log.info("web UI: %s", link, extra={"unmasked": True})
+        else:  # a log is read by people who should not have the token
+            log.info("web UI: %s; `runner link` prints a link that signs you in", url)
     if not project.chains:
         log.info("there are no chains yet: write plan.json, or see `runner new` and `runner add`")
     count, store = len(project.chains), context.store.name

@@ -7,15 +7,18 @@ import math
 import secrets
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Literal, TypeAlias
 
 import jwt
 
 from runner.admin.context import Context
+from runner.admin.link import generated_token
 from runner.expressions.values import Json
 from runner.plan.values import passwords
 from runner.servers.errors import RefusalError
 from runner.servers.guards import same_secret
+from runner.store.db.connect import StoreError
 from runner.store.queries import settings
 from runner.timing.durations import parse_duration
 from runner.web.throttle import Throttle
@@ -42,31 +45,31 @@ class Authenticator:
         self._throttle = Throttle()
         self._hashing = asyncio.Semaphore(_HASHES_AT_ONCE)
         # Known to nobody until `open` has replaced them with the store's.
-        self.generated_token = secrets.token_urlsafe(32)
+        self._generated_token = secrets.token_urlsafe(32)
         self._signing_secret = secrets.token_urlsafe(32)
 
     async def open(self) -> None:
         """Take the generated token and the signing secret from the store, or put them there."""
-        self.generated_token, self._signing_secret = await self._context.store.write(
-            lambda tx: (
-                settings.load(tx, "api_token", self.generated_token),
-                settings.load(tx, "api_signing_secret", self._signing_secret),
-            )
+        self._generated_token = await generated_token(self._context)
+        self._signing_secret = await self._context.store.write(
+            lambda tx: settings.load(tx, "api_signing_secret", self._signing_secret)
         )
 
     @property
     def users(self) -> dict[str, Mapping[str, str]]:
         return {user["user"]: user for user in api_settings(self._context).get("users", ())}
 
-    def access_of(self, token: str) -> Access | None:
+    async def access_of(self, token: str) -> Access | None:
         """Return what a token allows, or None if it is wrong or has expired."""
-        if self._context.project.config.api is None or not token.isprintable():
+        if self._context.project.config.api is None or not token or not token.isprintable():
             return None
         for lasting in api_settings(self._context).get("tokens", ()):
             if same_secret(token, lasting["token"].strip()):
                 return "full" if lasting.get("access") == "full" else "read"
         if not (users := self.users):
-            return "full" if same_secret(token, self.generated_token) else None
+            with suppress(StoreError):  # `runner link --renew` may have replaced it
+                self._generated_token = await generated_token(self._context)
+            return "full" if same_secret(token, self._generated_token) else None
         try:
             user = users.get(str(jwt.decode(token, options={"verify_signature": False})["sub"]))
             if user is None:

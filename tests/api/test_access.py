@@ -1,4 +1,6 @@
+import os
 import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import jwt
@@ -46,18 +48,44 @@ def test_only_health_the_login_and_the_shell_answer_without_a_token(api):
     assert api.sandbox.runs() == []
 
 
-def test_the_generated_token_lasts_until_there_are_users(api):
-    sandbox = api.serve(JOB).sandbox
-    token = re.search(rf"http://localhost:{sandbox.port}/#token=(\S{{40,}})", api.daemon.log)[1]
+def linked_token(sandbox, *options):
+    printed = sandbox.run("link", *options).stdout
+    return re.fullmatch(rf"http://localhost:{sandbox.port}/#token=(\S{{40,}})\n", printed)[1]
+
+
+def test_the_link_is_printed_only_to_a_terminal(api):
+    api.write(JOB)
+    sandbox, (screen, terminal) = api.sandbox, os.openpty()
+    options = {"cwd": sandbox.path, "env": sandbox.environment(), "stdout": terminal}
+    with subprocess.Popen([sandbox.command], **options) as daemon, open(screen, "rb") as lines:
+        os.close(terminal)
+        try:
+            shown = next(line for line in lines if b"web UI" in line)
+        finally:
+            daemon.terminate()
+    token = linked_token(sandbox)
+    assert token in shown.decode()
+    log = sandbox.start().log
+    assert "`runner link`" in log
+    assert token not in log
+
+
+def test_the_generated_token_lasts_until_it_is_renewed_or_there_are_users(api_on_any_store):
+    api = api_on_any_store.serve(JOB)
+    sandbox, old = api.sandbox, linked_token(api.sandbox)
+    with api.stream("events", token=old) as frames:
+        token = linked_token(sandbox, "--renew")
+        api.get("instance", token=old, status=401)
+        assert {frame.event for frame in frames} <= {"changed"}  # it ends
     assert api.get("login", token=None) == {"users": False}
     api.post("login", {"user": "", "password": ""}, status=401, token=None)
-    assert api.daemon.log.count(token) == 1
     api.daemon.stop()
     api.daemon = sandbox.start()
     assert api.get("instance", token=token)["access"] == "full"
     reload(api, JOB, api={"users": [ANN]})
     api.get("instance", token=token, status=401)
     assert api.get("login", token=None) == {"users": True}
+    assert sandbox.run("link").stdout == f"http://localhost:{sandbox.port}\n"
 
 
 def test_logins(api):

@@ -55,7 +55,7 @@ def test_a_read_only_token_is_told_so_and_offered_no_change(site, visit):
 
 def test_the_printed_link_a_failed_reload_and_a_lost_connection(own_site, visit):
     site = own_site.start(chain("job", "true"))
-    token = site.daemon.log.partition("#token=")[2].split()[0]
+    token = site.sandbox.run("link").stdout.partition("#token=")[2].strip()
     page = visit(site, token=token, refusals=["net::ERR_"])
     expect(page).to_have_url(f"{site.url}/#/chains")
     page.reload()

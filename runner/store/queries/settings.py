@@ -25,7 +25,11 @@ def read(connection: Connection, name: str) -> str | None:
     return value
 
 
+def save(tx: Transaction, name: str, value: str) -> None:
+    tx.run(_SET, {"name": name, "value": value})
+
+
 def increment(tx: Transaction, name: str) -> int:
     count = int(load(tx, name, "0")) + 1
-    tx.run(_SET, {"name": name, "value": str(count)})
+    save(tx, name, str(count))
     return count

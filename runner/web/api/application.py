@@ -58,13 +58,6 @@ class Application:
         if api := self._context.project.config.api:
             self._current_table(api.settings)
 
-    def login_link(self, base_url: str) -> str:
-        """Return the web UI's address, with the generated token if there are no users."""
-        if self._auth.users:
-            return base_url
-        # Browsers do not send a fragment, so the token reaches no proxy's log.
-        return f"{base_url.rstrip('/')}/#token={self._auth.generated_token}"
-
     def close(self) -> None:
         """End the open event streams."""
         self._services.streams.close()
@@ -100,7 +93,7 @@ class Application:
                 return await static.static_file(segments, headers)
             endpoint, path = on_path.get(method, (None, {}))
             fields = parse_fields(scope["query_string"], "query")
-            token = self._authorize(endpoint, headers, fields)
+            token = await self._authorize(endpoint, headers, fields)
             if endpoint is None:
                 raise no_such_route(on_path)
             route = endpoint.route
@@ -132,7 +125,7 @@ class Application:
             return await asyncio.to_thread(reply_response, result, secrets)
         return await asyncio.to_thread(json_response, result, secrets, route.status)
 
-    def _authorize(
+    async def _authorize(
         self, endpoint: Endpoint | None, headers: Mapping[str, str], fields: Mapping[str, Json]
     ) -> str:
         """Return the caller's token, or refuse a caller who may not use this endpoint."""
@@ -145,7 +138,7 @@ class Application:
         if scheme.lower() != "bearer":
             in_query = endpoint and endpoint.group.takes_query_token
             token = str(fields.get("token", "")) if in_query else ""
-        access = self._auth.access_of(token.strip())
+        access = await self._auth.access_of(token.strip())
         if access is None:
             message = "this token is wrong or has expired" if token else "send a bearer token"
             raise RefusalError(401, message, {"www-authenticate": 'Bearer realm="runner"'})

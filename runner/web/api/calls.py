@@ -33,7 +33,6 @@ class CoreCall(Call):
     """`general.api`."""
     token: str
 
-    @property
-    def access(self) -> Access | None:
-        """What the token allows now. It may expire or be withdrawn while a stream is open."""
-        return self.services.auth.access_of(self.token)
+    async def access(self) -> Access | None:
+        """Return what the token allows now. It may end while a stream is open."""
+        return await self.services.auth.access_of(self.token)

@@ -89,7 +89,7 @@ async def _follow(call: CoreCall) -> AsyncIterator[bytes]:
     with streams.joined() as wake:
         buffer = EventBuffer(wake)
         with call.context.events.listening(buffer.add):
-            while streams.is_open and call.access:
+            while streams.is_open and await call.access():
                 yield buffer.take(call.context.project.secrets) or HEARTBEAT
                 await asyncio.sleep(_SECONDS_BETWEEN_SENDS)
                 await woken(wake, buffer.timeout())

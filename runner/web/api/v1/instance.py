@@ -49,7 +49,7 @@ async def log_in(call: CoreCall) -> Json:
 
 @INSTANCE.route("GET /instance", "This daemon, and what the token may do", answer=_INSTANCE)
 async def show_instance(call: CoreCall) -> Json:
-    more = {"access": call.access, "reload_problems": call.services.reload_problems()}
+    more = {"access": await call.access(), "reload_problems": call.services.reload_problems()}
     return vars(instance.describe_instance(call.context)) | more
 
 

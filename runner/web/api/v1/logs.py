@@ -84,7 +84,7 @@ async def _follow(call: CoreCall, page: LogPage) -> AsyncIterator[bytes]:
         skipped = json.dumps({"bytes": page.skipped_bytes}).encode()
         yield frame("skipped", skipped) if page.skipped_bytes else HEARTBEAT
         sent_at = time.monotonic()
-        while streams.is_open and call.access:
+        while streams.is_open and await call.access():
             if page.chunks or time.monotonic() - sent_at > HEARTBEAT_SECONDS:
                 yield await asyncio.to_thread(encoder.frames, page.chunks) or HEARTBEAT
                 sent_at = time.monotonic()
