@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, TypeAlias, get_args
 
+from runner.admin import documents
 from runner.admin.context import Context
 from runner.admin.history import ProcessInfo, describe_process, describe_run
 from runner.admin.lookup import find_chain
@@ -152,7 +153,7 @@ async def show_chain(context: Context, chain_id: str, *, history: int = 20) -> C
             for cause, chains in project.followers.items()
             for follower in (chains if cause.chain == chain_id else ())
         ],
-        document=project.secrets.mask_all(place.value()),
+        document=documents.masked(project.secrets, place.value()),
     )
 
 

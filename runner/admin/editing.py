@@ -1,21 +1,23 @@
 """Chains and monitors that are kept in the store. Those in files are read-only here."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from itertools import chain
+from typing import Annotated, Literal, TypeAlias, cast
 
+from runner.admin import documents
 from runner.admin.context import Context
 from runner.engine.unit_of_work import UnitOfWork
-from runner.expressions.secrets import MASK, Secrets
+from runner.expressions.secrets import MASK
 from runner.expressions.values import Json
 from runner.plan.load import StoredChain
 from runner.plan.model import Project
 from runner.plan.problems import PlanError, Problem, unknown
+from runner.plan.values.parameters import note_secrets
 from runner.sdk.errors import ConflictError, InvalidError, NotFoundError
 from runner.store.db.connect import Connection
-from runner.store.queries import stored_chains
+from runner.store.queries import rule_state, stored_chains
 from runner.store.queries.stored_chains import StoredRow
 
 Kind: TypeAlias = Literal["chain", "monitor"]
@@ -25,9 +27,26 @@ Stored: TypeAlias = dict[str, StoredRow]
 class InvalidEditError(InvalidError):
     """An edit with which the project would not load. `problems` says where and why."""
 
-    def __init__(self, message: str, problems: Sequence[Problem]) -> None:
-        super().__init__(message)
+    def __init__(self, problems: list[Problem]) -> None:
+        super().__init__("\n".join(map(str, problems)))
         self.problems = problems
+
+
+@dataclass
+class StoredInfo:
+    """A stored chain or monitor with its secrets masked."""
+
+    id: str
+    kind: Kind
+    version: Annotated[str, "Send it as If-Match, so as not to undo another's edit."]
+    document: dict[str, Json]
+
+
+def describe_stored(project: Project, row: StoredRow) -> StoredInfo:
+    if row.id not in project.chains:  # what is not loaded has not made its secrets known
+        note_secrets(row.document, {}, project.secrets)
+    shown = documents.masked(project.secrets, row.document)
+    return StoredInfo(row.id, cast(Kind, row.kind), row.version, shown)
 
 
 @dataclass(frozen=True)
@@ -43,10 +62,8 @@ class Editor:
     apply: Callable[[Project, int], Awaitable[None]] | None = None
     """Takes up the project that goes with that version of the stored chains."""
 
-    async def add(
-        self, kind: Kind, documents: Sequence[Json], *, replace: bool = False
-    ) -> list[Problem]:
-        return await self.add_all([StoredChain(kind, one) for one in documents], replace=replace)
+    async def add(self, kind: Kind, new: Sequence[Json], *, replace: bool = False) -> list[Problem]:
+        return await self.add_all([StoredChain(kind, one) for one in new], replace=replace)
 
     async def add_all(self, new: Sequence[StoredChain], *, replace: bool = False) -> list[Problem]:
         """Store all of these chains or none, and return the warnings about them."""
@@ -59,7 +76,9 @@ class Editor:
                 self._refuse_file_chain(chain_id, stored)
                 if chain_id in stored and not replace:
                     raise ConflictError(f"{chain_id} exists already: update it, or use another id")
-                stored[chain_id] = _row(one.kind, one.document, stored.get(chain_id))
+                if chain_id not in stored:
+                    _check_new_id(one, chain_id)
+                stored[chain_id] = self._row(one, stored)
 
         return await self._edit(change)
 
@@ -68,42 +87,52 @@ class Editor:
 
         def change(stored: Stored) -> None:
             before = self._stored(chain_id, stored)
-            document = _unmasked(rewrite(before), before.document, self.context.project.secrets)
+            document = rewrite(before)
             if _id_of(document) != chain_id:
                 raise InvalidError(f"the id must stay {chain_id!r}: to rename, add and remove")
-            stored[chain_id] = _row(before.kind, document, before)
+            stored[chain_id] = self._row(StoredChain(before.kind, document), stored)
 
         return await self._edit(change)
 
-    async def remove(self, chain_id: str) -> None:
-        """Delete a stored chain. Its history stays, and its accepted runs go on."""
+    async def remove(
+        self, chain_id: str, check: Callable[[StoredRow], None] = lambda _: None
+    ) -> None:
+        """Delete a stored chain, unless `check` raises. Its accepted runs go on.
+
+        Its history stays, but a chain that takes its id does not inherit its totals or its pause.
+        """
 
         def change(stored: Stored) -> None:
-            del stored[self._stored(chain_id, stored).id]
+            check(self._stored(chain_id, stored))
+            del stored[chain_id]
 
-        await self._edit(change, may_stay_broken=True)
+        await self._edit(change, removed=chain_id)
+
+    async def find(self, chain_id: str) -> StoredRow:
+        """Return a stored chain, disabled or not. Its secrets are not masked."""
+        return self._stored(chain_id, {row.id: row for row in await self.export()})
 
     async def export(self) -> list[StoredRow]:
         """Return the stored chains, disabled ones too. Their secrets are not masked."""
         return await self.context.store.read(stored_chains.read_all)
 
-    async def _edit(
-        self, change: Callable[[Stored], None], *, may_stay_broken: bool = False
-    ) -> list[Problem]:
+    async def _edit(self, change: Callable[[Stored], None], *, removed: str = "") -> list[Problem]:
         while True:
             version, before = await self.context.store.read(_read)
             after = dict(before)
-            change(after)
-            project = await self._check(after, before if may_stay_broken else None)
+            await asyncio.to_thread(change, after)
+            project = await self._check(after, before, may_stay_broken=bool(removed))
             written = [row for name, row in after.items() if before.get(name) is not row]
 
             def save(uow: UnitOfWork) -> int | None:
                 if stored_chains.locked_version(uow.tx) != version:  # noqa: B023
                     return None  # another edit came first, and this one was not checked with it
+                if removed:
+                    _forget(uow, removed)
                 uow.effects.wakes_peers = True
                 return stored_chains.change(uow.tx, written, before.keys() - after.keys())  # noqa: B023
 
-            if (saved := await self.context.transact(save)) is not None:
+            if (saved := await self.context.transact(save, removed)) is not None:
                 break
         if project is None:
             return []
@@ -112,20 +141,46 @@ class Editor:
         names = {StoredChain(row.kind, row.document).name for row in written}
         return [warning for warning in project.warnings if warning.file in names]
 
-    async def _check(self, stored: Stored, unless_broken: Stored | None) -> Project | None:
+    async def _check(
+        self, stored: Stored, before: Stored, *, may_stay_broken: bool
+    ) -> Project | None:
         def load(rows: Stored) -> Project:
-            return self.load([StoredChain(row.kind, row.document) for row in rows.values()])
+            return self.load(
+                [StoredChain(r.kind, r.document, before.get(r.id) is r) for r in rows.values()]
+            )
 
         try:
             return await asyncio.to_thread(load, stored)
         except PlanError as error:
             errors = [problem for problem in error.problems if problem.is_error]
-        if unless_broken is not None:
+        if may_stay_broken:
             try:
-                await asyncio.to_thread(load, unless_broken)
+                await asyncio.to_thread(load, before)
             except PlanError:
                 return None  # removing may be the very fix that it needs
-        raise InvalidEditError("\n".join(map(str, errors)), errors)
+        raise InvalidEditError(errors)
+
+    def _row(self, new: StoredChain, stored: Stored) -> StoredRow:
+        """Return the row for a document, with the secrets that its masks stand for."""
+        project, now = self.context.project, self.context.store.now()
+        before = stored.get(new.document["id"])
+        if before:
+            describe_stored(project, before)  # makes its secrets known
+        document, doubtful = documents.unmasked(
+            new.document, before and before.document, project.secrets
+        )
+        others = chain(
+            (place.value() for place in project.places.values()),
+            (row.document for row in stored.values()),
+        )
+        doubtful += documents.copied_masks(document, others, project.secrets)
+        if doubtful:
+            message = f"{MASK} stands for a secret that was not here: write it out, or use @SECRET"
+            paths = dict.fromkeys(documents.path_of(document, keys) for keys in doubtful)
+            raise InvalidEditError([Problem(new.name, None, path, message) for path in paths])
+        return StoredRow(
+            document["id"], new.kind, document, before.created_at if before else now, now
+        )
 
     def _stored(self, chain_id: str, stored: Stored) -> StoredRow:
         self._refuse_file_chain(chain_id, stored)
@@ -147,47 +202,26 @@ def _read(connection: Connection) -> tuple[int, Stored]:
 
 def _id_of(document: Json) -> str:
     if not isinstance(document, Mapping) or not isinstance(document.get("id"), str):
-        problem = Problem("", None, "id", 'expected an object with an "id" in double quotes')
-        raise InvalidEditError(problem.message, [problem])
-    if not document["id"] or not document["id"].isprintable():
-        raise InvalidError("an id is one line of printable text")
+        message = 'expected an object with an "id" in double quotes'
+        raise InvalidEditError([Problem("", None, "id", message)])
     return str(document["id"])
 
 
-def _row(kind: str, document: Json, before: StoredRow | None) -> StoredRow:
-    now = time.time()
-    return StoredRow(document["id"], kind, document, before.created_at if before else now, now)
+def _check_new_id(new: StoredChain, chain_id: str) -> None:
+    if not chain_id or not chain_id.isprintable() or chain_id != chain_id.strip():
+        message = "an id is one line of printable text, with no space at either end"
+    elif chain_id in (".", ".."):
+        message = f"{chain_id!r} cannot be part of an address: use another id"
+    else:
+        return
+    raise InvalidEditError([Problem(new.name, None, "id", message)])
 
 
-def _unmasked(new: Json, old: Json, secrets: Secrets) -> Json:
-    originals = {secrets.mask(text): text for text in _texts(old)}
-
-    def restore(node: Json, before: Json) -> Json:
-        if isinstance(node, dict):
-            known = before if isinstance(before, dict) else {}
-            return {key: restore(child, known.get(key)) for key, child in node.items()}
-        if isinstance(node, list):
-            aligned = (
-                before
-                if isinstance(before, list) and len(before) == len(node)
-                else [None] * len(node)
-            )
-            return [restore(child, was) for child, was in zip(node, aligned, strict=True)]
-        if not isinstance(node, str) or MASK not in node:
-            return node
-        if isinstance(before, str) and secrets.mask(before) == node:
-            return before
-        if any(MASK in masked and masked != text for masked, text in originals.items()):
-            raise InvalidError(
-                f"{node!r} holds {MASK} where a secret was: write the secret out again"
-            )
-        return node
-
-    return restore(new, old)
-
-
-def _texts(node: Json) -> list[str]:
-    if isinstance(node, dict | list):
-        children = node.values() if isinstance(node, dict) else node
-        return [text for child in children for text in _texts(child)]
-    return [node] if isinstance(node, str) else []
+def _forget(uow: UnitOfWork, chain_id: str) -> None:
+    """Clear a removed chain's totals, alerts and pause. A pause that holds a backlog stays."""
+    counts = uow.chains[chain_id]
+    counts.successes = counts.failures = 0
+    counts.last_run = counts.last_status = counts.last_success_run = counts.last_success_at = None
+    if not counts.queued:
+        counts.paused_at = counts.unpaused_at = None
+    rule_state.save(uow.tx, "alert", chain_id, {})

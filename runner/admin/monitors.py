@@ -109,7 +109,9 @@ async def list_checks(
     find_monitor(context.project, monitor_id)
 
     def query(connection: Connection) -> list[CheckInfo]:
-        runs = history.finished(connection, monitor_id, offset, limit)
+        # Earlier checks are those of a removed monitor that had the same id.
+        since = chain_status.stored_at(connection, [monitor_id]).get(monitor_id, 0)
+        runs = history.finished(connection, monitor_id, since, offset, limit)
         outcomes = history.outcomes(connection, list(runs))
         return [_check(run_id, outcomes[seq]) for seq, run_id in runs.items() if seq in outcomes]
 

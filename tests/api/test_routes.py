@@ -152,8 +152,8 @@ def test_stored_chains(api):
     ]
     assert "unknown executor 'shel'" in problem["message"]
     assert api.get("stored") == {"stored": []}
-    (warning,) = api.post("chains", [new | {"descripton": ""}, off], status=201)["warnings"]
-    assert "description" in warning["message"]
+    (warning,) = api.post("chains", [new | {"zebra": ""}, off], status=201)["warnings"]
+    assert "zebra" in warning["message"]
     assert [one["id"] for one in api.get("stored")["stored"]] == ["a/b", "OFF"]
     api.post("chains", new, status=409)
     api.call("PUT", "chains/a%2Fb", {"processes": [shell("P1", "echo two")]})

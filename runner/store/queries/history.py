@@ -116,10 +116,12 @@ def running_or_last(connection: Connection, chain_ids: Sequence[str]) -> dict[st
     return {row.chain: row for row in sorted(rows, key=lambda r: (r.ended_at is None, r.seq))}
 
 
-def finished(connection: Connection, chain: str, offset: int, limit: int) -> dict[int, str]:
+def finished(
+    connection: Connection, chain: str, since: float, offset: int, limit: int
+) -> dict[int, str]:
     """Return the ids of a page of a chain's successes and failures by number, newest first."""
     query = select(_RUNS.seq, _RUNS.id).where(
-        _RUNS.chain == chain, _RUNS.status.in_(("success", "failed"))
+        _RUNS.chain == chain, _RUNS.status.in_(("success", "failed")), _RUNS.created_at >= since
     )
     page = query.order_by(_RUNS.seq.desc()).offset(offset).limit(limit)
     return dict(connection.execute(page).all())

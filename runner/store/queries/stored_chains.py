@@ -27,6 +27,11 @@ class StoredRow:
     created_at: float
     updated_at: float
 
+    @property
+    def version(self) -> str:
+        """Changes with each edit. A digest of the document would let a reader guess its secrets."""
+        return f"{self.updated_at:.6f}"
+
 
 def read_all(connection: Connection) -> list[StoredRow]:
     rows = connection.execute(select(stored_chains).order_by("created_at", "id"))

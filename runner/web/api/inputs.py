@@ -2,21 +2,24 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import unquote
 
-import jsonschema_rs
 from starlette.types import Receive
 
 from runner.expressions.values import Json
 from runner.sdk import schema as s
 from runner.sdk.api import JSON, ApiRoute
 from runner.sdk.schema import Schema
+from runner.sdk.validation import Validator
 from runner.servers import bodies
 from runner.servers.errors import RefusalError
 from runner.servers.routing import split_path
 from runner.web.api.routing import Endpoint
 
 MAX_NUMBER = 2**31 - 1
+AS_TEXT: Mapping[str, Any] = {"x-parsed-by-handler": True}
+"""In the schema of a body: the handler gets its text, unchecked."""
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _MAX_ERROR_LENGTH = 300
@@ -48,12 +51,17 @@ async def read_body(
     if endpoint.route.body is None:
         return None, b""
     raw = await bodies.read_body(receive, headers, limit)
+    if AS_TEXT.items() <= endpoint.route.body.items():
+        try:
+            return bodies.inflate(raw, headers, limit).decode("utf-8-sig"), raw
+        except UnicodeDecodeError:
+            raise RefusalError(400, "the body is not UTF-8") from None
     label = headers.get("content-type", "")
     is_form = endpoint.group.takes_forms and "form" in label
     body = await bodies.parse_body(bodies.inflate(raw, headers, limit), label if is_form else JSON)
     body = {} if body is None else body
     try:
-        error = next(endpoint.body_validator.iter_errors(body), None)
+        error = next(iter(endpoint.body_validator.errors(body)), None)
     except ValueError:
         raise RefusalError(400, "the body holds text that is not valid Unicode") from None
     if error:
@@ -64,7 +72,7 @@ async def read_body(
 
 def _parameter(name: str, given: Json, schema: Schema) -> Json:
     value = _convert(name, given, schema)
-    if error := next(jsonschema_rs.iter_errors(dict(schema), value), None):
+    for error in Validator(schema).errors(value):
         raise RefusalError(400, f"{name}: {error.message[-_MAX_ERROR_LENGTH:]}")
     return value
 

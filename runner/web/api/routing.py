@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import jsonschema_rs
-
 from runner.plan.registry import Registry
 from runner.sdk.api import ApiRoute, RouteGroup
+from runner.sdk.validation import Validator
 from runner.servers.errors import RefusalError
 from runner.servers.routing import split_path
 from runner.web import static
@@ -38,8 +37,8 @@ class Endpoint:
         return "/" + "/".join(self.segments)
 
     @cached_property
-    def body_validator(self) -> jsonschema_rs.Validator:
-        return jsonschema_rs.validator_for(dict(self.route.body or {}), offline=True)
+    def body_validator(self) -> Validator:
+        return Validator(self.route.body or {})
 
     def __str__(self) -> str:
         owner = "runner" if self.is_built_in else f"the plugin routes {self.group.name!r}"
