@@ -102,6 +102,8 @@ class Result:
     """Becomes `PROCESS_EXEC_COMMAND_EXECUTED`."""
     summary: str = ""
     """A short note that the attempt's record keeps, such as the start of a reply."""
+    is_authored: bool = False
+    """Whether `data` comes from the parameters with its marks, so the rest is the author's."""
 
     def __post_init__(self) -> None:
         # Here, so that the mistake is the caller's error and never reaches the store.
