@@ -1,6 +1,8 @@
 import asyncio
+import contextlib
 import json
 import re
+import sqlite3
 
 import pytest
 
@@ -81,6 +83,22 @@ def test_timeouts_and_slow_calls_open_it_and_a_reset_closes_it(sandbox):
     assert [one["state"] for one in sandbox.json("circuits")] == ["open", "open"]
     sandbox.run("circuits", "reset", "slow")
     assert [one["state"] for one in sandbox.json("circuits")] == ["open", "closed"]
+
+
+def test_a_long_job_is_no_fault_unless_max_time_is_written(sandbox):
+    nap = process("P", "wait", {"time": "1h"}, circuit="c")
+    sandbox.write_served(chain("A", nap), config={"circuits": {"c": {"max_overtime_count": 0}}})
+    daemon = sandbox.start()
+    sandbox.post("/A")
+    parked = "SELECT 1 FROM attempts WHERE status = 'queued' AND started_at IS NOT NULL"
+    sandbox.wait(lambda: sandbox.query(parked))
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(sandbox.path / ".runner/runner.db")) as store, store:
+        store.execute("UPDATE attempts SET started_at = started_at - 3600, due_at = 0")
+    sandbox.start()
+    assert sandbox.wait_for_runs(1)[0]["status"] == "success"
+    [circuit] = sandbox.json("circuits")
+    assert (circuit["state"], circuit["settings"]["max_time"]) == ("closed", None)
 
 
 def test_an_unknown_key_or_circuit_is_an_error(sandbox):

@@ -1,5 +1,7 @@
 """Building the config's `circuits`."""
 
+import math
+
 from runner.expressions.values import Json
 from runner.plan.model import Circuit, CircuitLimits
 from runner.plan.problems import Problems
@@ -9,6 +11,7 @@ from runner.plan.source.positions import Place
 def read_circuits(config: Json, place: Place, problems: Problems) -> dict[str, Circuit]:
     """Return the circuits by name, each laid over `defaults.circuit`."""
     written, defaults = config.get("circuits", []), config.get("defaults", {}).get("circuit", {})
+    defaults = {"max_time": math.inf} | defaults  # a job may rightly take hours
     circuits: dict[str, Circuit] = {}
     for key, own in written.items() if isinstance(written, dict) else enumerate(written):
         here, settings = place / "circuits" / key, defaults | own
