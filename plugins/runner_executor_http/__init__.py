@@ -37,11 +37,13 @@ class HttpExecutor(Executor):
         for key in _UNSUPPORTED:
             if key in parameters:
                 raise ParameterError(f"the http executor does not support {key}", key)
+        if parameters.get("check_only") is True and "responseToFile" in parameters:
+            raise ParameterError("check_only reads too little for responseToFile", "check_only")
 
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters
         request, reply = Request(parameters), Reply(parameters)
-        command = f"{request.method} {request.url}"
+        command = f"{request.method} {request.shown_url}"
         file = confined_path(name) if (name := parameters.get("responseToFile")) else None
         limit = parse_duration(
             parameters.get("timeout", "1h" if file or parameters.get("files") else "60s")

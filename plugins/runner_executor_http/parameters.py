@@ -49,6 +49,7 @@ SCHEMA = schema.record(
             schema.integer(minimum=100, maximum=599), "Default: 200 to 299.", minItems=1
         ),
         "contains": schema.text("Text that the reply must hold."),
+        "check_only": schema.boolean("Read no further than the status and `contains` need."),
         "responseType": schema.text("json also makes values of its fields; text is not parsed."),
         "responseEncoding": schema.text("Default: the reply's charset, or UTF-8."),
         "responseToFile": schema.text("Save the reply here."),

@@ -4,19 +4,21 @@ import asyncio
 import codecs
 import contextlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.sdk import MAX_VALUE_BYTES, Json, Parameters, parse_json, parse_size
+from runner.sdk import MAX_VALUE_BYTES, Json, Parameters, parse_json, parse_size, show
 from runner.sdk.helpers.atomic import atomic_write
-from runner.sdk.web import read_start
+from runner_executor_http.compression import Unpacker, is_archive
 
 if TYPE_CHECKING:
     import aiohttp
 
 _SUMMARY_BYTES = 4096
 _MAX_FILE_BYTES = 10 * 2**30
+_GLANCE_SECONDS = 0.5
+"""How long a body is waited for when it cannot change the outcome."""
 _MAY_BE_JSON = re.compile(r'\s*[-{["\dtfn]')
 
 
@@ -30,6 +32,9 @@ class Reply:
         self._charset = "utf-8-sig"
         self._start = b""
         self._text: list[str] = []
+        self._missing = show(parameters.get("contains"))
+        """The text that it must hold, until that is found."""
+        self._has_output = not any(map(parameters.get, ("noReturnDataOutput", "check_only")))
 
     @property
     def summary(self) -> str:
@@ -44,18 +49,37 @@ class Reply:
             self._charset = "utf-8-sig" if codecs.lookup(charset).name == "utf-8" else charset
         if response.status not in self._parameters.get("success_statuses", range(200, 300)):
             with contextlib.suppress(Exception):
-                self._start = await read_start(response, _SUMMARY_BYTES)
+                await self._glance()
             raise ValueError(f"Request failed with status code {response.status}")
         if file:
-            await _save(self._chunks(_MAX_FILE_BYTES, keeps_text=False), file)
-        else:
-            keeps_text = not self._parameters.get("noReturnDataOutput")
-            async for _ in self._chunks(MAX_VALUE_BYTES, keeps_text=keeps_text):
+            as_sent = is_archive(file.name, response.url)
+            await _save(self._chunks(_MAX_FILE_BYTES, as_sent=as_sent), file)
+        elif not self._parameters.get("check_only"):
+            async for _ in self._chunks(MAX_VALUE_BYTES, keeps_text=self._has_output):
                 pass
+        elif self._missing:
+            async with contextlib.aclosing(self._chunks(_MAX_FILE_BYTES)) as chunks:
+                async for _ in chunks:
+                    if not self._missing:
+                        break
+        else:
+            await self._glance()
+
+    async def _glance(self) -> None:
+        """Read the start of the body for the summary, as far as it comes promptly."""
+        self._missing = ""
+        with contextlib.suppress(TimeoutError):
+            async with (
+                asyncio.timeout(_GLANCE_SECONDS),
+                contextlib.aclosing(self._chunks(_MAX_FILE_BYTES)) as chunks,
+            ):
+                async for _ in chunks:
+                    if len(self._start) == _SUMMARY_BYTES:
+                        break
 
     def outputs(self) -> tuple[Json, Json]:
         """The data output and the extra values."""
-        if self._parameters.get("noReturnDataOutput"):
+        if not self._has_output:
             return None, None
         kind, text = self._parameters.get("responseType"), "".join(self._text)
         data: Json = text
@@ -73,25 +97,35 @@ class Reply:
             data = data | added if isinstance(data, dict) else data
         return data, extras
 
-    async def _chunks(self, default_limit: int, *, keeps_text: bool) -> AsyncIterator[bytes]:
+    async def _chunks(
+        self, default_limit: int, *, keeps_text: bool = False, as_sent: bool = False
+    ) -> AsyncGenerator[bytes, None]:
+        """Yield the body. Even one that is yielded `as_sent` is checked in its unpacked form."""
         limit = room = parse_size(self._parameters.get("maxContentLength", default_limit))
-        missing, seen = str(self._parameters.get("contains", "")), ""
-        decoder = codecs.getincrementaldecoder(self._charset)("replace")
-        async for chunk in self._response.content.iter_any():
-            self._start += chunk[: _SUMMARY_BYTES - len(self._start)]
-            if (room := room - len(chunk)) < 0:
-                raise ValueError(
-                    f"the reply is over {limit:,} bytes: set responseToFile or maxContentLength"
-                )
-            text = decoder.decode(chunk) if keeps_text or missing else ""
-            if keeps_text:
-                self._text.append(text)
-            if missing and missing in (seen := seen[-len(missing) :] + text):
-                missing = ""
-            yield chunk
+        decoder, seen = codecs.getincrementaldecoder(self._charset)("replace"), ""
+        unpacker = Unpacker(self._response.headers.get("Content-Encoding", ""))
+        async for sent in self._response.content.iter_any():
+            for count, chunk in enumerate(unpacker.feed(sent)):
+                if count:
+                    await asyncio.sleep(0)  # one chunk may unpack to a thousand times its size
+                self._start += chunk[: _SUMMARY_BYTES - len(self._start)]
+                if (room := room - len(chunk)) < 0:
+                    raise ValueError(
+                        f"the reply is over {limit:,} bytes: set responseToFile or maxContentLength"
+                    )
+                text = decoder.decode(chunk) if keeps_text or self._missing else ""
+                if keeps_text:
+                    self._text.append(text)
+                if self._missing and self._missing in (seen := seen[-len(self._missing) :] + text):
+                    self._missing = ""
+                if not as_sent:
+                    yield chunk
+            if as_sent:
+                yield sent
+        unpacker.finish()
         self._text.append(decoder.decode(b"", final=True) if keeps_text else "")
-        if missing:
-            raise ValueError(f"the reply does not contain {missing!r}")
+        if self._missing:
+            raise ValueError(f"the reply does not contain {self._missing!r}")
 
 
 async def _save(chunks: AsyncIterator[bytes], path: Path) -> None:

@@ -145,7 +145,8 @@ class MonitorShorthand(Shorthand):
         return trigger
 
     def _process(self, monitor: Mapping[str, Json]) -> dict[str, Json]:
-        process = {"id": "check", "exec": self._http | _renamed(monitor, _OF_REQUEST)}
+        request = self._http | _renamed(monitor, _OF_REQUEST) | {"check_only": True}
+        process = {"id": "check", "exec": request}
         process |= {key: monitor[key] for key in _OF_PROCESS if key in monitor}
         if monitor["method"].upper() in ("GET", "HEAD"):
             process["on_lost"] = "rerun"  # our own crash is no reason to call the endpoint down

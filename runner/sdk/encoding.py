@@ -1,8 +1,8 @@
-"""Outside values, encoded for their place in a URL, a header or a body."""
+"""Outside values and secrets, encoded for their place in a URL, a header or a body."""
 
 import html
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from urllib.parse import quote, unquote
 
 from runner.expressions.data import parse_json
@@ -10,6 +10,7 @@ from runner.expressions.values import (
     ExpressionError,
     Json,
     Outside,
+    Piece,
     authored,
     pieces,
     show,
@@ -20,6 +21,7 @@ JSON_TYPE = "application/json"
 FORM_TYPE = "application/x-www-form-urlencoded"
 
 _PAST_HOST = re.compile(r"[^/?#]*://[^/?#]+[/?#]")
+_IN_AUTHORITY = re.compile(r"[^/?#]*://([^/?#]*)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]+")
 _NOT_IN_COOKIE = re.compile(r'[\s;,"\\]')
 _QUOTE_OR_ESCAPE = re.compile(r'\\.?|"', re.DOTALL)
@@ -43,7 +45,7 @@ def percent(text: str) -> str:
 def url(written: str) -> str:
     """Encode a URL so that each outside value stays within one path segment or query value."""
     text, filled_segments = "", set()
-    for piece in pieces(written):
+    for piece in _with_secrets_placed(written):
         if isinstance(piece, str):
             text += piece
             continue
@@ -62,6 +64,36 @@ def url(written: str) -> str:
         if segment == "." or ".." in re.split(r"[/\\;]", segment):
             raise ExpressionError(f"a value from outside cannot put {segment!r} in a URL's path")
     return text.strip()
+
+
+def connection_url(written: str, role: str = "the server") -> str:
+    """Encode the secrets in a URL of any scheme. Raises if it holds an outside value."""
+    return "".join(map(show, _with_secrets_placed(authored(written, role)))).strip()
+
+
+def _with_secrets_placed(written: str) -> Iterator[Piece]:
+    """The pieces of a URL, with each secret turned into the text that belongs at its place."""
+    parts, before = pieces(written), ""
+    for index, piece in enumerate(parts):
+        if isinstance(piece, Outside) and piece.is_secret:
+            after = "".join(part if isinstance(part, str) else "_" for part in parts[index + 1 :])
+            piece = _secret_in_url(before, piece.text, after)
+        before += piece if isinstance(piece, str) else "_"
+        yield piece
+
+
+def _secret_in_url(before: str, secret: str, after: str) -> str:
+    """A secret may be a whole URL, host, `user:password` or query. Anything less is data."""
+    if "://" not in before:
+        return secret
+    if authority := _IN_AUTHORITY.fullmatch(before):
+        if not re.match("[^/?#]*@", after):
+            return secret
+        if not authority[1] and after.startswith("@"):
+            return ":".join(map(percent, secret.split(":", 1)))
+    elif "?" in before and before[-1] in "?&" and after[:1] in ("", "&"):
+        return secret
+    return percent(secret)
 
 
 def query(fields: Mapping[str, Json], array_format: str = "brackets") -> str:
@@ -91,10 +123,14 @@ def headers(written: Mapping[str, Json]) -> dict[str, str]:
             continue
         if name in ("host", "content-length", "transfer-encoding"):
             value = authored(value, f"the {key} header")
-        elif name == "cookie":
+        elif name == "cookie" and not _is_one_secret(value):
             value = escape_outside(value, _cookie_value)
         encoded[name] = utf8(_CONTROLS.sub(" ", show(value)).strip()).decode()
     return encoded
+
+
+def _is_one_secret(value: Json) -> bool:
+    return [isinstance(part, Outside) and part.is_secret for part in pieces(value)] == [True]
 
 
 def _cookie_value(text: str) -> str:
@@ -108,7 +144,9 @@ def body(data: Json, content_type: str | None) -> tuple[bytes, str]:
         return utf8(query(data) if is_form else to_json(data)), content_type or JSON_TYPE
     opening, *rest = pieces(data)
     is_whole_body = isinstance(opening, Outside) and not rest
-    if isinstance(opening, Outside) and is_whole_body:
+    if _is_one_secret(data):
+        data = opening = show(data)
+    elif isinstance(opening, Outside) and is_whole_body:
         data = opening = _whole_body(opening, content_type or "")
     if content_type is None:
         is_json = isinstance(opening, str) and opening.lstrip().startswith(("{", "["))

@@ -1,7 +1,9 @@
 """The HTTP client of executors and notifiers. aiohttp is imported on the first request."""
 
+import asyncio
 import base64
 import contextlib
+import ipaddress
 import os
 import re
 import time
@@ -15,18 +17,23 @@ from runner import __version__
 from runner.expressions.data import parse_json
 from runner.expressions.values import Json, as_number, to_json
 from runner.sdk import encoding
+from runner.sdk.helpers.tls import client_context
 from runner.sdk.notifier import Notifier, RetryLaterError, UndeliverableError
 from runner.sdk.plugin import ParameterError
 
 if TYPE_CHECKING:
+    import ssl
+
     import aiohttp
     from yarl import URL
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _URL = re.compile(r"(https?://[^/?#]+)([^#]*)", re.IGNORECASE)
+_MAY_BE_URL = re.compile(r"\s*(https?://[^/?#]|\w*@\w+\()", re.IGNORECASE)
 _MAX_ANSWER_BYTES = 2**20
-_MAX_HEADER_BYTES = 2**16
+_MAX_HEADER_BYTES = 2**17
+_MAX_HEADERS = 1000
 
 
 class Client:
@@ -40,6 +47,7 @@ class Client:
 
     def __init__(self) -> None:
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
+        self._tls: ssl.SSLContext | None = None
 
     @contextlib.asynccontextmanager
     async def request(
@@ -58,6 +66,8 @@ class Client:
 
         target = parse_url(url) if isinstance(url, str) else url
         proxy = _proxy_for(target) if proxy is None else proxy
+        if target.scheme == "https" and "ssl" not in options:
+            options["ssl"] = self._tls = self._tls or await tls_context()
         session = self._session(shares_connections=method in _SAFE_METHODS)
         try:
             async with session.request(
@@ -81,9 +91,15 @@ class Client:
                 timeout=aiohttp.ClientTimeout(),
                 headers={"User-Agent": f"runner/{__version__}"},
                 max_field_size=_MAX_HEADER_BYTES,
+                max_headers=_MAX_HEADERS,
                 middlewares=() if shares_connections else (_send_once,),
             )
         return self._sessions[shares_connections]
+
+
+async def tls_context(*files: str | None, verify: bool = True) -> "ssl.SSLContext":
+    """Return `client_context` for HTTP, loaded in a thread."""
+    return await asyncio.to_thread(client_context, *files, verify=verify, protocol="http/1.1")
 
 
 async def _send_once(
@@ -139,7 +155,7 @@ def check_url(parameters: Mapping[str, Json], *keys: str) -> None:
     It is for a plugin's `check`. A URL that starts with a call is judged when it is used.
     """
     for key in keys:
-        if key in parameters and not re.match(r"(?i)\s*(https?://[^/?#]|\w*@)", parameters[key]):
+        if key in parameters and not _MAY_BE_URL.match(parameters[key]):
             raise ParameterError(f"{key} must start with http:// or https:// and a host", key)
 
 
@@ -163,7 +179,16 @@ def _proxy_for(url: "URL") -> str | None:
         return None
     if proxy_bypass_environment(f"{url.host}:{url.port}", proxies):
         return None
+    if any(_is_in_network(url.host or "", one) for one in proxies.get("no", "").split(",")):
+        return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_in_network(host: str, network: str) -> bool:
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(network.strip(), strict=False)
+    except ValueError:  # one of the two is a name
+        return False
 
 
 def basic_auth(username: str, password: str) -> str:

@@ -3,6 +3,7 @@ import email
 import gzip
 import json
 import time
+import zlib
 
 import pytest
 
@@ -142,6 +143,7 @@ def test_redirects_and_cookies(sandbox, web):
     assert (there.headers["x-custom"], there.headers["authorization"]) == (None, None)
     assert (here.method, here.body, here.headers["x-custom"]) == ("GET", b"", "k3y")
     assert here.headers["authorization"]
+    assert here.headers["cookie"] == "session=1"
     assert (kept.method, kept.json, kept.headers["cookie"]) == ("POST", {"a": 1}, None)
     assert kept.target == "/kept?sig=a%2Fb%3D%20c"
     assert (got.loop.error, len(web.sent_to("/loop"))) == ("more than 2 redirects", 3)
@@ -192,6 +194,51 @@ def test_limits_checks_and_broken_servers(sandbox, web):
     assert (got.closed.code, got.closed.error[-18:]) == (None, "Connection refused")
     assert (got.lacks.error, got.lacks.summary) == ("the reply does not contain 'fine'", "ok")
     assert (got.listed.status, got.unlisted.status, got.unlisted.code) == ("success", "failed", 200)
+
+
+def test_a_compressed_reply_is_whole_or_fails_and_an_archive_is_saved_as_sent(sandbox, web):
+    rows = b"".join(b"%d,row\n" % number for number in range(100_000))
+    packed, bare = gzip.compress(rows), zlib.compressobj(wbits=-15)
+    replies = {
+        "/rows": ("gzip", packed),
+        "/rows.csv.gz": ("x-gzip", packed),
+        "/members": ("gzip", gzip.compress(rows[:9]) + gzip.compress(rows[9:]) + b"\0\0"),
+        "/zlib": ("deflate", zlib.compress(rows)),
+        "/bare": ("deflate", bare.compress(rows) + bare.flush()),
+        "/mislabelled": ("UTF-8", rows),
+        "/cut": ("gzip", packed[: len(packed) // 2]),
+        "/no_trailer": ("gzip", packed[:-4]),
+        "/second_cut": ("gzip", packed + packed[:50]),
+        "/corrupt": ("gzip", packed[:-8] + b"\0" * 8),
+    }
+    for path, (coding, body) in replies.items():
+        web.routes[path] = 200, body, {"content-encoding": coding}
+    saved = {path[1:]: (path, f"{path[1:]}.csv") for path in replies if "." not in path} | {
+        "by_url": ("/rows.csv.gz", "by_url"),
+        "by_file": ("/rows", "by_file.csv.gz"),
+        "cut_archive": ("/cut", "cut.csv.gz"),
+    }
+    cases = {n: {"url": web.url + path, "responseToFile": to} for n, (path, to) in saved.items()}
+    cases["in_memory"] = {"url": f"{web.url}/cut", "headers": {"Accept-Encoding": "gzip, br"}}
+    got = attempt_all(sandbox, "http", cases)
+
+    for name in ("rows", "members", "zlib", "bare", "mislabelled"):
+        assert (sandbox.path / f"{name}.csv").read_bytes() == rows, name
+    for name in ("by_url", "by_file.csv.gz"):
+        assert (sandbox.path / name).read_bytes() == packed
+    for name in ("cut", "no_trailer", "second_cut", "corrupt", "cut_archive", "in_memory"):
+        assert "cut short or is corrupt" in getattr(got, name).error, name
+        assert not list(sandbox.path.glob(f"{name}.*"))
+    assert web.sent_to("/rows.csv.gz")[0].headers["accept-encoding"] == "identity"
+    assert web.requests[-1].headers["accept-encoding"] == "gzip, deflate"
+
+
+def test_an_upload_keeps_its_name(sandbox, web):
+    names = {"año 2030 (final).csv": "año 2030 (final).csv", 'a"b\n.csv': "a%22b%0A.csv"}
+    files = [{"name": "docs[]", "path": str(sandbox.write_file(name, "x"))} for name in names]
+    attempt_all(sandbox, "http", {"up": {"url": web.url, "method": "post", "files": files}})
+    for name in names.values():
+        assert f'name="docs[]"; filename="{name}"\r\n'.encode() in web.requests[0].body
 
 
 def test_tls_and_proxies(sandbox, web):

@@ -138,3 +138,52 @@ def test_the_options_of_add_are_stored_under_the_documented_keys(sandbox):
     for name, option, kind in (("job", "--url", "chain"), ("site", "--command", "monitor")):
         refused = sandbox.run("update", name, option, "x", code=2)
         assert f"{option} does not apply to a {kind}" in refused.stderr
+
+
+def test_what_a_browser_accepts_is_up(sandbox, site):
+    def raw(*lines):
+        return lambda request: request.handler.wfile.write(b"\r\n".join(lines)) and None
+
+    def endless(start):
+        def serve(request):
+            request.handler.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n" + start)
+            site.released.wait()
+
+        return serve
+
+    def gate(request):
+        is_known = request.headers["cookie"] == "own=1; seen=a/b=="
+        return (
+            (200, "ok")
+            if is_known
+            else (302, "", {"location": "/gate", "set-cookie": "seen=a/b=="})
+        )
+
+    ok = b"HTTP/1.1 200 OK"
+    site.routes = {
+        "/gate": gate,
+        "/large": (200, b"x" * 20_000_000 + b"needle"),
+        "/stream": endless(b"needle"),
+        "/silent": endless(b""),
+        "/many": (200, "ok", {f"x-{number}": 1 for number in range(500)}),
+        "/long": (200, "ok", {"content-security-policy": "x" * 90_000}),
+        "/hints": raw(b"HTTP/1.1 103 Early Hints", b"link: </a>", b"", ok, b"", b"ok"),
+        "/bare_lf": raw(b"HTTP/1.0 200\nserver: old\n\nok"),
+        "/folded": raw(ok, b"x-a: 1", b" 2", b"x-b: \xe9", b"", b"ok"),
+        "/twice": raw(ok, b"content-type: a/b", b"content-type: a/c", b"", b"ok"),
+        "/latin": (302, "", {"location": "/caf\xe9 au lait"}),
+    }
+    monitors = [{"id": path[1:], "endpoint": site.url + path} for path in site.routes]
+    monitors += [
+        {"id": f"in_{name}", "endpoint": f"{site.url}/{name}", "contains": "needle"}
+        for name in ("large", "stream", "many")
+    ]
+    write_monitors(sandbox, *monitors, defaults={"monitor": {"headers": {"cookie": "own=1"}}})
+    sandbox.force(",".join(monitor["id"] for monitor in monitors), code=1)
+    down = {run["chain"]: run["reason"] for run in sandbox.runs() if run["status"] != "success"}
+    assert down == {"in_many": "check: the reply does not contain 'needle'"}
+
+
+def test_an_alert_that_could_never_be_sent_is_refused_at_load(sandbox, site):
+    write_monitors(sandbox, {"id": "m", "endpoint": site.url, "alert": {"endpoint": "o@a.invalid"}})
+    assert "must start with http://" in sandbox.run("validate", code=2).stderr

@@ -15,13 +15,14 @@ def client_context(
     passphrase: str | None = None,
     *,
     verify: bool = True,
+    protocol: str | None = None,
 ) -> "ssl.SSLContext":
     """Return a TLS context from PEM files, cached until one of them changes.
 
-    Loading blocks, so call it in a thread.
+    `protocol` is offered by ALPN. Loading blocks, so call it in a thread.
     """
     versions = tuple(os.stat(path).st_mtime_ns for path in (ca, cert, key) if path)
-    return _load(versions, ca, cert, key, passphrase, verify)
+    return _load(versions, ca, cert, key, passphrase, verify, protocol)
 
 
 @lru_cache(maxsize=256)
@@ -32,6 +33,7 @@ def _load(
     key: str | None,
     passphrase: str | None,
     verify: bool,
+    protocol: str | None,
 ) -> "ssl.SSLContext":
     import ssl
 
@@ -43,6 +45,12 @@ def _load(
     except ssl.SSLError as error:
         files = ", ".join(filter(None, (ca, cert, key)))
         raise ValueError(f"cannot load the TLS files {files}: {error}") from None
+    # As curl verifies, on every Python. From 3.13 the default refuses most private authorities,
+    # whose certificates lack an extension such as Key Usage.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if protocol:
+        context.set_alpn_protocols([protocol])
     if not verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context
