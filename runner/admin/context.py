@@ -7,6 +7,7 @@ from typing import TypeVar
 from runner.engine.engine import Work
 from runner.node.events import EventBus
 from runner.node.node import Node
+from runner.node.tasks import Supervisor
 from runner.node.transactor import Transactor
 from runner.plan.model import Project
 from runner.store.queries.nodes import NodeRow
@@ -25,6 +26,7 @@ class Context:
     """This process."""
     living: Callable[[list[NodeRow]], Awaitable[list[NodeRow]]]
     """Leaves out the nodes that are known to be dead."""
+    tasks: Supervisor
 
     @property
     def project(self) -> Project:
@@ -40,4 +42,4 @@ class Context:
 
 
 def context_of(node: Node) -> Context:
-    return Context(node.transactor, node.events, node.state.row, node.peers.living)
+    return Context(node.transactor, node.events, node.state.row, node.peers.living, node.tasks)

@@ -1,6 +1,5 @@
 """Chains and monitors that are kept in the store. Those in files are read-only here."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -19,6 +18,7 @@ from runner.sdk.errors import ConflictError, InvalidError, NotFoundError
 from runner.store.db.connect import Connection
 from runner.store.queries import rule_state, stored_chains
 from runner.store.queries.stored_chains import StoredRow
+from runner.threads import in_thread
 
 Kind: TypeAlias = Literal["chain", "monitor"]
 Stored: TypeAlias = dict[str, StoredRow]
@@ -120,7 +120,7 @@ class Editor:
         while True:
             version, before = await self.context.store.read(_read)
             after = dict(before)
-            await asyncio.to_thread(change, after)
+            await in_thread(change, after)
             project = await self._check(after, before, may_stay_broken=bool(removed))
             written = [row for name, row in after.items() if before.get(name) is not row]
 
@@ -150,12 +150,12 @@ class Editor:
             )
 
         try:
-            return await asyncio.to_thread(load, stored)
+            return await in_thread(load, stored)
         except PlanError as error:
             errors = [problem for problem in error.problems if problem.is_error]
         if may_stay_broken:
             try:
-                await asyncio.to_thread(load, before)
+                await in_thread(load, before)
             except PlanError:
                 return None  # removing may be the very fix that it needs
         raise InvalidEditError(errors)

@@ -60,18 +60,19 @@ def forecast(
     if chain_id is None:  # one chain's slots come in order
         found.sort(key=lambda pair: pair[0].at)
 
-    return [
-        FiringInfo(
-            entry.chain,
-            iso(slot.at, entry.zone),
-            slot.runs,
-            slot.reason,
-            entry.key,
-            None if slot.moved_to is None else iso(slot.moved_to, entry.zone),
-            None if slot.moved_from is None else iso(slot.moved_from, entry.zone),
-        )
-        for slot, entry in found
-    ]
+    return [describe_slot(entry.chain, slot, entry.key, entry.zone) for slot, entry in found]
+
+
+def describe_slot(chain_id: str, slot: Slot, trigger: str, zone: tzinfo) -> FiringInfo:
+    return FiringInfo(
+        chain_id,
+        iso(slot.at, zone),
+        slot.runs,
+        slot.reason,
+        trigger,
+        None if slot.moved_to is None else iso(slot.moved_to, zone),
+        None if slot.moved_from is None else iso(slot.moved_from, zone),
+    )
 
 
 def slots_of(
@@ -94,7 +95,7 @@ def blocked_days(project: Project, chain_id: str, start: float, end: float) -> l
     obeying = [one for one in project.triggers.get(chain_id, ()) if one.trigger.obeys_calendars]
     wanted = [gate_of(project, one) for one in obeying] or [gate_of_run(project, chain, "")]
     gates = list(dict.fromkeys(filter(None, wanted)))
-    if None in wanted:
+    if None in wanted or chain.causes:  # no calendar stops a chain that follows another
         return []
     days, zone = [], gates[0].zone
     for day in range(int(reading_at(start, zone) // DAY), math.ceil(reading_at(end, zone) / DAY)):

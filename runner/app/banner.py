@@ -1,6 +1,5 @@
 """What a daemon says when it is ready: what listens, and what fires next."""
 
-import asyncio
 import logging
 import sys
 import time
@@ -10,6 +9,7 @@ from runner import __version__
 from runner.admin.context import Context
 from runner.admin.link import login_link
 from runner.plan.model import Project, TriggerEntry
+from runner.threads import in_thread
 from runner.timing.durations import brief
 from runner.timing.instants import iso
 
@@ -38,7 +38,7 @@ async def announce(
         )
     entries = [e for found in project.triggers.values() for e in found] if with_triggers else []
     listed = entries[:_MAX_TRIGGERS_LISTED]
-    lines = await asyncio.to_thread(lambda: [_describe(project, entry, urls) for entry in listed])
+    lines = await in_thread(lambda: [_describe(project, entry, urls) for entry in listed])
     for entry, line in zip(listed, lines, strict=True):
         log.info("%s", line, extra={"chain": entry.chain})
     if len(entries) > len(listed):

@@ -20,6 +20,7 @@ from runner.servers.errors import RefusalError
 from runner.servers.guards import same_secret
 from runner.store.db.connect import StoreError
 from runner.store.queries import settings
+from runner.threads import in_thread
 from runner.timing.durations import parse_duration
 from runner.web.throttle import Throttle
 
@@ -97,7 +98,7 @@ class Authenticator:
         if not written.startswith(passwords.PREFIX):
             return same_secret(given, written)
         async with self._hashing:
-            return await asyncio.to_thread(passwords.matches_hash, given, written)
+            return await in_thread(passwords.matches_hash, given, written)
 
     def _key(self, user: Mapping[str, str]) -> bytes:
         """Return the key that signs a user's logins.

@@ -1,6 +1,5 @@
 """The web UI's files. They hold no data, so they need no token."""
 
-import asyncio
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from starlette.responses import Response
 
 from runner.servers.errors import RefusalError
+from runner.threads import in_thread
 
 _FOLDER = Path(__file__).with_name("ui")
 # Not the system's table, by which some machines would serve a module as text/plain.
@@ -31,7 +31,7 @@ def is_static(segments: Sequence[str]) -> bool:
 
 async def static_file(segments: list[str], headers: Mapping[str, str]) -> Response:
     name = "/".join(segments[1:]) or "index.html"
-    content = await asyncio.to_thread(_read, name)
+    content = await in_thread(_read, name)
     tag = f'"{hashlib.blake2b(content, digest_size=12).hexdigest()}"'
     caching = {"etag": tag, "cache-control": "no-cache"}
     if tag in headers.get("if-none-match", ""):

@@ -29,6 +29,17 @@ def states(connection: Connection) -> dict[str, str]:
     return dict(connection.execute(_NOT_IDLE).all())
 
 
+def failing(connection: Connection) -> set[str]:
+    """Return the chains whose last run failed, whatever they are doing now."""
+    return set(connection.scalars(select(_CHAINS.id).where(_CHAINS.last_status == "failed")))
+
+
+def pauses(connection: Connection) -> dict[str, float]:
+    """Return when each paused chain was paused."""
+    query = select(_CHAINS.id, _CHAINS.paused_at).where(_CHAINS.paused_at.is_not(None))
+    return dict(connection.execute(query).all())
+
+
 def last_statuses(connection: Connection) -> list[tuple[str, float | None, str | None]]:
     """Return each chain's id, when it was paused, and the status of its last run."""
     query = select(_CHAINS.id, _CHAINS.paused_at, _CHAINS.last_status)

@@ -16,6 +16,7 @@ from runner.sdk.api import Call
 from runner.sdk.http import Reply
 from runner.servers.bodies import parse_fields
 from runner.servers.errors import RefusalError
+from runner.threads import in_thread
 from runner.timing.durations import parse_size
 from runner.web import static
 from runner.web.api import inputs, origins
@@ -122,8 +123,8 @@ class Application:
         secrets = self._context.project.secrets
         # In a thread, as a long answer takes a while to search for secrets.
         if isinstance(result, Reply):
-            return await asyncio.to_thread(reply_response, result, secrets)
-        return await asyncio.to_thread(json_response, result, secrets, route.status)
+            return await in_thread(reply_response, result, secrets)
+        return await in_thread(json_response, result, secrets, route.status)
 
     async def _authorize(
         self, endpoint: Endpoint | None, headers: Mapping[str, str], fields: Mapping[str, Json]

@@ -1,6 +1,5 @@
 """/metrics, for Prometheus. Each scrape reads the store, so every node tells the same."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from runner.expressions.values import Json
 from runner.sdk.api import RouteGroup
 from runner.store.queries import chain_status, statistics
 from runner.store.queries.counters import ChainRow
+from runner.threads import in_thread
 from runner.web.api.calls import CoreCall
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ async def show_metrics(call: CoreCall) -> Json:
         started_at=context.node.started_at,
         is_plan_current=not call.services.reload_problems(),
     )
-    return await asyncio.to_thread(scrape.respond)
+    return await in_thread(scrape.respond)
 
 
 def _metric(

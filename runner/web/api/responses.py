@@ -11,6 +11,7 @@ from runner.admin.editing import InvalidEditError
 from runner.admin.results import json_fields
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json
+from runner.plan.chain_parameters import InvalidParametersError
 from runner.plan.problems import Problem
 from runner.sdk.api import JSON, RouteGroup, plain_error
 from runner.sdk.errors import (
@@ -89,7 +90,7 @@ def error_response(error: BaseException, endpoint: Endpoint | None, secrets: Sec
         log.error("%s failed to answer", endpoint or "the admin API", exc_info=error)
         message = "runner failed to answer: see its log"
     body = error_body(endpoint.group, status, message) if endpoint else plain_error(status, message)
-    if isinstance(error, InvalidEditError):
+    if isinstance(error, InvalidEditError | InvalidParametersError):
         body["problems"] = describe_problems(error.problems)
     return json_response(body, secrets, status, headers)
 

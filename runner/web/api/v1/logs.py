@@ -1,6 +1,5 @@
 """A run's log: whole, or as it grows."""
 
-import asyncio
 import codecs
 import json
 import time
@@ -19,6 +18,7 @@ from runner.sdk.api import RouteGroup
 from runner.sdk.errors import NotFoundError
 from runner.store.db.connect import StoreError
 from runner.store.queries.logs import LogChunk
+from runner.threads import in_thread
 from runner.timing.instants import iso_millis
 from runner.web.api.calls import CoreCall
 from runner.web.api.inputs import whole_number
@@ -86,7 +86,7 @@ async def _follow(call: CoreCall, page: LogPage) -> AsyncIterator[bytes]:
         sent_at = time.monotonic()
         while streams.is_open and await call.access():
             if page.chunks or time.monotonic() - sent_at > HEARTBEAT_SECONDS:
-                yield await asyncio.to_thread(encoder.frames, page.chunks) or HEARTBEAT
+                yield await in_thread(encoder.frames, page.chunks) or HEARTBEAT
                 sent_at = time.monotonic()
             if page.is_complete:
                 yield encoder.unfinished() + frame("end")

@@ -1,21 +1,23 @@
 """The forecast, blocked days, and backfills."""
 
-import asyncio
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime, tzinfo
-from functools import cache
-from typing import Annotated
+from functools import cache, partial
+from typing import Annotated, TypeAlias
 
 from runner.admin.backfill import BackfillResult, backfill
 from runner.admin.forecast import BlockedDay, FiringInfo, blocked_days, forecast, schedule_zone
 from runner.admin.lookup import find_chain
+from runner.admin.outlook import Outlook
 from runner.expressions.values import Json
 from runner.plan.model import Chain, Project
 from runner.sdk import schema as s
 from runner.sdk.api import RouteGroup
 from runner.sdk.errors import InvalidError
+from runner.store.queries import chain_status
+from runner.threads import in_thread
 from runner.timing.instants import parse_instant
 from runner.timing.wall import DAY
 from runner.web.api.calls import CoreCall
@@ -23,6 +25,8 @@ from runner.web.api.inputs import flag
 from runner.web.api.shapes import schema_of, shape
 
 SCHEDULES = RouteGroup("Schedules", "/api/v1")
+
+_FiringsOf: TypeAlias = Callable[[str, float, float, int], list[FiringInfo]]
 
 MAX_FIRINGS = 10_000
 _DEFAULT_LIMIT = 10
@@ -50,6 +54,7 @@ _BACKFILL = s.record(
         **_RANGE,
         "limit": s.integer("Of each chain. Default: 10, or all with `to`.", minimum=1),
         "monitors": flag("Whether monitors are among all the chains.", default=True),
+        "outlook": flag("Apply pauses, and add the runs of dependent chains.", default=False),
     },
     is_long=True,
     answer=shape(
@@ -62,7 +67,10 @@ _BACKFILL = s.record(
 async def show_forecast(call: CoreCall) -> Json:
     project, named = call.context.project, call.query["chain"]
     chains = [find_chain(project, named)] if named else _all_chains(project, call.query["monitors"])
-    return await asyncio.to_thread(_forecast, project, chains, call.query)
+    firings_of: _FiringsOf = partial(forecast, project)
+    if call.query["outlook"]:
+        firings_of = Outlook(project, await call.context.store.read(chain_status.pauses)).firings
+    return await in_thread(_forecast, project, chains, call.query, firings_of)
 
 
 @SCHEDULES.route(
@@ -76,7 +84,7 @@ async def list_blocked_days(call: CoreCall) -> Json:
     project = call.context.project
     chain = find_chain(project, call.path["id"])
     start, end = _read_range(call.query, schedule_zone(project, chain.id), _DEFAULT_DAYS * DAY)
-    return {"days": await asyncio.to_thread(blocked_days, project, chain.id, start, end)}
+    return {"days": await in_thread(blocked_days, project, chain.id, start, end)}
 
 
 @SCHEDULES.route(
@@ -98,7 +106,9 @@ def _all_chains(project: Project, with_monitors: bool) -> list[Chain]:
     return chains + [project.chains[name] for name in project.monitors if with_monitors]
 
 
-def _forecast(project: Project, chains: list[Chain], query: Mapping[str, Json]) -> Json:
+def _forecast(
+    project: Project, chains: list[Chain], query: Mapping[str, Json], firings_of: _FiringsOf
+) -> Json:
     limit = query["limit"] or (MAX_FIRINGS + 1 if query["to"] else _DEFAULT_LIMIT)
     range_in = cache(lambda zone: _read_range(query, zone))
     range_in(project.zone)  # a bad time is reported with no chains too
@@ -106,9 +116,8 @@ def _forecast(project: Project, chains: list[Chain], query: Mapping[str, Json]) 
     for chain in chains:
         if not (room := MAX_FIRINGS + 1 - len(firings)):
             break
-        firings += forecast(
-            project, chain.id, *range_in(schedule_zone(project, chain.id)), min(limit, room)
-        )
+        start, end = range_in(schedule_zone(project, chain.id))
+        firings += firings_of(chain.id, start, end, min(limit, MAX_FIRINGS + 1))[:room]
     kept = sorted(firings[:MAX_FIRINGS], key=lambda firing: datetime.fromisoformat(firing.at))
     return {"firings": kept, "truncated": len(firings) > MAX_FIRINGS}
 

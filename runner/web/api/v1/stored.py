@@ -1,6 +1,5 @@
 """Adding, changing and removing the chains and monitors that are kept in the store."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -20,6 +19,7 @@ from runner.sdk.api import RouteGroup
 from runner.sdk.errors import ConflictError, InvalidError
 from runner.servers.errors import RefusalError
 from runner.store.queries.stored_chains import StoredRow
+from runner.threads import in_thread
 from runner.web.api.calls import CoreCall
 from runner.web.api.inputs import AS_TEXT
 from runner.web.api.responses import describe_problems
@@ -94,7 +94,7 @@ _add_routes("monitor")
 )
 async def list_stored(call: CoreCall) -> Json:
     rows, project = await call.services.editor.export(), call.context.project
-    return {"stored": await asyncio.to_thread(lambda: [describe_stored(project, r) for r in rows])}
+    return {"stored": await in_thread(lambda: [describe_stored(project, r) for r in rows])}
 
 
 @STORED.route(
@@ -104,7 +104,7 @@ async def list_stored(call: CoreCall) -> Json:
 )
 async def show_stored(call: CoreCall) -> Json:
     row = await call.services.editor.find(call.path["id"])
-    shown = await asyncio.to_thread(describe_stored, call.context.project, row)
+    shown = await in_thread(describe_stored, call.context.project, row)
     return JSONResponse(vars(shown), headers={"etag": f'"{shown.version}"'})
 
 
@@ -120,14 +120,14 @@ async def parse_document(call: CoreCall) -> Json:
 
 @STORED.route("GET /schema/chain", "The JSON Schema of a chain", answer=s.mapping())
 async def show_chain_schema(call: CoreCall) -> Json:
-    return JSONResponse(await asyncio.to_thread(chain_schema, call.context.project))
+    return JSONResponse(await in_thread(chain_schema, call.context.project))
 
 
 async def _parse(call: CoreCall) -> Source:
     """Read the body as a plan's file is read, with the same messages."""
     name = "body.yaml" if "yaml" in call.headers.get("content-type", "") else "body.json"
     problems = Problems()
-    source = await asyncio.to_thread(parse_source, name, call.body, problems)
+    source = await in_thread(parse_source, name, call.body, problems)
     if source is None or problems.error_count:
         raise InvalidEditError(problems.all())
     return source
