@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint soak bench compiled
+.PHONY: run test lint soak fuzz bench compiled
 
 run: .venv/installed
 	$(BIN)/runner --config examples/config.json --plan examples/plan.json --ui
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 
 soak: compiled
 	SOAK_KILLS=100 $(BIN)/pytest --timeout 3600 tests/faults/test_soak.py
+
+fuzz: compiled
+	FUZZ_SECONDS=$${FUZZ_SECONDS:-600} $(BIN)/pytest --timeout 0 -s tests/fuzz
 
 bench: compiled
 	$(BIN)/python -m benchmarks $(ARGS)
