@@ -55,6 +55,9 @@ class FileWatcherTrigger(Trigger):
         events = " or ".join(_WORDS[condition] for condition in self._settings.conditions)
         return f"when {events} at {self._settings.file_name}"
 
+    def supplies(self) -> tuple[str, ...]:
+        return "file_name", "file_event"
+
     async def run(self) -> None:
         from runner_trigger_filewatcher.watch import Watcher
 

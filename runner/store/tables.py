@@ -144,6 +144,8 @@ attempts = Table(
     # JSON: what its executor has saved, and the result that was given from outside.
     Column("state", Text),
     Column("completion", Text),
+    # The machine that claimed it.
+    _later("host", Text),
     # What its processes used, in seconds and in bytes.
     _later("cpu_time", Double),
     _later("peak_memory", BigInteger),

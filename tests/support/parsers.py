@@ -2,8 +2,10 @@
 
 import json
 from datetime import UTC
+from functools import cache
 from itertools import islice
 from pathlib import Path
+from unittest.mock import Mock
 from zoneinfo import ZoneInfo
 
 from runner.expressions.functions import runner_functions
@@ -23,6 +25,7 @@ from runner.timing.ics_lines import CalendarError
 from runner_executor_shell.rendering import render
 from runner_executor_sql.binding import bind
 from runner_executor_sql.databases import database_for
+from runner_executor_sql.databases.base import Database
 from runner_trigger_schedule import ScheduleTrigger
 from support.fuzzing import Target, fuzz
 from support.shells import SPOT, filled
@@ -87,9 +90,16 @@ def shell(data):
     render({"command": filled(text_of(data), "a"), "errexit": True})
 
 
+@cache
+def unconnected(backend):
+    database = object.__new__(database_for(backend))
+    Database.__init__(database, Mock(**{"dialect.paramstyle": "format"}), {}, None)
+    return database
+
+
 def sql(data):
     for backend in ("sqlite", "postgres", "mysql"):
-        bind(filled(text_of(data), "a"), object.__new__(database_for(backend)))
+        bind(filled(text_of(data), "a"), unconnected(backend))
 
 
 def _expressions():

@@ -10,6 +10,7 @@ _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def upgrade() -> None:
+    op.add_column("attempts", sa.Column("host", sa.Text()))
     op.add_column("attempts", sa.Column("cpu_time", sa.Double()))
     op.add_column("attempts", sa.Column("peak_memory", sa.BigInteger()))
     op.create_table(
