@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support import Sandbox
+from support.mariadb import MariaDb
 from support.postgres import Postgres, find_binaries
 
 settings.register_profile(
@@ -43,6 +44,13 @@ def postgres_binaries():
 def postgres(postgres_binaries):
     """Shared: make a database in it, and never stop it."""
     with contextlib.closing(Postgres(postgres_binaries)) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    """Shared: make a database in it, and never stop it."""
+    with contextlib.closing(MariaDb()) as server:
         yield server
 
 
