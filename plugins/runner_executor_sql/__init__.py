@@ -1,7 +1,6 @@
 """Runs SQL, with outside values as bound parameters."""
 
 import asyncio
-import importlib.util
 import logging
 import re
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING, ClassVar
 from runner.sdk import (
     Attempt,
     Executor,
-    ParameterError,
     Parameters,
     Result,
     authored,
@@ -19,16 +17,16 @@ from runner.sdk import (
     pieces,
     require,
 )
-from runner_executor_sql.databases import database_for
+from runner_executor_sql.databases.mysql import check_local_file
 from runner_executor_sql.parameters import MYSQL, POSTGRES, SQL
 from runner_executor_sql.session import Session
+from runner_executor_sql.urls import check_url, database_url
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
 _log = logging.getLogger("runner.sql")
 
-_URL_KEYS = ("host", "port", "user", "password", "database")
 _UNEVALUATED = re.compile(r"@(GV|GETVALUE)\w*\(", re.IGNORECASE)
 _MAX_CONNECTIONS = 20
 
@@ -48,19 +46,14 @@ class SqlExecutor(Executor):
     def check(cls, parameters: Parameters) -> None:
         if "command" not in parameters and "command_file" not in parameters:
             raise ValueError('"command" or "command_file" is required')
-        url = parameters.get("url", cls.default_url)
-        if backend := re.match(r"(\w+)(\+\w+)?://", url):
-            needs = database_for(backend[1]).needs
-            if needs and not importlib.util.find_spec(needs[0]):
-                require(*needs)
-        elif not re.match(r"\w*@\w+\(", url):
-            raise ParameterError("url must look like postgresql://... or sqlite:///file.db", "url")
+        check_url(parameters, cls.default_url)
+        check_local_file(parameters.get("command", ""), parameters)
         if "xlsxFileExport" in parameters:
             require("xlsxwriter", "xlsx")
 
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters
-        url, command = self._url(parameters), await _command(attempt)
+        url, command = database_url(parameters, self.default_url), await _command(attempt)
         limit = parameters.get("max_connections", _MAX_CONNECTIONS)
         session = Session(url, parameters)
         async with self._connections.setdefault((url, limit), asyncio.Semaphore(limit)):
@@ -76,15 +69,6 @@ class SqlExecutor(Executor):
             command=command,
             summary=f"rows: {values['countRows']}",
         )
-
-    def _url(self, parameters: Parameters) -> "URL":
-        from sqlalchemy import make_url
-
-        url = make_url(authored(parameters.get("url", self.default_url), "the database"))
-        host, port, user, password, database = (
-            authored(parameters.get(key), f"the database's {key}") or None for key in _URL_KEYS
-        )
-        return url.set(None, user, password, host, int(port) if port else None, database)
 
 
 class PostgresExecutor(SqlExecutor):

@@ -1,4 +1,4 @@
-"""From a command with outside values in it to statements with bound parameters."""
+"""From a command with outside values and secrets in it to statements with bound parameters."""
 
 import re
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ _CLAUSES = {"SELECT", "FROM", "WHERE", "BY", "HAVING", "LIMIT", "OFFSET", "SET",
 _BEFORE_NAME = {"", ";", ".", "BY", "INTO", "JOIN", "TABLE", "UPDATE"}
 _BEFORE_CONDITION = {"WHERE", "HAVING", "ON", "AND", "OR", "NOT", "("}
 _AFTER_CONDITION = {"", ";", ")", "AND", "OR", "ORDER", "GROUP", "LIMIT", "RETURNING"}
+_BEFORE_TEXT_BY = {"IDENTIFIED", "TERMINATED", "ENCLOSED", "ESCAPED"}
 
 
 @dataclass
@@ -44,31 +45,42 @@ class _Binder:
     tokens: list[Token]
     values: list[Json] = field(default_factory=list)
     brackets: list[_Bracket] = field(default_factory=lambda: [_Bracket()])
+    has_secret: bool = False
 
     def statement(self) -> Statement:
         sql: list[str] = []
         words, before = [], ""
         has_values = any(HOLE in token.text for token in self.tokens)
+        has_values &= self.database.takes_parameters(self.tokens[0].key)
         as_written = self.database.beside_parameters if has_values else str
         for index, token in enumerate(self.tokens):
             self._take(token.gap)  # a value in a comment is dropped
             sql.append(as_written(token.gap.replace(HOLE, "?")))
             if HOLE in token.text:
-                inner = self.brackets[-1]
-                after = self._token(index + 1).key
-                place = Place(before, after, inner.clause, inner.function, token.kind != "hole")
-                self._check(index, place)
+                place, found = self._place(index, before), self._take(token.text)
+                self._check(index, place, found)
+                bound = self._bind(index, place, found)
                 if place.is_quoted and before in self.database.literal_types:
-                    sql[-2:] = ["CAST("]  # DATE '...' takes no parameter
-                    sql.append(f"{self._bind(index, place)} AS {before})")
+                    sql[-2:] = [f"CAST({bound} AS {before})"]  # DATE '...' takes no parameter
                 else:
-                    sql.append(f" {self._bind(index, place)} ")
+                    sql.append(f" {bound} ")
             else:
                 sql.append(as_written(token.text))
             if token.kind == "word" and len(self.brackets) == 1:
                 words.append(token.key)
             before = self._note(token.key, before)
-        return Statement("".join(sql).strip(), self.values, words)
+        return Statement("".join(sql).strip(), self.values, words, self.has_secret)
+
+    def _place(self, index: int, before: str) -> Place:
+        inner, is_quoted = self.brackets[-1], self.tokens[index].kind != "hole"
+        operator, operand = self._token(index - 3), self._token(index - 2)
+        follows_column = (
+            operand.kind in ("word", "name")
+            and not operand.text[0].isdigit()
+            and operator.key not in ("+", "-", "*", "/", "%")
+        )
+        after = self._token(index + 1).key
+        return Place(before, after, inner.clause, inner.function, is_quoted, follows_column)
 
     def _token(self, index: int) -> Token:
         return self.tokens[index] if 0 <= index < len(self.tokens) else END
@@ -83,6 +95,8 @@ class _Binder:
             self.brackets.append(_Bracket(before, holds_condition=self._opens_condition(before)))
         elif key == ")" and len(self.brackets) > 1:
             self.brackets.pop()
+        elif key == "BY" and before in _BEFORE_TEXT_BY:
+            return before
         elif key == ";" or (key in _CLAUSES and before != "DISTINCT"):
             inner.clause = key
         elif key == "BETWEEN":
@@ -95,7 +109,7 @@ class _Binder:
     def _opens_condition(self, before: str) -> bool:
         return self.brackets[-1].holds_condition if before == "(" else before in _BEFORE_CONDITION
 
-    def _check(self, index: int, place: Place) -> None:
+    def _check(self, index: int, place: Place, found: list[Outside]) -> None:
         previous, token, following = map(self._token, (index - 1, index, index + 1))
         is_glued = (not token.gap and previous.kind != "mark" and not place.is_quoted) or (
             not following.gap and (following.kind != "mark" or following.text == ".")
@@ -114,16 +128,19 @@ class _Binder:
         else:
             return
         near = "".join(one.gap + one.text for one in self.tokens[max(0, index - 3) : index + 2])
+        near = " ".join(near.split())[:100].replace(HOLE, "<value>")
+        subject = "a secret" if all(one.is_secret for one in found) else "a value from outside"
         raise ValueError(
-            f"a value from outside cannot {what}, as in `{' '.join(near.split())[:100]}`:".replace(
-                HOLE, "<value>"
-            )
-            + " it is sent as a parameter. Use @RAW(...) if you trust it"
+            f"{subject} cannot {what}, as in `{near}`: it is sent as a parameter."
+            " Use @RAW(...) if you trust it"
         )
 
-    def _bind(self, index: int, place: Place) -> str:
-        token = self.tokens[index]
-        found = self._take(token.text)
+    def _bind(self, index: int, place: Place, found: list[Outside]) -> str:
+        token, is_secret = self.tokens[index], all(one.is_secret for one in found)
+        self.has_secret |= any(one.is_secret for one in found)
+        is_literal = is_secret and not self.database.takes_parameters(self.tokens[0].key)
+        if is_literal and not place.is_quoted:
+            return self.database.literal(found[0].verbatim)
         if not place.is_quoted:
             value = found[0].value
             is_list = isinstance(value, list) and place.function == "IN"
@@ -143,7 +160,7 @@ class _Binder:
             special = re.compile(f"(?=[%_{re.escape(mark)}])")
             texts = [mark.join(special.split(text)) for text in texts]
         text = "".join(part + value for part, value in zip(own, [*texts, ""], strict=True))
-        return self._add(text, place) + suffix
+        return (self.database.literal(text) if is_literal else self._add(text, place)) + suffix
 
     def _escape_literal(self, index: int) -> Token:
         token = self._token(index + 2)

@@ -58,7 +58,7 @@ class Syntax:
             "word": [r"[\w$\x80-\U0010ffff]+"],
             "hole": [HOLE],
             "unclosed": [r"""['"`].*"""],
-            "mark": ["."],
+            "mark": ["[<>!=]=", "<>", "."],
         }
         if self.dialect == "postgresql":
             kinds["gap"] = [r"\s+", r"--[^\n\r]*", r"/\*"]

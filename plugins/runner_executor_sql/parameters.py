@@ -69,6 +69,9 @@ _MYSQL = {
     "multipleStatements": schema.boolean("Default: true."),
 } | dict.fromkeys(("charset", "timezone", "insecureAuth", "flags", "debug"), _IGNORED)
 
-SQL = schema.record(_COMMAND | _SERVER | _POSTGRES | _MYSQL, required=["url"])
+CONNECTION = _SERVER | _POSTGRES | _MYSQL
+"""The keys that say which database to connect to, and how."""
+
+SQL = schema.record(_COMMAND | CONNECTION, required=["url"])
 POSTGRES = schema.record(_COMMAND | _SERVER | _POSTGRES)
 MYSQL = schema.record(_COMMAND | _SERVER | _MYSQL)

@@ -5,7 +5,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
@@ -13,9 +13,10 @@ from typing import Any
 
 from runner.sdk import MAX_VALUE_BYTES, Json, Parameters, confined_path, encoding, to_json
 from runner.sdk.helpers.atomic import atomic_write
-from runner_executor_sql.exports import EXPORTS, Numeral
+from runner_executor_sql.exports import EXPORTS, Instant, Numeral, TakeRows
 
 _BATCH = 100
+_HANDED_BATCH = 1000
 
 
 class Results:
@@ -26,6 +27,8 @@ class Results:
         self.messages: list[str] = []
         self.values: dict[str, Json] = {"affectedRows": 0}
         """Become `PROCESS_EXEC_DB_*`."""
+        self.on_rows: TakeRows | None = None
+        """Takes each batch of rows, which are then not kept."""
         self._parameters, self._stopped = parameters, stopped
         self._temporary_files: dict[str, Path] = {}
 
@@ -49,7 +52,7 @@ class Results:
 
     def take_rows(self, columns: list[str], rows: Iterable[Iterable[Any]]) -> None:
         names, rows = _distinct(columns), iter(rows)
-        self.rows = None if self._temporary_files else []
+        self.rows = None if self._temporary_files or self.on_rows else []
         self.values |= {"countRows": 0, "firstRow": None}
         room = MAX_VALUE_BYTES
         with contextlib.ExitStack() as stack:
@@ -57,7 +60,8 @@ class Results:
                 stack.enter_context(EXPORTS[key](temporary, names, self._parameters))
                 for key, temporary in self._temporary_files.items()
             ]
-            size = 1
+            writers += [self.on_rows] if self.on_rows else []
+            size, largest = 1, _HANDED_BATCH if self.on_rows else _BATCH
             while batch := [
                 dict(zip(names, map(_plain, r), strict=True)) for r in islice(rows, size)
             ]:
@@ -65,7 +69,7 @@ class Results:
                     raise InterruptedError
                 self.values["firstRow"] = self.values["firstRow"] or batch[0]
                 self.values["countRows"] += len(batch)
-                size = min(size * 2, _BATCH)
+                size = min(size * 2, largest)
                 for write in writers:
                     write(batch)
                 if self.rows is not None:
@@ -102,8 +106,15 @@ def _plain(value: Any) -> Json:
             return [_plain(item) for item in value]
         case Decimal():
             return Numeral(f"{value:f}")
-        case date() | time():
+        case date():
+            return Instant(value.isoformat())
+        case time():
             return value.isoformat()
+        case timedelta():  # MySQL's TIME, which may be negative or over a day
+            minutes, rest = divmod(abs(value), timedelta(minutes=1))
+            clock = f"{minutes // 60:02}:{minutes % 60:02}:{rest.seconds:02}"
+            fraction = f".{rest.microseconds:06}" if rest.microseconds else ""
+            return f"{'-' if value.days < 0 else ''}{clock}{fraction}"
         case bytes() | memoryview():
             return value.hex()
     return str(value)

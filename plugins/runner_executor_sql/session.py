@@ -12,6 +12,7 @@ from runner.sdk import Parameters, require
 from runner_executor_sql.binding import bind
 from runner_executor_sql.databases import database_for
 from runner_executor_sql.databases.base import Database
+from runner_executor_sql.exports import TakeRows
 from runner_executor_sql.results import Results
 
 if TYPE_CHECKING:
@@ -47,6 +48,12 @@ class Session:
                         await asyncio.wait([work], timeout=_CANCEL_EVERY)
             raise
 
+    async def read(self, command: str, on_rows: TakeRows) -> str | None:
+        """Run a query and roll it back. Its rows go to `on_rows`, on the session's thread."""
+        self.results.on_rows = on_rows
+        error = await self.run(command)
+        return error or (None if "countRows" in self.results.values else "the command is no query")
+
     def _work(self, command: str) -> str | None:
         try:
             with self.results.exporting():
@@ -66,12 +73,15 @@ class Session:
             database.prepare()
             if not (statements := bind(command, database)):
                 raise ValueError("the command is empty")
-            database.begin(statements)
-            for statement in statements:
+            commits = self.results.on_rows is None
+            for statement in database.in_transaction(statements, commits=commits):
                 self._check_not_stopped()
                 database.execute(statement)
             self._check_not_stopped()
-            database.commit()
+            if commits:
+                database.connection.commit()
+            else:
+                database.connection.rollback()
         finally:
             with self._closing:
                 self._database = None

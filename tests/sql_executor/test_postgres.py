@@ -1,9 +1,13 @@
+import contextlib
 import json
+import threading
 
+import psycopg
 import pytest
 
 from support import chain, free_port, process, wait_for
 from support.attempting import attempt_all
+from support.pgbouncer import PgBouncer
 
 
 @pytest.fixture
@@ -38,6 +42,7 @@ def test_runnertys_type_and_the_servers_own_syntax(sandbox, config):
             " '2024-03-05 14:07Z'::timestamptz AS at, 'infinity'::date AS never,"
             " '1 mon'::interval AS span, ARRAY[1.5] AS list, '\\x0aff'::bytea AS raw"
         },
+        "json": {"command": """SELECT '[1.5, 0.12345678901234567890, 9007199254740993]'::jsonb"""},
         "load": {
             "command": "CREATE TABLE t (n int, s text); COPY t FROM STDIN (FORMAT csv)",
             "localInFile": "in.csv",
@@ -68,6 +73,7 @@ def test_runnertys_type_and_the_servers_own_syntax(sandbox, config):
         {"exact": "1.10", "nan": "NaN", "at": "2024-03-05T14:07:00+00:00", "never": "infinity"}
         | {"span": "1 mon", "list": ["1.5"], "raw": "0aff"}
     ]
+    assert got.json.data == '[{"jsonb":[1.5,"0.12345678901234567890",9007199254740993]}]'
     assert (got.load.db_countrows, sandbox.read("out.tsv")) == ("2", "1\ta\n2\tb\n")
     assert (got.returning.db_countrows, got.notice.msg_output) == ("1", "done")
     assert "statement timeout" in got.limited.error
@@ -91,3 +97,39 @@ def test_a_statement_does_not_outlive_runner(sandbox, config, postgres, database
     sandbox.wait(lambda: running() == 2)
     daemon.kill()
     wait_for(lambda: running() == 0)
+
+
+def test_behind_pgbouncer_nothing_passes_between_clients(sandbox, postgres, database):
+    settings = "SELECT name, setting FROM pg_settings WHERE source = 'session' AND name <> ALL (%s)"
+    empty = {"command": "SELECT 1 AS mine WHERE false"}
+    cases = {
+        "limited": {"command": "SELECT pg_sleep(500)", "statement_timeout": 100},
+        "vacuum": {"command": "VACUUM pg_am", "statement_timeout": 60000},
+        "own": {
+            "command": "/**/ SET search_path = a; SET SESSION lock_timeout = 7; SHOW search_path"
+        },
+        **{f"empty{n}": empty | {"csvFileExport": f"{n}.csv"} for n in range(10)},
+    }
+    with contextlib.closing(PgBouncer(postgres, pool_size=1)) as pooler:
+        url, is_done = pooler.url(database), threading.Event()
+
+        def other_client():
+            with psycopg.connect(url, autocommit=True, prepare_threshold=None) as connection:
+                while not is_done.is_set():
+                    connection.execute("SELECT %s AS theirs, pg_sleep(0.002)", [1])
+
+        (other := threading.Thread(target=other_client)).start()
+        try:
+            config = {"executors": [{"id": "db", "type": "postgres", "url": url}]}
+            got = attempt_all(sandbox, "db", cases, config=config)
+        finally:
+            is_done.set()
+            other.join()
+        with psycopg.connect(url) as connection:
+            assert (
+                connection.execute(settings, [["application_name", "client_encoding"]]).fetchall()
+                == []
+            )
+    assert "statement timeout" in got.limited.error
+    assert (got.vacuum.error, got.own.data) == (None, '[{"search_path":"a"}]')
+    assert {sandbox.read(f"{n}.csv") for n in range(10)} == {"mine\n"}

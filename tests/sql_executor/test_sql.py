@@ -1,13 +1,11 @@
-"""Each test runs on SQLite, on PostgreSQL, and on the MySQL that TEST_MYSQL_URL names, if any."""
+"""Each test runs on SQLite, PostgreSQL and MariaDB."""
 
 import csv
 import json
-import os
-import uuid
-import zipfile
+from datetime import datetime
 
+import openpyxl
 import pytest
-import sqlalchemy
 
 from support import chain, process
 from support.attempting import attempt_all
@@ -17,24 +15,18 @@ PEOPLE = """
     CREATE TABLE people (id INTEGER PRIMARY KEY, name VARCHAR(99));  -- isn't ; the end
     INSERT INTO people VALUES (1, 'Ann'), (2, '50% off; now'), (3, '500 off');
 """
-BACKENDS = ["sqlite", "postgresql", *(["mysql"] if "TEST_MYSQL_URL" in os.environ else [])]
 
 
-@pytest.fixture(params=BACKENDS)
+@pytest.fixture(params=["sqlite", "postgresql", "mysql"])
 def backend(request):
     return request.param
 
 
 @pytest.fixture
 def url(request, backend, tmp_path):
-    if backend == "postgresql":
-        return request.getfixturevalue("postgres").new_database()
     if backend == "sqlite":
         return f"sqlite:///{tmp_path}/data.db"
-    server, name = os.environ["TEST_MYSQL_URL"], f"test_{uuid.uuid4().hex}"
-    with sqlalchemy.create_engine(server, poolclass=sqlalchemy.NullPool).connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name} CHARACTER SET utf8mb4")
-    return f"{server}/{name}"
+    return request.getfixturevalue("mariadb" if backend == "mysql" else "postgres").new_database()
 
 
 @pytest.fixture
@@ -55,6 +47,10 @@ def column(result):
     return [next(iter(row.values())) for row in json.loads(result.data)]
 
 
+def cells(path):
+    return [[(one.value, one.data_type) for one in row] for row in openpyxl.open(path).active]
+
+
 def test_rows_and_counts_become_values(run):
     got = run(
         {
@@ -65,6 +61,8 @@ def test_rows_and_counts_become_values(run):
             "halfway": "DELETE FROM people; SELECT * FROM nowhere",
             "after": "SELECT count(*) FROM people",
             "empty": "-- nothing",
+            "returning": "INSERT INTO people VALUES (4, 'a'), (5, 'b') RETURNING id;"
+            " SELECT 1; DELETE FROM people WHERE id = 5 RETURNING name",
         },
         read=["DB_COUNTROWS", "DB_FIRSTROW", "DB_FIRSTROW_NAME", "DB_AFFECTEDROWS", "ERR_OUTPUT"],
     )
@@ -77,6 +75,7 @@ def test_rows_and_counts_become_values(run):
     assert "nowhere" in got.halfway.err_output
     assert column(got.after) == [3]
     assert got.empty.error == "the command is empty"
+    assert (column(got.returning), got.returning.db_affectedrows) == (["b"], "3")
 
 
 def test_outside_values_are_bound_wherever_they_stand(sandbox, run):
@@ -166,9 +165,49 @@ def test_large_results_are_refused_or_go_to_files(sandbox, run):
         *(["id", "name"], ["-4", "'=1+1"], ["1", "Ann"])
     ]
     assert json.loads(sandbox.read("o/p.json"))[0] == {"id": -4, "name": "=1+1"}
-    with zipfile.ZipFile(sandbox.path / "o/p.xlsx") as book:
-        assert "<t>=1+1</t>" in book.read("xl/worksheets/sheet1.xml").decode()
+    assert cells(sandbox.path / "o/p.xlsx")[1] == [(-4, "n"), ("=1+1", "s")]
     assert (sandbox.read("none.csv"), sandbox.read("old.csv")) == ("id,name\n", "old")
+
+
+def test_exported_text_stays_in_its_cell_and_numbers_and_dates_keep_their_type(
+    sandbox, run, backend
+):
+    texts = [
+        "a\r=1+1",
+        "b\n=1+1",
+        "\n=1",
+        'c|"d',
+        "<r><f>1+1</f></r>",
+        "{=1}",
+        "2030-01-31",
+        "1.10",
+    ]
+    values = ", ".join(f"({at}, @GV(texts.{at}))" for at in range(len(texts)))
+    listed = {"command": "SELECT name FROM people ORDER BY id"}
+    typed = "SELECT avg(n), max(day), max(at), max(id) FROM typed"
+    got = run(
+        {
+            "fill": f"DELETE FROM people; INSERT INTO people VALUES {values}",
+            "text": listed | {"csvFileExport": "a.csv", "xlsxFileExport": "a.xlsx"},
+            "bars": listed | {"csvFileExport": "b.csv", "csvOptions": {"rowDelimiter": "|"}},
+            "table": "CREATE TABLE typed (n INTEGER, day DATE, at TIMESTAMP, id DECIMAL(18));"
+            " INSERT INTO typed VALUES (1, '2030-01-31', '2030-01-31 14:07:09', 1234567890123456);"
+            " INSERT INTO typed (n) VALUES (1), (2)",
+            "typed": {"command": typed, "xlsxFileExport": "typed.xlsx"},
+        },
+        {"texts": texts},
+    )
+    assert (got.fill.error, got.typed.error) == (None, None)
+    guarded = [f"'{text}" if text[0] == "\n" else text for text in texts]
+    with (sandbox.path / "a.csv").open(newline="") as file:
+        assert list(csv.reader(file)) == [[text] for text in ("name", *guarded)]
+    assert (sandbox.path / "b.csv").read_bytes().startswith(b'name|"a\r=1+1"|"b\n=1+1"|')
+    in_sheet = [[(text.replace("\r", "_x000D_"), "s")] for text in texts]
+    assert cells(sandbox.path / "a.xlsx")[1:] == in_sheet
+    average, *dates, id_ = cells(sandbox.path / "typed.xlsx")[1]
+    assert (average, id_) == ((pytest.approx(4 / 3, 1e-4), "n"), ("1234567890123456", "s"))
+    if backend != "sqlite":  # which has no such types
+        assert dates == [(datetime(2030, 1, 31), "d"), (datetime(2030, 1, 31, 14, 7, 9), "d")]
 
 
 def test_a_timeout_stops_the_statement_and_undoes_the_command(run, backend):
@@ -198,7 +237,8 @@ def test_a_trigger_or_routine_keeps_its_semicolons(run, backend):
 
 def test_mistakes_show_at_load(sandbox):
     wrong = [{"url": "data.db", "command": "x"}, {"url": "sqlite://"}]
+    wrong += [{"url": "mysql://a.invalid", "command": "LOAD DATA LOCAL INFILE 'a' INTO TABLE t"}]
     sandbox.write(chain("MAIN", *(process(f"P{n}", "sql", one) for n, one in enumerate(wrong))))
     done = sandbox.run("validate", code=2)
-    for message in ("url must look like", '"command" or "command_file"'):
+    for message in ("url must look like", '"command" or "command_file"', "path in localInFile"):
         assert message in done.stdout + done.stderr

@@ -1,7 +1,7 @@
 """Any database that SQLAlchemy has a dialect for, through its DB-API driver."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from runner.sdk import Json, Parameters, to_json
@@ -13,6 +13,17 @@ if TYPE_CHECKING:
 
 BATCH = 1000
 _PLACEHOLDERS = {"qmark": "?", "format": "%s", "pyformat": "%s", "numeric_dollar": "${}"}
+WRITING_VERBS = frozenset(("INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE"))
+_VERBS_WITH_PARAMETERS = {
+    *WRITING_VERBS,
+    "SELECT",
+    "WITH",
+    "VALUES",
+    "TABLE",
+    "CALL",
+    "EXPLAIN",
+    "(",
+}
 
 
 @dataclass
@@ -20,9 +31,15 @@ class Statement:
     """One SQL statement and the values that are bound to it."""
 
     sql: str
-    values: list[Json]
-    words: list[str]
+    values: list[Json] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
     """Its keywords and names outside all brackets, in capitals."""
+    has_secret: bool = False
+    """If so, no error may quote it: a secret that is escaped or cut short would not be masked."""
+
+    @property
+    def verb(self) -> str:
+        return self.words[0] if self.words else ""
 
 
 @dataclass
@@ -35,6 +52,8 @@ class Place:
     function: str = ""
     """What precedes the innermost open bracket."""
     is_quoted: bool = False
+    follows_column: bool = False
+    """Whether the operand on the left of `before` is a name and nothing more."""
 
 
 class Database:
@@ -66,6 +85,13 @@ class Database:
     def placeholder(self, number: int, value: Json, place: Place) -> str:
         return self._placeholder.format(number)
 
+    def takes_parameters(self, verb: str) -> bool:
+        """Return False for the likes of `ALTER USER`, where a secret has to be a literal."""
+        return verb in _VERBS_WITH_PARAMETERS
+
+    def literal(self, text: str) -> str:
+        return "'{}'".format(text.replace("'", "''"))
+
     def beside_parameters(self, sql: str) -> str:
         return sql.replace("%", "%%") if self._placeholder == "%s" else sql
 
@@ -76,22 +102,24 @@ class Database:
     def prepare(self) -> None:
         """Set the session up, and learn how the server reads a command."""
 
-    def begin(self, statements: Sequence[Statement]) -> None:
-        """Begin a transaction. By default this does nothing, as DB-API drivers begin one."""
+    def in_transaction(self, statements: list[Statement], *, commits: bool) -> list[Statement]:
+        """Return the statements with what makes them one transaction. DB-API drivers add that."""
+        return statements
 
     def execute(self, statement: Statement) -> None:
         cursor = self.connection.cursor()
         cursor.execute(statement.sql, *([statement.values] if statement.values else []))
-        self.read(cursor)
+        self.read(cursor, statement.words)
 
-    def read(self, cursor: Any) -> None:
-        if cursor.description:
-            self.results.take_rows([column[0] for column in cursor.description], _rows(cursor))
-        else:
+    def read(self, cursor: Any, words: Sequence[str]) -> None:
+        """Take the rows or the count of the statement that has these words."""
+        if not cursor.description:
             self.results.take_count(cursor.rowcount, getattr(cursor, "lastrowid", None))
-
-    def commit(self) -> None:
-        self.connection.commit()
+            return
+        self.results.take_rows([column[0] for column in cursor.description], _rows(cursor))
+        if "RETURNING" in words:
+            count = self.results.values["countRows"]
+            self.results.take_count(count, getattr(cursor, "lastrowid", None))
 
     def cancel(self) -> None:
         """Stop the statement that is running, from another thread."""

@@ -2,14 +2,25 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from runner.sdk import Json, Parameters, authored, confined_path, show
+from runner.sdk import Json, ParameterError, Parameters, authored, confined_path, show
 from runner.sdk.helpers.tls import client_context
 from runner_executor_sql.databases.base import Database, Place, Statement
-from runner_executor_sql.lexing import Syntax
+from runner_executor_sql.lexing import Syntax, statements
 
 _FILE_MARK = re.compile(r"""(?i)(?<=\bINFILE)\s+(['"])mystream\1""")
+_LOADS_LOCAL_FILE = re.compile(r"(?im)(?:^|;)\s*LOAD\s+(?:DATA|XML)\s+(?:\w+\s+)?LOCAL\s+INFILE\b")
+_SYNTAX_ERROR = 1064
+
+
+def check_local_file(command: str, parameters: Parameters) -> None:
+    """Raise unless a command that loads a file from this machine has `localInFile`."""
+    if "localInFile" not in parameters and _LOADS_LOCAL_FILE.search(command):
+        raise ParameterError(
+            "LOAD DATA LOCAL needs the file's path in localInFile, and INFILE 'mystream'", "command"
+        )
 
 
 class MySql(Database):
@@ -31,7 +42,7 @@ class MySql(Database):
             "local_infile": "localInFile" in parameters,
         }
         if "socketPath" in parameters:
-            arguments["unix_socket"] = authored(parameters["socketPath"], "the database")
+            arguments["unix_socket"] = show(authored(parameters["socketPath"], "the database"))
         if tls := parameters.get("ssl"):
             tls = {} if tls is True else tls
             files = (authored(tls.get(key), "ssl") or None for key in ("ca", "cert", "key"))
@@ -54,6 +65,9 @@ class MySql(Database):
         self.syntax = Syntax("mysql", backslashes, "'" if "ANSI_QUOTES" in modes else "'\"")
         self.like_escape = "\\" if backslashes else ""
 
+    def takes_parameters(self, verb: str) -> bool:
+        return True
+
     def bare(self, value: Json, place: Place) -> Json:
         """Return a value as text, which converts to the type that it is compared with.
 
@@ -68,24 +82,37 @@ class MySql(Database):
         from pymysql.cursors import SSCursor
 
         cursor, sql = self.connection.cursor(SSCursor), statement.sql
+        check_local_file(sql, self.parameters)
         if "localInFile" in self.parameters:
             path = cursor.mogrify(" %s", [str(confined_path(self.parameters["localInFile"]))])
             path = self.beside_parameters(path) if statement.values else path
             sql = _FILE_MARK.sub(lambda _: path, sql)
         try:
             cursor.execute(sql, statement.values or None)
-            self.read(cursor)
-            while cursor.nextset():
-                self.read(cursor)
-        except BaseException:
+            self._read_all(cursor, statement)
+        except BaseException as error:
             with contextlib.suppress(Exception):
                 self.cancel()  # or the driver would read every row that is left
             with contextlib.suppress(Exception):
                 cursor.close()
+            if statement.has_secret and error.args[:1] == (_SYNTAX_ERROR,):
+                error.args = _SYNTAX_ERROR, re.sub(r"(?s) near '.*'", "", error.args[1])
             raise
 
-    def read(self, cursor: Any) -> None:
-        super().read(cursor)
+    def _read_all(self, cursor: Any, script: Statement) -> None:
+        """Read a result for each statement. A CALL gives its sets of rows before its own result."""
+        groups = statements(self.syntax.tokens(script.sql if "RETURNING" in script.words else ""))
+        words: list[str] = []
+        while True:
+            words = words or [token.key for token in next(groups, ())]
+            self.read(cursor, words)
+            if words[:1] != ["CALL"] or not cursor.description:
+                words = []
+            if not cursor.nextset():
+                return
+
+    def read(self, cursor: Any, words: Sequence[str]) -> None:
+        super().read(cursor, words)
         if not cursor.description:
             message = (cursor._result.message or b"").decode(errors="replace")
             message = re.sub(r"^.(?=[A-Z][a-z])", "", message, flags=re.DOTALL)  # its length
