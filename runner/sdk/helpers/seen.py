@@ -1,0 +1,87 @@
+"""The items that a polling trigger has dealt with, kept in its durable state."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Set
+from itertools import islice
+from typing import NamedTuple
+
+from runner.expressions.values import Json
+from runner.sdk.trigger import StateChanges, TriggerContext
+
+_ORIGIN = "origin"
+_MAX_PLAIN_KEY_LENGTH = 100
+_ROWS_PER_COMMIT = 1000
+
+
+class Origin(NamedTuple):
+    """What is polled, and since when."""
+
+    source: str = ""
+    selection: str = ""
+    since: float = 0
+    is_listed: bool = False
+    """Whether the items that were there at first have been noted."""
+    generation: int = 0
+    """It goes up when items are forgotten, so that one that comes back has a new firing key."""
+
+
+class Entry(NamedTuple):
+    """One item, as it is stored."""
+
+    version: str = ""
+    firings: int = 0
+    """None yet for an item that was there at first."""
+    gone_at: float | None = None
+
+
+def digest(*parts: Json) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def slot_of(key: str) -> str:
+    """Return an item's key in the state. It must be short enough for a database to index."""
+    return f"/{key}" if len(key) <= _MAX_PLAIN_KEY_LENGTH else f"#{digest(key)}"
+
+
+class Seen:
+    """A view of a trigger's state. It holds nothing itself, and writes only what changes."""
+
+    def __init__(self, context: TriggerContext) -> None:
+        self._context = context
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(*self._context.state.get(_ORIGIN, ()))
+
+    async def change_origin(self, **fields: Json) -> None:
+        if (origin := self.origin._replace(**fields)) != self.origin:
+            await self._context.save({_ORIGIN: list(origin)})
+
+    def entry(self, slot: str) -> Entry | None:
+        stored = self._context.state.get(slot)
+        return Entry(*stored) if stored else None
+
+    def firing(self, slot: str, version: str) -> tuple[str, StateChanges]:
+        """Return the key of an item's next firing, and the state to commit with it."""
+        origin, count = self.origin, (self.entry(slot) or Entry()).firings + 1
+        key = digest(origin.since, origin.generation, slot, version, count)
+        return key, {slot: list(Entry(version, count))}
+
+    async def note(self, entries: Iterable[tuple[str, Entry | None]]) -> None:
+        rows = ((slot, entry and list(entry)) for slot, entry in entries)
+        while some := dict(islice(rows, _ROWS_PER_COMMIT)):
+            await self._context.save(some)
+
+    async def forget(self, listed: Set[str], now: float, after: float) -> None:
+        """Note when items went, and drop those that have been gone for `after` seconds."""
+        changes: dict[str, Entry | None] = {}
+        for slot in self._context.state.keys() - listed - {_ORIGIN}:
+            entry = Entry(*self._context.state[slot])
+            if now - (entry.gone_at or now) >= after:
+                changes[slot] = None
+            elif entry.gone_at is None:
+                changes[slot] = entry._replace(gone_at=now)
+        if None in changes.values():
+            await self.change_origin(generation=self.origin.generation + 1)
+        await self.note(changes.items())

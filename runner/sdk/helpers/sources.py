@@ -1,0 +1,64 @@
+"""What triggers that read from another system share: its outages, and a full backlog."""
+
+import asyncio
+import textwrap
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import NamedTuple, NoReturn
+
+from runner.expressions.values import Json
+from runner.sdk.trigger import Outcome, StateChanges, TriggerContext
+
+_MAX_FIRST_DELAY = 5.0
+_MAX_DELAY = 60.0
+_REFIRE_SECONDS = 1.0
+_MAX_PROBLEM_LENGTH = 500
+
+
+class Offer(NamedTuple):
+    """The arguments of one `fire`."""
+
+    values: Mapping[str, Json]
+    key: str
+    state: StateChanges
+    traceparent: str | None = None
+
+
+async def fire_all(context: TriggerContext, offers: Sequence[Offer]) -> list[Outcome]:
+    """Fire in order and in one commit, and go on offering what is refused until it is taken."""
+
+    async def fire(offer: Offer) -> Outcome:
+        return await context.fire(
+            offer.values, key=offer.key, state=offer.state, traceparent=offer.traceparent
+        )
+
+    outcomes = await asyncio.gather(*map(fire, offers))
+    for index, offer in enumerate(offers):
+        # The key is the same, which settles a commit whose answer was lost.
+        while outcomes[index].status == "refused":
+            outcomes[index] = await fire(offer)
+            if outcomes[index].status == "refused":
+                await asyncio.sleep(_REFIRE_SECONDS)
+    return outcomes
+
+
+async def keep_trying(
+    context: TriggerContext, step: Callable[[], Awaitable[None]], interval: float
+) -> NoReturn:
+    """Call `step` again and again. When it raises, report the source as down and back off."""
+    delay = first_delay = min(interval, _MAX_FIRST_DELAY)
+    while True:
+        try:
+            await step()
+            delay = first_delay
+        except Exception as error:
+            context.log.debug("where it failed", exc_info=error)
+            context.report(describe(error))
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, max(interval, _MAX_DELAY))
+
+
+def describe(error: BaseException) -> str:
+    """Return an error as one line for people."""
+    is_explained = isinstance(error, ValueError | OSError) and str(error)
+    text = str(error) if is_explained else f"{type(error).__name__}: {error}".rstrip(": ")
+    return textwrap.shorten(text, _MAX_PROBLEM_LENGTH)
