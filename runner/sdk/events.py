@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 RunStatus: TypeAlias = Literal["queued", "running", "success", "failed", "killed", "skipped"]
-AttemptStatus: TypeAlias = Literal["running", "success", "failed", "timeout", "killed", "lost"]
+AttemptStatus: TypeAlias = Literal[
+    "running", "success", "failed", "timeout", "killed", "lost", "not_yet"
+]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -27,6 +29,8 @@ class StatusEvent:
     is_child: bool = False
     pinned: str = ""
     """The id of the node that the run is tied to, or ""."""
+    traceparent: str | None = None
+    """That of the run's caller. `runner.sdk.tracing` derives the run's own spans from it."""
 
 
 @dataclass(slots=True, kw_only=True)

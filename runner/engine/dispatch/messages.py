@@ -58,6 +58,7 @@ class _SentEvent(NamedTuple):
     remote: bool = True
     at: float = 0
     marker: str = ""
+    traceparent: str | None = None
 
 
 def send(tx: Transaction, message: PeerMessage) -> None:

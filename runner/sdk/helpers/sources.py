@@ -2,6 +2,7 @@
 
 import asyncio
 import textwrap
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
@@ -47,10 +48,13 @@ async def keep_trying(
     """Call `step` again and again. When it raises, report the source as down and back off."""
     delay = first_delay = min(interval, _MAX_FIRST_DELAY)
     while True:
+        began = time.monotonic()
         try:
             await step()
             delay = first_delay
         except Exception as error:
+            if time.monotonic() - began > _MAX_DELAY:  # it had been working
+                delay = first_delay
             context.log.debug("where it failed", exc_info=error)
             context.report(describe(error))
             await asyncio.sleep(delay)
