@@ -26,7 +26,9 @@ class IterableExecutor(Executor):
     resumable = True
     schema = schema.record(
         {
-            "objects": {"type": ["array", "string"], "description": "The items, or their JSON."},
+            "objects": schema.keeping_types(
+                {"type": ["array", "string"], "description": "The items, or their JSON."}
+            ),
             "jsonFile": schema.text("A file that holds the items."),
         },
         anyOf=[{"required": ["objects"]}, {"required": ["jsonFile"]}],
@@ -37,12 +39,13 @@ class IterableExecutor(Executor):
         if objects is None:
             path = confined_path(attempt.parameters["jsonFile"])
             return Result(data=await asyncio.to_thread(_read, path))
-        if not isinstance(objects, str):
-            return Result(data=objects)
-        match pieces(objects):
-            case [Outside(list(items))]:
-                return Result(data=items)
-        return Result(data=_parse(objects, "objects"))
+        if isinstance(objects, list):
+            return Result(data=objects, is_authored=True)
+        parts = pieces(objects)
+        if isinstance(objects, Outside):
+            objects = objects.value
+        items = _parse(objects, "objects") if isinstance(objects, str) else objects
+        return Result(data=items, is_authored=Outside not in map(type, parts))
 
 
 def _read(path: Path) -> Json:

@@ -6,20 +6,27 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from runner.expressions.parser import Language
-from runner.expressions.patterns import compile_match
+from runner.expressions.patterns import compile_match, is_found
 from runner.expressions.scope import Scope
 from runner.expressions.template import Compiled, evaluate
-from runner.expressions.values import ExpressionError, Json, authored, comparable, show
+from runner.expressions.values import (
+    ExpressionError,
+    Json,
+    Outside,
+    Value,
+    authored,
+    comparable,
+    pieces,
+    show,
+)
 
 _ORDERINGS: dict[str, Callable[[Json, Json], bool]] = {
-    "$eq": operator.eq,
-    "$ne": operator.ne,
     "$gt": operator.gt,
     "$gte": operator.ge,
     "$lt": operator.lt,
     "$lte": operator.le,
 }
-OPERATORS = (*_ORDERINGS, "$in", "$nin", "$match")
+OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$match")
 _SPELLINGS = {"$true": ("true", "1"), "$false": ("false", "0")}
 
 
@@ -33,23 +40,37 @@ class Comparison:
     right: Compiled = None
 
     def holds(self, scope: Scope) -> bool:
+        scope = scope.trimming()
         return self.holds_for(evaluate(self.left, scope), scope)
 
     def holds_for(self, left: Json, scope: Scope) -> bool:
-        text, right = show(left), evaluate(self.right, scope)
-        if self.operator in _SPELLINGS:
-            return text in _SPELLINGS[self.operator]
-        text = text.strip()
+        right = evaluate(self.right, scope)
         match self.operator:
+            case "$true" | "$false":
+                return show(left) in _SPELLINGS[self.operator]
             case "":
-                return text == show(right).strip()
+                return _judged(left) == _judged(right)
             case "$match":
-                pattern = compile_match(authored(right, "a regular expression").strip())
-                return pattern.search(text) is not None
+                pattern = compile_match(show(authored(right, "a regular expression")).strip())
+                return is_found(pattern, show(left))
+            case "$eq" | "$ne":
+                return _equal(_judged(left), _judged(right)) == (self.operator == "$eq")
             case "$in" | "$nin":
-                found = any(operator.eq(*comparable(text, show(one).strip())) for one in right)
+                text = _judged(left)
+                found = any(_equal(text, _judged(one)) for one in right)
                 return found == (self.operator == "$in")
-        return _ORDERINGS[self.operator](*comparable(text, show(right).strip()))
+        return _ORDERINGS[self.operator](*comparable(_judged(left), _judged(right)))
+
+
+def _judged(value: Value) -> str:
+    """The text to compare. What a caller sent is not trimmed, as it would be used untrimmed."""
+    is_sent = any(isinstance(piece, Outside) and not piece.is_output for piece in pieces(value))
+    return show(value) if is_sent else show(value).strip()
+
+
+def _equal(left: str, right: str) -> bool:
+    has_blanks = left != left.strip() or right != right.strip()
+    return left == right if has_blanks else bool(operator.eq(*comparable(left, right)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +160,14 @@ def holds(condition: Condition, scope: Scope) -> bool:
             return any(holds(term, scope) for term in terms)
     assert isinstance(condition, Comparison)
     return condition.holds(scope)
+
+
+def comparisons_in(condition: Condition | None) -> Iterator[Comparison]:
+    if isinstance(condition, Comparison):
+        yield condition
+    elif isinstance(condition, AllOf | AnyOf):
+        for term in condition.terms:
+            yield from comparisons_in(term)
 
 
 def state_tests_in(condition: Condition | None) -> Iterator[StateTest]:

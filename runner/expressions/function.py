@@ -16,8 +16,10 @@ from runner.expressions.values import (
     authors_folder,
     bare,
     check_size,
+    is_data,
     is_outside,
     join,
+    pieces,
 )
 
 
@@ -28,6 +30,8 @@ class Function:
     names: tuple[str, ...]
     body: Callable[..., Value]
     keeps_marks: bool
+    tolerates_missing: bool = False
+    """Whether a missing value in its arguments is simply empty."""
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:
@@ -66,29 +70,40 @@ class Function:
             raise
         except Exception as error:
             raise ExpressionError(f"@{self.names[0]}: {error}") from error
-        if not self.keeps_marks and any(map(is_outside, arguments)):
-            return made_from(arguments[0], result)
-        return result
+        return result if self.keeps_marks else made_from(arguments, result)
 
 
-def made_from(source: Value, result: Json) -> Value:
-    """Mark a result as outside data, except for the author's folder if it still starts with it.
+def made_from(arguments: Sequence[Value], result: Json) -> Value:
+    """Mark a result as its arguments are marked. A count or a test of a secret is no secret.
 
-    So `inbox/<outside>` stays confined to `inbox` after, say, its extension is replaced.
+    The author's folder stays the author's, so `inbox/<outside>` is still confined to `inbox` after,
+    say, its extension is replaced.
     """
+    if not any(map(is_data, arguments)):
+        return result
+    if not any(map(is_outside, arguments)):
+        is_secret = result and isinstance(result, str | list | dict)
+        return Outside(result, is_secret=True) if is_secret else result
+    source = arguments[0]
+    last = pieces(source)[-1] if isinstance(source, Text) else source
+    is_output = isinstance(last, Outside) and last.is_output
     folder = authors_folder(source) if isinstance(source, Text) else ""
     # Half of a quotation must not become the author's while the other half turns into data.
     is_plain = folder and set(folder).isdisjoint("'\"`$(\\")
     if is_plain and isinstance(result, str) and result.startswith(folder):
-        return join((folder, Outside(result[len(folder) :])))
-    return Outside(result)
+        return join((folder, Outside(result[len(folder) :], is_output=is_output)))
+    return Outside(result, is_output=is_output)
 
 
-def function(*names: str, keeps_marks: bool = False) -> Callable[[Callable[..., Any]], Function]:
+def function(
+    *names: str, keeps_marks: bool = False, tolerates_missing: bool = False
+) -> Callable[[Callable[..., Any]], Function]:
     """Make an expression function, named in capitals and followed by its aliases.
 
     Literal arguments arrive as text, the results of other calls with their JSON type. A first
-    parameter called `scope` gets the `Scope`. If any argument is outside data, so is the result,
-    unless `keeps_marks` is set: then the function gets marked values and answers for the marks.
+    parameter called `scope` gets the `Scope`. If any argument is outside data or a secret, so is
+    the result, unless `keeps_marks` is set: then the function gets marked values and answers for
+    the marks. With `tolerates_missing`, a missing value in an argument fails no process.
     """
-    return lambda body: Function(tuple(name.upper() for name in names), body, keeps_marks)
+    capitals = tuple(name.upper() for name in names)
+    return lambda body: Function(capitals, body, keeps_marks, tolerates_missing)

@@ -105,7 +105,7 @@ class _Parser:
             raise ExpressionError(
                 f"{start[0]}...) cannot take {len(arguments)} argument(s): it is {function.usage}"
             )
-        return Call(function, tuple(arguments))
+        return Call(function, tuple(arguments), self.text[start.start() : self.at])
 
     def _expect_comma(self, call: str) -> None:
         if self.at == len(self.text):

@@ -1,12 +1,25 @@
 """What an expression can see while it is evaluated."""
 
+import copy
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import tzinfo
+from typing import Self
 
-from runner.expressions.secrets import Secrets
-from runner.expressions.values import Value
+from runner.expressions.secrets import Secrets, is_secret_name
+from runner.expressions.values import (
+    Incomplete,
+    Origin,
+    Outside,
+    Value,
+    without_final_newlines,
+)
+
+ENV_PREFIX = "ENV_"
+_ENV_CALL = "@ENV("
+_RESULT_CALL = "@RESULT("
+_MAX_NAMES_COMPARED = 2000
 
 
 class Scope:
@@ -17,11 +30,103 @@ class Scope:
         self.zone = zone
         self.now = time.time()
         self.scheduled_at = self.now
+        self.missing: list[str] = []
+        """What was read but not found, in order: names, and calls of `@ENV` and `@RESULT`."""
+        self._trims_output = False
+
+    def follow(self, other: "Scope") -> None:
+        """Take part in another scope's evaluation: its clock, its secrets, its missing values."""
+        self.secrets, self.missing = other.secrets, other.missing
+        self.now, self.scheduled_at = other.now, other.scheduled_at
+
+    def trimming(self) -> Self:
+        """Return the scope in which a process's output is read without its final newlines."""
+        trimming = copy.copy(self)
+        trimming._trims_output = True
+        return trimming
+
+    # What subclasses provide
 
     def value(self, name: str) -> Value:
-        """The value of that name, or None."""
-        return os.environ.get(name[4:]) if name.startswith("ENV_") else None
+        """The value of that name, or None if it is missing."""
+        return self._variable(name[4:]) if name.startswith(ENV_PREFIX) else None
+
+    def result(self, path: str) -> Value:
+        """A process's result or the part of it at a path, or None if it is missing."""
+        return None
+
+    def names(self, like: str) -> Iterable[str]:
+        """The names that could have been meant by one that is missing."""
+        return ()
+
+    def why_missing(self, name: str) -> str | None:
+        """Why there is no value of this name, if it is no misspelling."""
+        return None
+
+    def why_no_result(self, path: str) -> str:
+        return "there is no run here"
 
     def calendar(self) -> Callable[[float], bool] | None:
         """Tells whether the chain's calendars allow an instant. None if it has no calendars."""
         return None
+
+    # What functions call. Each gives empty text for what is missing, and notes it.
+
+    def read(self, name: str) -> Value:
+        value = self._found(self.value(name), name)
+        return without_final_newlines(value) if self._trims_output else value
+
+    def read_variable(self, name: str) -> Value:
+        return self._found(self._variable(name), f"{_ENV_CALL}{name})")
+
+    def read_result(self, path: str) -> Value:
+        return self._found(self.result(path), f"{_RESULT_CALL}{path})")
+
+    def completed(self, value: Value) -> Value:
+        """Return a value that was evaluated earlier, and note what was missing then."""
+        if not isinstance(value, Incomplete):
+            return value
+        self.missing += value.missing
+        return value.value
+
+    def explain_missing(self, missing: str) -> str:
+        """Say what an entry of `missing` lacks, and what to do about it."""
+        if missing.startswith(_RESULT_CALL):
+            return f"{missing} is missing: {self.why_no_result(missing[len(_RESULT_CALL) : -1])}"
+        is_call = missing.startswith(_ENV_CALL)
+        if is_call or missing.startswith(ENV_PREFIX):
+            name = missing[len(_ENV_CALL) : -1] if is_call else missing.removeprefix(ENV_PREFIX)
+            problem = f"the environment variable {name} is not set{_hint(name, os.environ)}"
+        elif reason := self.why_missing(missing):
+            problem = f"the value {missing!r} is missing: {reason}"
+        else:
+            problem = f"the value {missing!r} is missing{_hint(missing, self.names(missing))}"
+        call = missing if is_call else f"@GV({missing})"
+        return f"{problem}; if it may be empty, write @IFNULL({call}, '')"
+
+    def _found(self, value: Value, name: str) -> Value:
+        if value is None:
+            self.missing.append(name)
+            return ""
+        return value
+
+    def _variable(self, name: str) -> Value:
+        text = os.environ.get(name)
+        if text and (name in self.secrets.variables or is_secret_name(name)):
+            self.secrets.root.add(text)
+            return Outside(text, is_secret=True, origin=Origin(f"{_ENV_CALL}'{name}')"))
+        return text
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that is most like a misspelt one, whatever their case."""
+    import difflib
+    from itertools import islice
+
+    options = {one.casefold(): one for one in islice(known, _MAX_NAMES_COMPARED) if len(one) < 200}
+    matches = difflib.get_close_matches(name.casefold(), options, n=1)
+    return options[matches[0]] if matches else None
+
+
+def _hint(name: str, known: Iterable[str]) -> str:
+    return f" (did you mean {match!r}?)" if (match := nearest(name, known)) else ""

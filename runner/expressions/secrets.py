@@ -1,30 +1,82 @@
 """Secrets: where they are read from, and how they are kept out of what people see."""
 
+import base64
+import html
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
-from runner.expressions.values import ExpressionError, Json, Outside, Piece, Text, join
+from runner.expressions.values import (
+    ExpressionError,
+    Json,
+    Origin,
+    Outside,
+    Piece,
+    Text,
+    Value,
+    join,
+)
+from runner.keeper.masking import MASK as MASK
+from runner.keeper.masking import Masker
 
-MASK = "***"
 MIN_MASKED_BYTES = 4
 """Masking anything shorter would garble ordinary text and give the secret away by doing so."""
 MAX_OUTSIDE_SECRETS = 256
 MAX_OUTSIDE_LENGTH = 64 * 1024
+_MIN_PART_BYTES = 8
+"""For one line of a secret, and for its base64."""
+_BASE64_LINE = 76
+
+_SECRET_NAME = re.compile(
+    r"(?i)(password|passwd|passphrase|secret|token|authorization|cookie|(api|access|secret)[-_]?key)$"
+)
+
+
+@lru_cache(maxsize=4096)
+def is_secret_name(name: str) -> bool:
+    """Whether a key, a value or a variable is named like a password, a token or a key."""
+    return _SECRET_NAME.search(name[-16:]) is not None
+
+
+def as_secret(value: Value, source: str) -> Value:
+    """Mark the author's text as a secret that the expression `source` gives. Other values stay."""
+    if type(value) is not str or not value:
+        return value
+    return join([Outside(value, is_secret=True, origin=Origin(source))])
 
 
 class Secrets:
-    """Every secret of the author's that this process has met, and the latest ones from outside."""
+    """Every secret of the author's that this process has met, and the latest ones from outside.
 
-    def __init__(self) -> None:
+    One with a `parent` adds the secrets of a single run, which are forgotten with it.
+    """
+
+    def __init__(self, parent: "Secrets | None" = None) -> None:
+        self.root: Secrets = parent.root if parent else self
+        self.variables: set[str] = parent.variables if parent else set()
+        """The environment variables that the config or the plan reads as secrets."""
         self._adding = threading.Lock()
         self._authored: set[str] = set()
         self._from_outside: dict[str, frozenset[bytes]] = {}
         self._authored_spellings: frozenset[bytes] = frozenset()
-        self._spellings: frozenset[bytes] = frozenset()
+        self._own_spellings: frozenset[bytes] = frozenset()
+        self._merged = (self._own_spellings,) * 3
+
+    @property
+    def spellings(self) -> frozenset[bytes]:
+        """All that is masked. It is the same object until a secret is added."""
+        own, inherited = self._own_spellings, self.root._own_spellings
+        if not own or own is inherited:
+            return inherited
+        merged = self._merged
+        if merged[0] is not own or merged[1] is not inherited:
+            merged = self._merged = own, inherited, own | inherited
+        return merged[2]
 
     def add(self, secret: str, *, from_outside: bool = False) -> None:
         """Mask this from now on. Outside data is bounded, or it could fill the memory."""
@@ -32,7 +84,9 @@ class Secrets:
             self._add(secret.strip(), from_outside)
 
     def _add(self, secret: str, from_outside: bool) -> None:
-        if secret in self._authored or len(os.fsencode(secret)) < MIN_MASKED_BYTES:
+        if secret in self._authored or secret in self.root._authored:
+            return
+        if len(_encoded(secret)) < MIN_MASKED_BYTES:
             return
         if not from_outside:
             self._authored.add(secret)
@@ -44,10 +98,11 @@ class Secrets:
             self._from_outside[secret] = spellings
             if len(self._from_outside) > MAX_OUTSIDE_SECRETS:
                 del self._from_outside[next(iter(self._from_outside))]
-        self._spellings = self._authored_spellings.union(*self._from_outside.values())
+        self._own_spellings = self._authored_spellings.union(*self._from_outside.values())
 
     def read(self, name: str) -> str:
         """The variable `name`, or the content of the file that `name_FILE` names."""
+        self.variables.update((name, f"{name}_FILE"))
         secret = os.environ.get(name)
         if secret is None:
             path = os.environ.get(f"{name}_FILE")
@@ -57,8 +112,13 @@ class Secrets:
                 secret = Path(path).read_text("utf-8-sig").rstrip("\n")
             except (OSError, ValueError) as error:
                 raise ExpressionError(f"cannot read {name}_FILE: {error}") from None
-        self.add(secret)
+        self.root.add(secret)
         return secret
+
+    def add_variable(self, name: str) -> None:
+        """Take an environment variable for a secret, whether or not it is set."""
+        self.variables.add(name)
+        self.root.add(os.environ.get(name, ""))
 
     def mask(self, text: str) -> str:
         """Text fit to show or store: no secret, no NUL and no lone surrogate."""
@@ -66,27 +126,11 @@ class Secrets:
         return raw.decode(errors="replace").replace("\0", "\ufffd")
 
     def mask_bytes(self, raw: bytes) -> bytes:
-        return _masked(raw, self._spans(raw)) if self._spellings else raw
+        return Masker(self.spellings).mask(raw)
 
     def mask_stream(self, raw: bytes) -> tuple[bytes, bytes]:
         """Mask part of a stream. The second result may begin a secret: send it again with more."""
-        if not self._spellings:
-            return raw, b""
-        cut = min(_unfinished_at(raw, known) for known in self._spellings)
-        spans = self._spans(raw)
-        while spans and spans[-1][1] > cut:
-            cut = min(cut, spans.pop()[0])
-        return _masked(raw[:cut], spans), raw[cut:]
-
-    def _spans(self, raw: bytes) -> list[tuple[int, int]]:
-        """Where the secrets are, in order. Overlapping ones merge, so no part of either shows."""
-        spans: list[tuple[int, int]] = []
-        for start, end in sorted(span for known in self._spellings for span in _found(raw, known)):
-            if spans and start < spans[-1][1]:
-                spans[-1] = spans[-1][0], max(end, spans[-1][1])
-            else:
-                spans.append((start, end))
-        return spans
+        return Masker(self.spellings).mask_stream(raw)
 
     def mask_all(self, data: Json, spares: Callable[[str], bool] | None = None) -> Json:
         """Mask every string in nested data. Outside data stays marked.
@@ -95,6 +139,8 @@ class Secrets:
         """
         if isinstance(data, str):
             return self._mask_marked(data) if isinstance(data, Text) else self.mask(data)
+        if isinstance(data, Outside):
+            return MASK if data.is_secret else self.mask_all(data.value, spares)
         if isinstance(data, list | tuple):
             return [self.mask_all(child, spares) for child in data]
         if not isinstance(data, dict):
@@ -113,33 +159,42 @@ class Secrets:
     def _mask_piece(self, piece: Piece) -> Piece:
         if isinstance(piece, str):
             return self.mask(piece)
+        if piece.is_secret:
+            return Outside(MASK, is_secret=True)
         masked = self.mask(piece.verbatim)
         if masked == piece.verbatim:
             return piece
         return Outside(masked, piece.escaped and self.mask(piece.escaped))
 
 
+def _encoded(secret: str) -> bytes:
+    try:
+        return os.fsencode(secret)
+    except UnicodeEncodeError:  # half a surrogate pair, which `mask` spells like this
+        return secret.encode(errors="backslashreplace")
+
+
 def _spellings_of(secret: str) -> frozenset[bytes]:
-    # Error messages quote what they were given, so escaped spellings leak as well.
-    raw = os.fsencode(secret)
-    return frozenset((raw, quote(raw, safe="").encode(), json.dumps(secret)[1:-1].encode()))
+    """The secret as programs are apt to print it: escaped, a line at a time, or in base64."""
+    raw = _encoded(secret)
+    escaped = (
+        quote(raw, safe=""),
+        quote_plus(raw),
+        html.escape(secret),
+        json.dumps(secret)[1:-1],
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+    )
+    lines = (line.strip() for line in raw.splitlines())
+    parts = (part for part in (*lines, *_in_base64(raw)) if len(part) >= _MIN_PART_BYTES)
+    return frozenset((raw, *map(_encoded, escaped), *parts))
 
 
-def _found(raw: bytes, secret: bytes) -> Iterator[tuple[int, int]]:
-    at = raw.find(secret)
-    while at >= 0:
-        yield at, at + len(secret)
-        at = raw.find(secret, at + len(secret))
-
-
-def _unfinished_at(raw: bytes, secret: bytes) -> int:
-    """Where the longest beginning of the secret that ends `raw` starts."""
-    at = raw.find(secret[0], max(0, len(raw) - len(secret) + 1))
-    while at >= 0 and not secret.startswith(raw[at:]):
-        at = raw.find(secret[0], at + 1)
-    return at if at >= 0 else len(raw)
-
-
-def _masked(raw: bytes, spans: list[tuple[int, int]]) -> bytes:
-    edges = [0, *(edge for span in spans for edge in span), len(raw)]
-    return MASK.encode().join(raw[edges[at] : edges[at + 1]] for at in range(0, len(edges), 2))
+def _in_base64(raw: bytes) -> Iterator[bytes]:
+    """The characters that a secret alone decides, at each of its three places in a longer text."""
+    for shift in range(3):
+        encoded = base64.b64encode(bytes(shift) + raw)
+        own = encoded[(8 * shift + 5) // 6 : 8 * (shift + len(raw)) // 6]
+        yield own
+        yield own.translate(bytes.maketrans(b"+/", b"-_"))
+        if not shift:
+            yield from (own[at : at + _BASE64_LINE] for at in range(0, len(own), _BASE64_LINE))

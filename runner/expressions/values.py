@@ -6,10 +6,10 @@ import re
 import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import accumulate, pairwise, takewhile
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 from runner.expressions import lost_marks
 
@@ -24,23 +24,41 @@ class ExpressionError(ValueError):
     """An expression cannot be compiled or evaluated."""
 
 
+class Origin(NamedTuple):
+    """How to get a secret again: an expression, and which piece of its result the secret is."""
+
+    source: str
+    piece: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class Outside:
-    """Data that the plan's author did not write: a request's, a file name, a process's output."""
+    """Data that the plan's author did not write: a request's, a process's output, a secret."""
 
     value: Json
     escaped: str | None = None
     """What `@ESCAPE` made of it. Languages that pass data out of band have no use for this."""
     is_secret: bool = False
     """A secret is data too, but its owner chose it, so it may name a host, a URL or a file."""
+    is_output: bool = False
+    """Whether a process printed it. If so, it loses its final newlines where it is an argument."""
+    is_json: bool = False
+    """Whether its text is JSON: a list then prints as JSON, and text stands for what it spells."""
+    origin: Origin | None = field(default=None, compare=False)
+    """What the store keeps in place of a secret."""
 
     @property
     def verbatim(self) -> str:
-        return show(self.value)
+        is_json_list = self.is_json and isinstance(self.value, list)
+        return to_json(self.value) if is_json_list else show(self.value)
 
     @property
     def text(self) -> str:
-        return show(self.value) if self.escaped is None else self.escaped
+        return self.verbatim if self.escaped is None else self.escaped
+
+    def changed(self, value: Json, escaped: str | None = None) -> "Outside":
+        """Return other data from the same source."""
+        return Outside(value, escaped, self.is_secret, self.is_output)
 
 
 Piece: TypeAlias = str | Outside
@@ -83,31 +101,31 @@ def _partitioning(method: Callable[..., tuple[str, str, str]]) -> Any:
 def _rewriting(method: Callable[..., str]) -> Any:
     """Make the `Text` version of a `str` method that changes characters.
 
-    It is applied to each piece. If that gives another result, all of the result is outside data.
+    It is applied to each piece. If that gives another result, all of the result is data.
     """
 
     def rewrite(text: "Text", *arguments: Any, **keywords: Any) -> str:
         result = method(text, *arguments, **keywords)
         if result == text:
             return text
-        if not any(map(is_outside, arguments)):
+        if not any(map(is_data, arguments)):
             by_piece = map_pieces(text, lambda piece: method(piece, *arguments, **keywords))
             if by_piece == result:
                 return by_piece
-        return _all_outside(result)
+        return _all_data(result, text, *arguments)
 
     return rewrite
 
 
 def _formatting(method: Callable[..., str]) -> Any:
-    """Make the `Text` version of a `str` method that fills it in. The result is outside data."""
-    return lambda text, /, *arguments, **keywords: _all_outside(
-        method(text, *arguments, **keywords)
+    """Make the `Text` version of a `str` method that fills it in. All of the result is data."""
+    return lambda text, /, *arguments, **keywords: _all_data(
+        method(text, *arguments, **keywords), text, *arguments, keywords
     )
 
 
 class Text(str):
-    """A string that knows which of its pieces came from outside.
+    """A string that knows which of its pieces are data: from outside, or secret.
 
     Its methods, its slices, `+`, `*` and `%` give what those of `str` give, with the marks kept.
     An f-string and `str()` give a plain string, which counts as the author's: see `lost_marks`.
@@ -153,7 +171,7 @@ class Text(str):
             return _cut(self, positions, positions + 1)
         if positions.step == 1:
             return _cut(self, positions.start, positions.start + len(result))
-        return _all_outside(result)
+        return _all_data(result, self)
 
     def __add__(self, other: str, /) -> str:
         # A string class with a `+` of its own, such as an HTML escaper, gets its turn.
@@ -175,16 +193,18 @@ class Text(str):
         result = str.__mod__(template, (self,))
         before, _, after = str.__mod__(template, "\0").partition("\0")
         marked = join((before, self, after))
-        return marked if marked == result else _all_outside(result)
+        return marked if marked == result else _all_data(result, self)
 
     def __str__(self) -> str:
         plain = str.__str__(self)
-        lost_marks.record(plain, sys._getframe(1))
+        if is_outside(self):
+            lost_marks.record(plain, sys._getframe(1))
         return plain
 
     def __format__(self, specification: str, /) -> str:
         plain = format(str.__str__(self), specification)
-        lost_marks.record(plain, sys._getframe(1))
+        if is_outside(self):
+            lost_marks.record(plain, sys._getframe(1))
         return plain
 
 
@@ -193,8 +213,8 @@ def _exact(text: str) -> str:
     return text if isinstance(text, Text) else str.__str__(text)
 
 
-def _all_outside(text: str) -> str:
-    return join([Outside(str.__str__(text))])
+def _all_data(text: str, *sources: Value) -> str:
+    return join([Outside(str.__str__(text), is_secret=not any(map(is_outside, sources)))])
 
 
 def _marked(text: str, parts: tuple[Piece, ...]) -> str:
@@ -210,8 +230,8 @@ def _cut(text: Text, start: int, stop: int) -> str:
     if start >= stop:
         return ""
     plain = str.__getitem__(text, slice(start, stop))
-    if len(text.pieces) == 1:  # such as a whole body, which may be cut into very many lines
-        return _marked(plain, (Outside(plain),))
+    if isinstance(whole := lone(text), Outside):  # such as a body, cut into very many lines
+        return _marked(plain, (whole.changed(plain),))
     if not hasattr(text, "_edges"):
         text._edges = [0, *accumulate(len(show(piece)) for piece in text.pieces)]
     edges, kept = text._edges, list[Piece]()
@@ -219,7 +239,7 @@ def _cut(text: Text, start: int, stop: int) -> str:
         piece, begin, end = text.pieces[index], edges[index], edges[index + 1]
         if begin < start or end > stop:
             part = str.__getitem__(text, slice(max(begin, start), min(end, stop)))
-            piece = part if isinstance(piece, str) else Outside(part)
+            piece = part if isinstance(piece, str) else piece.changed(part)
         kept.append(piece)
     return _marked(plain, tuple(kept)) if Outside in map(type, kept) else plain
 
@@ -246,11 +266,20 @@ def pieces(value: Value) -> tuple[Piece, ...]:
 def _pieces(value: Value) -> tuple[Piece, ...]:
     if isinstance(value, Text):
         return value.pieces
-    return (value,) if isinstance(value, Outside) else (show(value),)
+    if isinstance(value, Outside):
+        return (value,)
+    if isinstance(value, dict | list) and is_data(value):
+        return (Outside(typed(value), is_secret=not is_outside(value)),)
+    return (show(value),)
+
+
+def lone(value: Value) -> Value:
+    """Return the data that a `Text` consists of, if it is one piece. Any other value stays."""
+    return value.pieces[0] if isinstance(value, Text) and len(value.pieces) == 1 else value
 
 
 def join(values: Iterable[Value]) -> str:
-    """Print values one after another. The result is a `Text` if any part is from outside."""
+    """Print values one after another. The result is a `Text` if any part is data."""
     parts = [piece for value in values for piece in _pieces(value) if piece != ""]
     if all(isinstance(part, str) for part in parts):
         return "".join(parts)  # type: ignore[arg-type]
@@ -264,14 +293,14 @@ def map_pieces(value: Value, change: Callable[[str], str]) -> str:
     return join(
         change(piece)
         if isinstance(piece, str)
-        else Outside(change(piece.verbatim), piece.escaped and change(piece.escaped))
+        else piece.changed(change(piece.verbatim), piece.escaped and change(piece.escaped))
         for piece in _pieces(value)
     )
 
 
 def authors_folder(value: Value) -> str:
-    """The author's text before any outside data, up to and including its last slash."""
-    leading = "".join(map(show, takewhile(lambda piece: isinstance(piece, str), pieces(value))))
+    """The text before any outside data, up to and including its last slash, with its marks."""
+    leading = join(takewhile(lambda piece: not is_outside(piece), pieces(value)))
     return leading[: leading.rfind("/") + 1]
 
 
@@ -280,28 +309,69 @@ def check_size(length: int) -> None:
         raise ValueError(f"the result is larger than the {MAX_VALUE_BYTES >> 20} MB a value holds")
 
 
-def is_outside(value: Value) -> bool:
-    """Whether any part of a value, however deep, came from outside."""
-    if isinstance(value, Outside | Text):
-        return True
+def _any_data(value: Value, test: Callable[[Outside], bool]) -> bool:
+    if isinstance(value, Outside):
+        return test(value)
+    if isinstance(value, Text):
+        return any(test(piece) for piece in value.pieces if isinstance(piece, Outside))
     if isinstance(value, dict):
-        return any(map(is_outside, value)) or any(map(is_outside, value.values()))
-    return isinstance(value, list) and any(map(is_outside, value))
+        return any(_any_data(part, test) for item in value.items() for part in item)
+    return isinstance(value, list) and any(_any_data(item, test) for item in value)
+
+
+def is_outside(value: Value) -> bool:
+    """Whether any part of a value, however deep, came from outside. A secret did not."""
+    return type(value) is not str and _any_data(value, lambda piece: not piece.is_secret)
+
+
+def has_secret(value: Value) -> bool:
+    """Whether any part of a value, however deep, is a secret."""
+    return type(value) is not str and _any_data(value, lambda piece: piece.is_secret)
+
+
+def is_data(value: Value) -> bool:
+    """Whether any part of a value, however deep, came from outside or is a secret."""
+    return type(value) is not str and _any_data(value, lambda _: True)
 
 
 def bare(value: Value) -> Json:
     """A value without its marks."""
     if isinstance(value, Outside):
         return value.value if value.escaped is None else value.escaped
+    if isinstance(value, dict | list):
+        return typed(value)
     return str.__str__(value) if isinstance(value, Text) else value
 
 
+def typed(value: Value) -> Json:
+    """A value as plain JSON. Text that is one piece of data gives that data with its type."""
+    value = lone(value)
+    if isinstance(value, Outside):
+        spells_json = value.is_json and value.escaped is None and isinstance(value.value, str)
+        return json.loads(value.value) if spells_json else bare(value)
+    if isinstance(value, dict):
+        return {bare(key): typed(child) for key, child in value.items()}
+    return [typed(child) for child in value] if isinstance(value, list) else bare(value)
+
+
+def without_final_newlines(value: Value) -> Value:
+    """Drop the line ends after each process's output in a value, as a shell's `$(...)` does."""
+    if isinstance(value, Outside) and value.is_output and isinstance(value.value, str):
+        return value.changed(value.value.rstrip("\r\n")) if value.escaped is None else value
+    if isinstance(value, Text):
+        return join(map(without_final_newlines, value.pieces))
+    return value
+
+
 def authored(value: Value, role: str) -> str:
-    """Return the text of a value that selects something. Raises if any of it is from outside."""
+    """Return the text of a value that selects something. Raises if any of it is from outside.
+
+    A secret may select, and keeps its mark.
+    """
     if type(value) is not str:
         if is_outside(value):
             raise ExpressionError(f"a value from outside cannot choose {role}")
-        return show(value)
+        return join([value])
     if lost_marks.suspects.get():
         lost_marks.check(value)
     return value
@@ -372,22 +442,30 @@ def comparable(left: Json, right: Json) -> tuple[Any, Any]:
     return (show(left), show(right)) if None in numbers else numbers
 
 
-def to_stored(text: str) -> Json:
-    """An evaluated string as JSON that keeps its marks."""
-    if isinstance(text, Text):
-        return [part if isinstance(part, str) else _stored_piece(part) for part in text.pieces]
+class Incomplete(str):
+    """Text that was evaluated ahead of its use, while a value that it names was missing."""
+
+    __slots__ = ("missing", "value")
+    value: Value
+    """The text with its marks."""
+    missing: tuple[str, ...]
+
+
+def incomplete(value: Value, missing: Iterable[str]) -> Value:
+    """Return a value that remembers the missing names, if there are any."""
+    if not (names := tuple(dict.fromkeys(missing))):
+        return value
+    text = Incomplete(show(value))
+    text.value, text.missing = value, names
     return text
 
 
-def _stored_piece(piece: Outside) -> Json:
-    is_json = not isinstance(piece.value, float) or math.isfinite(piece.value)
-    return [piece.value if is_json else piece.verbatim, piece.escaped]
+def to_stored(value: Value) -> Json:
+    return value
 
 
-def from_stored(stored: Json) -> str:
-    if isinstance(stored, str):
-        return stored
-    return join(part if isinstance(part, str) else Outside(*part) for part in stored)
+def from_stored(stored: Json) -> Json:
+    return stored
 
 
 def flatten(value: Json, prefix: str = "") -> dict[str, Json]:

@@ -6,10 +6,12 @@ from functools import partial
 from runner.expressions.conditions import AllOf, AnyOf, Comparison, Condition
 from runner.expressions.scope import Scope
 from runner.expressions.template import evaluate
-from runner.expressions.values import Json, as_number, show
+from runner.expressions.values import Json, as_number, bare, show
 
 
 def filter_rows(rows: list[Json], condition: Condition, scope: Scope) -> list[Json]:
+    scope = scope.trimming()
+
     def matching(condition: Condition, among: Sequence[int]) -> Sequence[int]:
         match condition:
             case AllOf(terms):
@@ -32,7 +34,7 @@ def order_rows(rows: list[Json], order: Sequence[tuple[str, bool]]) -> list[Json
 
 
 def _field(row: Json, name: str) -> Json:
-    return row.get(name) if isinstance(row, dict) else None
+    return bare(row.get(name)) if isinstance(row, dict) else None
 
 
 def _rank(name: str, row: Json) -> tuple[int, Json]:

@@ -11,6 +11,8 @@ Schema: TypeAlias = Mapping[str, Any]
 
 SECRET = "writeOnly"
 PER_USE = "x-evaluated-per-use"
+WHOLE = "x-keeps-newlines"
+TYPED = "x-keeps-types"
 
 
 def _typed(kind: str | list[str], description: str, more: Mapping[str, Any]) -> Schema:
@@ -93,6 +95,19 @@ def anything(description: str = "") -> Schema:
 def per_use(schema: Schema) -> Schema:
     """Mark a trigger parameter to be handed over as written, for the trigger to evaluate later."""
     return {**schema, PER_USE: True}
+
+
+def whole(schema: Schema) -> Schema:
+    """Mark an executor's parameter as content, in which output keeps its final newline."""
+    return {**schema, WHOLE: True}
+
+
+def keeping_types(schema: Schema) -> Schema:
+    """Mark an executor's parameter in which a string that is one call gives that call's value.
+
+    The value may be an `Outside`. `typed` makes plain JSON of it all.
+    """
+    return {**schema, TYPED: True}
 
 
 def identifier(description: str) -> Schema:

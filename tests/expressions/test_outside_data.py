@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.expressions.values import ExpressionError, from_stored, pieces, to_stored
+from runner.expressions.stored import from_stored, to_stored
+from runner.expressions.values import ExpressionError, pieces
 from runner.sdk import confined_path
 
 PATHS = st.lists(st.sampled_from(["..", ".", "", "a", "inbox", "b.csv"]), max_size=6).map("/".join)

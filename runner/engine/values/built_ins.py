@@ -71,6 +71,7 @@ def _written_command(process: Process) -> Value:
 OF_RUN: Mapping[str, Callable[[_Scope], Value]] = {
     "RUN_ID": lambda s: s.run.row.id,
     "RUN_URL": lambda s: run_url(s.project.config, s.run.row.id),
+    "RUN_STATUS": lambda s: getattr(s.run, "outcome", None) or s.run.row.status,
     "TRIGGER_ID": lambda s: s.run.row.trigger.partition("#")[0],
     "SCHEDULED_AT": lambda s: iso(s.scheduled_at, s.zone),
     "CHAIN_ID": lambda s: s.run.chain.id,
@@ -107,8 +108,8 @@ OF_EVENT = (
     *("ALERT_STATE", "ALERT_FAILURES"),
 )
 
-_NAMES = frozenset((*OF_RUN, *OF_PROCESS, *OF_EVENT))
+NAMES = frozenset((*OF_RUN, *OF_PROCESS, *OF_EVENT))
 
 
 def is_built_in(name: str) -> bool:
-    return name in _NAMES or name.startswith((EXEC_PREFIX, "ENV_"))
+    return name in NAMES or name.startswith((EXEC_PREFIX, "ENV_"))

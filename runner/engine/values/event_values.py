@@ -8,6 +8,8 @@ from runner.store.queries.attempts import AttemptRow
 from runner.timing.instants import iso_millis
 
 EXEC_PREFIX = "PROCESS_EXEC_"
+DATA_OUTPUT = "PROCESS_EXEC_DATA_OUTPUT"
+_OUTPUTS = ("PROCESS_EXEC_MSG_OUTPUT", "PROCESS_EXEC_ERR_OUTPUT", DATA_OUTPUT)
 
 
 @dataclass(slots=True)
@@ -21,10 +23,16 @@ class EventValues:
     """Read as `PROCESS_EXEC_<PATH>`."""
     too_large: dict[str, str] = field(default_factory=dict)
     """Values that cannot be used, each with the reason."""
+    stored: dict[str, Json] = field(default_factory=dict)
+    """In stored form: the `item` of a `for_each`, and its `item_index`."""
+    has_json_data: bool = False
+    """Whether the text of the data output is the JSON of a list, an object or the like."""
 
     def get(self, name: str) -> Value:
         if name in self.outside:
-            return Outside(self.outside[name])
+            is_json = self.has_json_data and name == DATA_OUTPUT
+            is_output = name in _OUTPUTS and not is_json
+            return Outside(self.outside[name], is_output=is_output, is_json=is_json)
         if name in self.own:
             return self.own[name]
         if name in self.too_large:

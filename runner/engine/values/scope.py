@@ -1,19 +1,31 @@
 """Which value a name means inside a run."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from runner.engine.run_state import RunState
 from runner.engine.values import built_ins
-from runner.engine.values.event_values import EventValues
-from runner.expressions.scope import Scope
-from runner.expressions.template import Compiled
-from runner.expressions.values import Json, Outside, Value, from_stored, is_outside
-from runner.plan.model import Process, Project
+from runner.engine.values.event_values import EXEC_PREFIX, EventValues
+from runner.engine.values.masking import run_secrets
+from runner.engine.values.shared import SharedValues, Turn
+from runner.expressions.paths import keys_at, reach
+from runner.expressions.scope import Scope, nearest
+from runner.expressions.stored import from_stored, to_stored, with_masked_copy
+from runner.expressions.template import Compiled, evaluate
+from runner.expressions.values import (
+    ExpressionError,
+    Json,
+    Outside,
+    Value,
+    authored,
+    has_secret,
+    to_json,
+    typed,
+)
+from runner.plan.model import OutputShare, Process, Project
 from runner.plan.timetables import calendar_of
-from runner.plan.values.scopes import GlobalScope, custom_value
-
-_MISSING = object()
+from runner.plan.values.reads import split_result_path
+from runner.plan.values.scopes import GlobalScope, custom_value, with_paths
 
 
 class Overlay(Scope):
@@ -21,12 +33,24 @@ class Overlay(Scope):
 
     def __init__(self, first: Callable[[str], Value], then: Scope) -> None:
         super().__init__(then.secrets, then.zone)
-        self.now, self.scheduled_at = then.now, then.scheduled_at
+        self.follow(then)
         self._first, self._then = first, then
 
     def value(self, name: str) -> Value:
         found = self._first(name)
         return self._then.value(name) if found is None else found
+
+    def result(self, path: str) -> Value:
+        return self._then.result(path)
+
+    def names(self, like: str) -> Iterable[str]:
+        return self._then.names(like)
+
+    def why_missing(self, name: str) -> str | None:
+        return self._then.why_missing(name)
+
+    def why_no_result(self, path: str) -> str:
+        return self._then.why_no_result(path)
 
     def calendar(self) -> Callable[[float], bool] | None:
         return self._then.calendar()
@@ -39,19 +63,23 @@ class RunScope(Scope):
         self,
         project: Project,
         run: RunState,
-        shared: Mapping[str, Value],
+        shared: Mapping[str, Json],
         process: Process | None = None,
         values: EventValues | None = None,
+        *,
+        before_start: bool = False,
     ) -> None:
-        super().__init__(project.secrets, run.chain.zone)
+        """`shared` is the latest of any run. `before_start`, a run reads them all, as in `when`."""
+        super().__init__(run_secrets(project, run), run.chain.zone)
         self.scheduled_at = run.row.scheduled_at
         self.project = project
         self.run = run
         self.process = process
         self.values = values or EventValues()
-        self.newly_shared: dict[str, Value] = {}
-        """Ahead of what the run has recorded."""
-        self._shared = shared
+        self.newly_shared: dict[str, Json] = {}
+        """In stored form, ahead of what the run has recorded. None for a name that is not set."""
+        self._latest = shared
+        self._before_start = before_start
         self._custom: dict[str, Value] = {}
 
     @cached_property
@@ -63,23 +91,27 @@ class RunScope(Scope):
         return lineage
 
     @cached_property
+    def shared(self) -> SharedValues:
+        name_of = None if self._before_start else self._name_of_share
+        return SharedValues(self.project, self._lineage, self._latest, self.process, name_of)
+
+    @cached_property
     def globals(self) -> GlobalScope:
-        layers = (self.newly_shared, *(run.shared for run in self._lineage), self._shared)
-        return GlobalScope(self.project, self.zone, *layers, source=self)
+        return GlobalScope(self.project, self.zone, self._shared_value, source=self)
 
     def calendar(self) -> Callable[[float], bool] | None:
         return calendar_of(self.project, self.run.chain, self.run.row.trigger)
 
+    # Values
+
     def value(self, name: str) -> Value:
-        for look_up in (self._exact, self._ignoring_case):
-            if (found := look_up(name)) is not _MISSING:
-                return found
-            for at in (at for at, character in enumerate(name) if character == "."):
-                if (found := look_up(name[:at])) is not _MISSING:
-                    return _reach(found, name[at + 1 :])
-        return None
+        found = with_paths(self._exact, name)
+        return with_paths(self._ignoring_case, name) if found is None else found
 
     def _exact(self, name: str) -> Value:
+        for given in self._given():
+            if name in given:
+                return self._empty_if_null(self.restored(given[name]))
         for run in reversed(self._lineage):  # a parent's values override its child's
             inputs = run.inputs
             if name in inputs.get("operator", ()) and not built_ins.is_built_in(name):
@@ -92,21 +124,30 @@ class RunScope(Scope):
             if name in run.chain.custom_values:
                 return self._custom_value(name, run.chain.custom_values[name])
         if self._is_input(name):
-            return self._input(name)
+            return self._empty_if_null(self._input(name))
         if (found := self.values.get(name)) is not None:
             return found
         if name in built_ins.OF_RUN:
-            return built_ins.OF_RUN[name](self)
+            return self._empty_if_null(built_ins.OF_RUN[name](self))
         if name in built_ins.OF_PROCESS and self.process:
-            return built_ins.OF_PROCESS[name](self.run, self.process)
-        found = self.globals.value(name)
-        return _MISSING if found is None else found
+            return self._empty_if_null(built_ins.OF_PROCESS[name](self.run, self.process))
+        found = self.globals.exact(name)
+        return "" if found is None and name in built_ins.NAMES else found
+
+    def _given(self) -> Iterator[Mapping[str, Json]]:
+        """The values in stored form that come before all others: an item, and parameters."""
+        yield self.values.stored
+        yield self.run.inputs.get("values", {})  # type: ignore[misc]
+        for run in self._lineage:
+            yield run.inputs.get("parameters", {})  # type: ignore[misc]
+
+    def _empty_if_null(self, value: Value) -> Value:
+        return "" if value is None else self.completed(value)
 
     def _ignoring_case(self, name: str) -> Value:
-        if self._is_reserved(name):
-            return _MISSING
         wanted = name.casefold()
-        return next((Outside(v) for k, v in self._sent() if k.casefold() == wanted), _MISSING)
+        found = next((Outside(v) for k, v in self._sent() if k.casefold() == wanted), None)
+        return None if found is None or self._is_reserved(name) else found
 
     def _sent(self) -> Iterator[tuple[str, Json]]:
         inputs = self._lineage[-1].inputs
@@ -119,15 +160,19 @@ class RunScope(Scope):
             built_ins.is_built_in(one)
             or one in self.project.shared_names
             or self._is_input(one)
-            or any(one in layer for layer in self.globals.layers)
+            or one in self.project.global_values
+            or any(one in run.shared for run in self._lineage)
+            or one in self._latest
             for one in {name, name.partition(".")[0]}
         )
 
     def _custom_value(self, name: str, compiled: Compiled) -> Value:
         if name not in self._custom:
-            self._custom[name] = None  # what it reads as if it names itself
-            self._custom[name] = custom_value(compiled, self.globals if self.process else self)
-        return self._custom[name]
+            self._custom[name] = ""  # what it reads as if it names itself
+            self._custom[name] = custom_value(
+                name, compiled, self.globals if self.process else self
+            )
+        return self.completed(self._custom[name])
 
     def _is_input(self, name: str) -> bool:
         names = self.run.chain.input
@@ -136,23 +181,110 @@ class RunScope(Scope):
     def _input(self, name: str) -> Value:
         chain, inputs = self.run.chain, self.run.inputs
         field = None if isinstance(chain.input, str) else chain.input[name]
-        if "item" in inputs:
-            item = Outside(inputs["item"][0])
-            return item if field is None else _reach(item, field)
         if "fields" in inputs:
-            fields = {key: from_stored(value) for key, value in inputs["fields"].items()}
+            fields = inputs["fields"]
             if field is not None:
-                return fields.get(field)
-            return Outside(fields) if is_outside(fields) else fields
-        return custom_value(chain.input_literals.get(name), self.globals)
-
-
-def _reach(value: Value, path: str) -> Value:
-    """Follow `head_commit.id` or `commits.0` into a value."""
-    node = value.value if isinstance(value, Outside) else value
-    for key in [path] if isinstance(node, dict) and path in node else path.split("."):
-        if isinstance(node, list) and key.isdecimal() and len(key) < 10 and int(key) < len(node):
-            node = node[int(key)]
+                return self.restored(fields.get(field))
+            return {key: self.completed(self.restored(one)) for key, one in fields.items()}
+        if "stored_item" in inputs:
+            item = self.restored(inputs["stored_item"])  # type: ignore[typeddict-item]
+        elif "item" in inputs:
+            item = Outside(inputs["item"][0])
         else:
-            node = node.get(key) if isinstance(node, dict) else None
-    return Outside(node) if isinstance(value, Outside) else node
+            return custom_value(name, chain.input_literals.get(name), self.globals)
+        return item if field is None else reach(item, field)
+
+    # Shared values
+
+    def _shared_value(self, name: str) -> Value:
+        newly = self.newly_shared
+        return self.restored(newly[name] if name in newly else self.shared.get(name))
+
+    def _name_of_share(self, run: RunState, process: Process, share: OutputShare) -> str | None:
+        try:
+            return share_name(
+                share, RunScope(self.project, run, self._latest, process, before_start=True)
+            )
+        except ExpressionError:
+            return None
+
+    # Results
+
+    def result(self, path: str) -> Value:
+        process_id, rest = split_result_path(path, self.run.chain.processes)
+        if (stored := self._results.get(process_id)) is None:
+            return None
+        found = self._empty_if_null(self.restored(stored))
+        found = found if rest is None else reach(found, rest)
+        is_list = isinstance(found, list) and not has_secret(found)
+        return Outside(typed(found), is_json=True) if is_list else found
+
+    @property
+    def _results(self) -> Mapping[str, Json]:
+        return getattr(self.run, "results", {})
+
+    # The stored form
+
+    def stored(self, value: Value) -> Json:
+        """Return the stored form of a value. Raises `ExpressionError` if it would hold a secret."""
+        stored = to_stored(value)
+        if '{"secret":' in to_json(stored) and typed(self.restored(stored)) != typed(value):
+            raise ExpressionError(
+                "a secret that is made from a run's own values cannot be stored:"
+                " write the call where the secret is used"
+            )
+        return with_masked_copy(stored, self.secrets)
+
+    def restored(self, stored: Json) -> Value:
+        """Return the value of a stored form, with its secrets read again."""
+        return from_stored(stored, self._evaluate_origin)
+
+    def _evaluate_origin(self, source: str) -> Value:
+        scope = GlobalScope(self.project, self.zone)
+        return evaluate(self.project.registry.language.compile(source), scope)
+
+    # Explaining what is missing
+
+    def names(self, like: str) -> Iterator[str]:
+        start, dot, _ = like.rpartition(".")
+        if dot and (found := self.value(start)) is not None:
+            yield from (f"{start}.{key}" for key in keys_at(found))
+            return
+        for given in self._given():
+            yield from given
+        for run in self._lineage:
+            inputs, chain = run.inputs, run.chain
+            for named in (inputs.get("operator", ()), inputs.get("custom", ()), run.shared):
+                yield from named
+            yield from chain.custom_values
+            yield from [chain.input] if isinstance(chain.input, str) else chain.input
+        yield from (*self.project.config.global_values, *built_ins.NAMES)
+        yield from self.project.shared_names - {like}
+        yield from (name for name, _ in self._sent())
+
+    def why_missing(self, name: str) -> str | None:
+        if name.startswith(EXEC_PREFIX) and "PROCESS_ENDED_AT" not in self.values.own:
+            return "it is this process's own output; read another's with @RESULT(ID)"
+        start = name.partition(".")[0]
+        if self.value(start) is not None or not (sharer := self.shared.awaited_sharer(start)):
+            return None
+        who, turn = sharer
+        if turn is Turn.EARLIER:
+            return f"{who} has not shared it in this run"
+        return f"{who} shares it, but this process does not depend on that one"
+
+    def why_no_result(self, path: str) -> str:
+        process_id, rest = split_result_path(path, self.run.chain.processes)
+        if rest is None or process_id not in self._results:
+            return f"{process_id} has no result in this run"
+        while (found := self.result(start := path.rpartition(".")[0])) is None:
+            path = start
+        key = path[len(start) + 1 :]
+        match = nearest(key, keys_at(found))
+        return f"{start} has no {key!r}" + (f" (did you mean {match!r}?)" if match else "")
+
+
+def share_name(share: OutputShare, scope: Scope) -> str:
+    """Return the name that an entry of `output_share` sets."""
+    parts = (authored(evaluate(part, scope), "a value's name") for part in (share.key, share.name))
+    return "_".join(parts)

@@ -44,7 +44,7 @@ def digest(text: Value, algorithm: Value, encoding: Value = "hex") -> Value:
 def encrypt(scope: Scope, text: Value, algorithm: Value, key: Value) -> Value:
     from runner.expressions.ciphers import Cipher
 
-    scope.secrets.add(show(key), from_outside=is_outside(key))
+    scope.secrets.root.add(show(key), from_outside=is_outside(key))
     cipher = Cipher(authored(algorithm, "an algorithm"), _bytes(key))
     iv = os.urandom(cipher.iv_size)
     return _marked(f"{iv.hex()}:{cipher.encrypt(iv, _bytes(text)).hex()}", text, key)
@@ -54,7 +54,7 @@ def encrypt(scope: Scope, text: Value, algorithm: Value, key: Value) -> Value:
 def decrypt(scope: Scope, encrypted: Value, algorithm: Value, key: Value) -> Value:
     from runner.expressions.ciphers import Cipher
 
-    scope.secrets.add(show(key), from_outside=is_outside(key))
+    scope.secrets.root.add(show(key), from_outside=is_outside(key))
     cipher = Cipher(authored(algorithm, "an algorithm"), _bytes(key))
     try:
         iv, data = map(bytes.fromhex, show(encrypted).split(":", 1))
@@ -64,9 +64,9 @@ def decrypt(scope: Scope, encrypted: Value, algorithm: Value, key: Value) -> Val
         plain = cipher.decrypt(iv, data).decode()
     except ValueError:  # one message for every cause, or it would be a padding oracle
         raise ValueError("the key or the algorithm is wrong, or the text is damaged") from None
-    result = _marked(plain, encrypted, key)
-    scope.secrets.add(plain, from_outside=is_outside(result))
-    return result
+    from_outside = is_outside(encrypted) or is_outside(key)
+    scope.secrets.root.add(plain, from_outside=from_outside)
+    return Outside(plain, is_secret=not from_outside)
 
 
 @function("UUID", "UUIDV4")

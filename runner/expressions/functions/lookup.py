@@ -1,16 +1,13 @@
-"""Reading values, the environment and secrets."""
-
-import os
+"""Reading values, results, the environment and secrets."""
 
 from runner.expressions.function import function
 from runner.expressions.functions.quoting import enclose, escape, unescape
 from runner.expressions.scope import Scope
-from runner.expressions.values import Value, authored, bare
+from runner.expressions.values import Outside, Value, authored, bare
 
 
 def _read(scope: Scope, name: Value) -> Value:
-    value = scope.value(authored(name, "which value to read"))
-    return "" if value is None else value
+    return scope.read(authored(name, "which value to read"))
 
 
 @function("GV", "GETVALUE", keeps_marks=True)
@@ -34,13 +31,18 @@ def get_value_unescaped(scope: Scope, name: Value) -> Value:
 
 
 @function("ENV", "GENV", keeps_marks=True)
-def environment(name: Value, quote: Value = "") -> Value:
-    return enclose(os.environ.get(authored(name, "an environment variable"), ""), quote)
+def environment(scope: Scope, name: Value, quote: Value = "") -> Value:
+    return enclose(scope.read_variable(authored(name, "an environment variable")), quote)
 
 
 @function("SECRET", keeps_marks=True)
 def secret(scope: Scope, name: Value) -> Value:
-    return scope.secrets.read(authored(name, "a secret"))
+    return Outside(scope.secrets.read(authored(name, "a secret")), is_secret=True)
+
+
+@function("RESULT", keeps_marks=True)
+def result(scope: Scope, path: Value) -> Value:
+    return scope.read_result(authored(path, "which result to read"))
 
 
 @function("RAW", keeps_marks=True)

@@ -11,6 +11,7 @@ from runner.expressions.values import (
     Outside,
     Value,
     authors_folder,
+    is_data,
     is_outside,
     join,
     show,
@@ -50,14 +51,16 @@ def _normalize(path: Value) -> Value:
 
     Outside data is resolved apart from the author's folder, so its `..` cannot erase that.
     """
-    if not is_outside(path):
+    if not is_data(path):
         return _normal(show(path))
     if _normal(show(path)) == show(path):
         return path
+    if not is_outside(path):
+        return Outside(_normal(show(path)), is_secret=True)
     written = authors_folder(path)
     if not written:
         return Outside(_normal(show(path)))
-    folder = "" if _normal(written) == "./" else _normal(written)
+    folder = "" if _normal(written) == "./" else _normalize(written)
     rest = show(path)[len(written) :]
     if _normal(rest) == rest and not rest.startswith("/"):
         return join((folder, path[len(written) :]))

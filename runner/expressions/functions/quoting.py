@@ -4,7 +4,7 @@ import re
 from itertools import dropwhile
 
 from runner.expressions.function import function
-from runner.expressions.values import Json, Outside, Value, join, pieces, show
+from runner.expressions.values import Json, Value, join, pieces, show
 
 _ESCAPES = {'"': r"\"", "'": r"\'", "\\": r"\\", "\n": r"\n", "\r": r"\r"} | {
     "\u2028": r"\u2028",
@@ -30,7 +30,9 @@ def escape(text: Value) -> Value:
     return join(
         piece.translate(_ESCAPE_TABLE)
         if isinstance(piece, str)
-        else Outside(piece.value, piece.text.translate(_ESCAPE_TABLE))
+        else piece.changed(
+            piece.verbatim if piece.is_json else piece.value, piece.text.translate(_ESCAPE_TABLE)
+        )
         for piece in pieces(text)
     )
 

@@ -10,7 +10,6 @@ from runner.expressions.values import (
     Value,
     authored,
     check_size,
-    is_outside,
     map_pieces,
     show,
     to_json,
@@ -93,7 +92,7 @@ def replace(text: Value, find: Value, new: Value, flags: Value = "") -> Value:
         result = substitute(pattern, new, show(text), every="g" in letters)
     else:
         result = show(text).replace(show(find), show(new), 1)
-    return made_from(text, result) if any(map(is_outside, (text, find, new))) else result
+    return made_from((text, find, new), result)
 
 
 @function("INCLUDES")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runner.expressions.scope import Scope
-from runner.expressions.template import evaluate
+from runner.expressions.template import evaluate, evaluate_strictly
 from runner.expressions.values import show
 from runner.plan.model import OutputFile
 from runner.sdk.helpers.paths import confined_path
@@ -24,7 +24,7 @@ class Write(NamedTuple):
 def evaluate_output(output: OutputFile, scope: Scope) -> Write:
     text = "\n".join(filter(None, map(show, evaluate(output.lines, scope))))
     return Write(
-        evaluate(output.file_name, scope),
+        evaluate_strictly(output.file_name, scope),
         text.encode(errors="surrogateescape"),
         output.append,
         output.max_bytes,

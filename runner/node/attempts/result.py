@@ -1,24 +1,25 @@
 """From an executor's result to the process's values, shares, files and items."""
 
-import asyncio
-
 from runner.engine.attempts import AttemptResult
 from runner.engine.child_runs import child_chains
 from runner.engine.effects import Claim
 from runner.engine.values.built_ins import durations
-from runner.engine.values.event_values import EventValues, starting_values
-from runner.engine.values.scope import RunScope
-from runner.expressions.data import parse_json
+from runner.engine.values.event_values import DATA_OUTPUT, EventValues, starting_values
+from runner.engine.values.execution import stored_items
+from runner.engine.values.masking import run_secrets
+from runner.engine.values.scope import RunScope, share_name
 from runner.expressions.secrets import Secrets
-from runner.expressions.template import evaluate
+from runner.expressions.template import Compiled, evaluate_keeping_types
 from runner.expressions.values import (
     MAX_VALUE_BYTES,
     Json,
-    authored,
+    Outside,
+    Value,
     bare,
+    incomplete,
     join,
     to_json,
-    to_stored,
+    typed,
 )
 from runner.node.attempts.output import AttemptOutput
 from runner.node.attempts.output_files import evaluate_output, write_files
@@ -26,6 +27,7 @@ from runner.plan.model import Process, Project
 from runner.rules.rows import filter_rows, order_rows
 from runner.sdk.executor import Result
 from runner.store.queries.attempts import Status
+from runner.threads import in_thread
 from runner.timing.instants import iso_millis
 
 _MAX_ERROR_LENGTH = 2000
@@ -50,19 +52,20 @@ async def build_result(
     output: AttemptOutput,
 ) -> AttemptResult:
     """Apply the plan to what an executor returned. If that goes wrong, the attempt fails."""
-    process = claim.process
+    process, secrets = claim.process, run_secrets(project, claim.run)
     result = AttemptResult(claim.attempt.ended(status, now))
     attempt, result.was_refused = result.attempt, claim.refusal is not None
     attempt.code = returned.code
-    attempt.summary = short_summary(project.secrets, returned.summary)
+    attempt.summary = short_summary(secrets, returned.summary)
     result.output = await output.close()
 
     def fail(error: str) -> None:
-        attempt.error = _masked_start(project.secrets, error, _MAX_ERROR_LENGTH)
+        attempt.error = _masked_start(secrets, error, _MAX_ERROR_LENGTH)
         result.values.own["FAILED_PROCESS_ID"] = process.id
         result.values.outside["ERROR"] = attempt.error
 
-    is_read = process.notifications or process.outputs or process.shares or process.iterates_over
+    uses = process.notifications, process.outputs, process.shares, process.iterates_over
+    is_read = any(uses) or getattr(process, "keeps_result", False)
     if is_read:
         result.values = _values(result, returned, output)
     if returned.error is not None:
@@ -93,7 +96,9 @@ def _values(result: AttemptResult, returned: Result, output: AttemptOutput) -> E
         values.outside["PROCESS_EXEC_MSG_OUTPUT"] = output.text("stdout")
     except ValueError as error:
         values.too_large["PROCESS_EXEC_MSG_OUTPUT"] = str(error)
-    if returned.error is not None:
+    if returned.error is None:
+        values.own["PROCESS_EXEC_ERR_OUTPUT"] = ""
+    else:
         try:
             values.outside["PROCESS_EXEC_ERR_OUTPUT"] = output.text("stderr") or returned.error
         except ValueError as error:
@@ -108,60 +113,72 @@ async def _use_result(
 
     Each part is tried even if one before it fails.
     """
-    process, failures = claim.process, []
+    process, failures, data = claim.process, [], None
     try:
-        _set_data(process, scope, returned.data)
+        data = _filtered_data(process, scope, returned)
+        _set_data_output(scope.values, data)
     except Exception as error:
         failures.append(("data output", error))
     try:
+        if getattr(process, "keeps_result", False) and returned.error is None and not failures:
+            result.result = scope.stored(_result(scope.values, data))  # type: ignore[attr-defined]
+    except Exception as error:
+        failures.append(("result", error))
+    try:
         for share in process.shares:
-            name = "_".join(
-                authored(evaluate(part, scope), "a value's name")
-                for part in (share.key, share.name)
-            )
-            scope.newly_shared[name] = text = join([evaluate(share.value, scope)])
-            if len(text) > MAX_VALUE_BYTES:
-                raise ValueError(f"{name} is over {MAX_VALUE_BYTES >> 20} MB")
-            result.shared[name] = to_stored(text)
+            name = share_name(share, scope)
+            scope.newly_shared[name] = result.shared[name] = _shared(name, share.value, scope)
     except Exception as error:
         failures.append(("output_share", error))
     try:
         iterates = any(chain.iterable for chain in child_chains(project, claim.run, process))
-        if process.iterates_over and returned.error is None and iterates:
-            result.items = _items(process.iterates_over, scope)
+        if (listed := process.iterates_over) and returned.error is None and iterates:
+            value = scope.value(listed)
+            items = stored_items(data if listed == DATA_OUTPUT else value, scope, listed)
+            result.items = [typed(scope.restored(item)) for item in items]
     except Exception as error:
         failures.append(("output_iterable", error))
     try:
         if process.outputs:
-            await asyncio.to_thread(
-                write_files, [evaluate_output(one, scope) for one in process.outputs]
-            )
+            await in_thread(write_files, [evaluate_output(one, scope) for one in process.outputs])
     except Exception as error:
         failures.append(("output", error))
     return failures
 
 
-def _set_data(process: Process, scope: RunScope, data: Json) -> None:
+def _filtered_data(process: Process, scope: RunScope, returned: Result) -> Value:
+    """The executor's data after `output_filter` and `output_order`, with its marks."""
+    data = returned.data
     if isinstance(data, list):
         if process.output_filter:
             data = filter_rows(data, process.output_filter, scope)
         data = order_rows(data, process.output_order)
+    if data is None or returned.is_authored:
+        return data
+    return Outside(bare(data) if isinstance(data, str) else data, is_json=isinstance(data, list))
+
+
+def _set_data_output(values: EventValues, data: Value) -> None:
     if data is not None:
-        text = str(data) if isinstance(data, str) else to_json(data)
+        plain = bare(data)
+        values.has_json_data = not isinstance(plain, str)
+        text = to_json(plain) if values.has_json_data else plain
         if len(text) > MAX_VALUE_BYTES:
-            scope.values.too_large["PROCESS_EXEC_DATA_OUTPUT"] = (
-                f"it is over {MAX_VALUE_BYTES >> 20} MB"
-            )
+            values.too_large[DATA_OUTPUT] = f"it is over {MAX_VALUE_BYTES >> 20} MB"
         else:
-            scope.values.outside["PROCESS_EXEC_DATA_OUTPUT"] = text
+            values.outside[DATA_OUTPUT] = text
 
 
-def _items(name: str, scope: RunScope) -> list[Json]:
-    value = bare(scope.value(name))
-    try:
-        items = parse_json(value) if isinstance(value, str) else value
-    except ValueError as error:
-        raise ValueError(f"{name} is not JSON: {error}") from None
-    if not isinstance(items, list):
-        raise ValueError(f"{name} {'is not set' if items is None else 'is not a JSON array'}")
-    return items
+def _result(values: EventValues, data: Value) -> Value:
+    """What `@RESULT` reads: the data output, or else the standard output."""
+    printed = values.get("PROCESS_EXEC_MSG_OUTPUT" if data is None else DATA_OUTPUT)
+    return Outside(bare(printed).rstrip("\r\n"), is_output=True) if data is None else data
+
+
+def _shared(name: str, compiled: Compiled, scope: RunScope) -> Json:
+    """A value to share, in stored form. If it misses a value, so will those who read it."""
+    before = len(scope.missing)
+    value = evaluate_keeping_types(compiled, scope)
+    if len(join([value])) > MAX_VALUE_BYTES:
+        raise ValueError(f"{name} is over {MAX_VALUE_BYTES >> 20} MB")
+    return scope.stored(incomplete(value, scope.missing[before:]))

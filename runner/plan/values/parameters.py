@@ -1,40 +1,47 @@
 """Evaluating parameters as their schema says."""
 
 import re
+from collections.abc import Iterator
 from urllib.parse import unquote
 
 from runner.expressions.parser import Language
 from runner.expressions.scope import Scope
-from runner.expressions.secrets import Secrets
+from runner.expressions.secrets import Secrets, is_secret_name
 from runner.expressions.template import evaluate
-from runner.expressions.values import Json, Text, as_number
+from runner.expressions.values import Json, Text, as_number, incomplete
 from runner.sdk.plugin import ParameterError
 from runner.sdk.schema import PER_USE, SECRET, Schema
 
-_SECRET_NAME = re.compile(
-    r"(?i)(password|passwd|passphrase|secret|token|authorization|cookie|(api|access|secret)[-_]?key)$"
-)
+_CALL = re.compile(r"@\w+\(")
+_VARIABLE = re.compile(r"@(?:G?ENV\( *'?|(?:GV|GETVALUE)\w*\( *'?ENV_)(\w+)", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*+:([^/\s]+)@|[?&](?:ssl)?password=([^&\s]+)")
 
 
-def _child_schema(schema: Schema, key: str | int) -> Schema:
+def child_schema(schema: Schema, key: str | int) -> Schema:
     found = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
     return found if isinstance(found, dict) else {}
 
 
 def evaluate_at_load(node: Json, schema: Schema, language: Language, scope: Scope) -> Json:
     """Evaluate all but the `per_use` parts. Raises `ParameterError`."""
+    _note_variables(node, schema, scope.secrets)
+    return _evaluated(node, schema, language, scope)
+
+
+def _evaluated(node: Json, schema: Schema, language: Language, scope: Scope) -> Json:
     if schema.get(PER_USE):
         return node
     if isinstance(node, str):
-        return coerce(evaluate(language.compile(node), scope), schema)
+        before = len(scope.missing)
+        text = evaluate(language.compile(node), scope)
+        return coerce(incomplete(text, scope.missing[before:]), schema)
     if not isinstance(node, dict | list):
         return node
     evaluated = {}
     for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-        below = _child_schema(schema, key) if isinstance(node, dict) else schema.get("items", {})
+        below = child_schema(schema, key) if isinstance(node, dict) else schema.get("items", {})
         try:
-            evaluated[key] = evaluate_at_load(child, below, language, scope)
+            evaluated[key] = _evaluated(child, below, language, scope)
         except ValueError as error:
             raise ParameterError(str(error), key, *getattr(error, "keys", ())) from None
     return evaluated if isinstance(node, dict) else list(evaluated.values())
@@ -43,7 +50,7 @@ def evaluate_at_load(node: Json, schema: Schema, language: Language, scope: Scop
 def coerce(node: Json, schema: Schema) -> Json:
     """Read text as a number or a boolean where the schema wants no text, as calls give text."""
     if isinstance(node, dict):
-        return {key: coerce(child, _child_schema(schema, key)) for key, child in node.items()}
+        return {key: coerce(child, child_schema(schema, key)) for key, child in node.items()}
     if isinstance(node, list):
         return [coerce(child, schema.get("items", {})) for child in node]
     kinds = schema.get("type", "string")
@@ -57,17 +64,43 @@ def coerce(node: Json, schema: Schema) -> Json:
 
 def note_secrets(node: Json, schema: Schema, secrets: Secrets, *, secret: bool = False) -> None:
     """Register passwords, keys and tokens for masking: by schema, by name, or inside a URL."""
+    for text, is_secret in _texts(node, schema, secret):
+        if isinstance(text, Text):
+            continue
+        if is_secret and _CALL.search(text):
+            _add_variables(text, secrets)
+        elif is_secret:
+            secrets.add(re.sub(r"^(Bearer|Basic|Token) ", "", text))
+        for match in _URL_PASSWORD.finditer(text) if "://" in text else ():
+            if _CALL.search(password := match[1] or match[2]):
+                _add_variables(password, secrets)
+            else:
+                secrets.add(password)
+                secrets.add(unquote(password))
+
+
+def _note_variables(node: Json, schema: Schema, secrets: Secrets) -> None:
+    """Take the variables that fill passwords for secrets, before anything reads them."""
+    for text, is_secret in _texts(node, schema, secret=False):
+        in_urls = (match[0] for match in _URL_PASSWORD.finditer(text))
+        for password in [text] if is_secret else in_urls:
+            _add_variables(password, secrets)
+
+
+def _add_variables(written: str, secrets: Secrets) -> None:
+    for name in _VARIABLE.findall(written):
+        secrets.add_variable(name)
+
+
+def _texts(node: Json, schema: Schema, secret: bool) -> Iterator[tuple[str, bool]]:
+    """Yield each string of nested data, with whether its schema or its name makes it a secret."""
     secret = secret or bool(schema.get(SECRET))
-    if isinstance(node, dict):
+    if isinstance(node, str):
+        yield node, secret
+    elif isinstance(node, dict):
         for key, child in node.items():
-            is_named_so = isinstance(child, str) and _SECRET_NAME.search(key) is not None
-            note_secrets(child, _child_schema(schema, key), secrets, secret=secret or is_named_so)
+            is_named_so = isinstance(child, str) and is_secret_name(key)
+            yield from _texts(child, child_schema(schema, key), secret or is_named_so)
     elif isinstance(node, list):
         for child in node:
-            note_secrets(child, schema.get("items", {}), secrets, secret=secret)
-    elif isinstance(node, str) and not isinstance(node, Text):
-        if secret and not re.search(r"@\w+\(", node):
-            secrets.add(re.sub(r"^(Bearer|Basic|Token) ", "", node))
-        for match in _URL_PASSWORD.finditer(node) if "://" in node else ():
-            secrets.add(match[1] or match[2])
-            secrets.add(unquote(match[1] or match[2]))
+            yield from _texts(child, schema.get("items", {}), secret)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from runner.expressions import lost_marks
-from runner.expressions.values import Text, authors_folder, bare
+from runner.expressions.values import authors_folder, bare, is_outside, show
 
 
 def confined_path(written: str) -> Path:
@@ -12,11 +12,11 @@ def confined_path(written: str) -> Path:
 
     Raises `ValueError` if outside data takes it out of the folder that the author wrote.
     """
-    if not isinstance(written, Text):
+    if not is_outside(written):
         if lost_marks.suspects.get():
-            lost_marks.check(str(written))
-        return Path(written)
-    path, folder = bare(written), os.path.dirname(authors_folder(written)) or "."
+            lost_marks.check(show(written))
+        return Path(bare(written))
+    path, folder = bare(written), os.path.dirname(bare(authors_folder(written))) or "."
     # Links are followed on both sides: one planted in a drop folder must not lead out of it.
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
         raise ValueError(

@@ -1,0 +1,82 @@
+"""The secrets of one run, and its values as people may see them."""
+
+from collections.abc import Mapping
+from weakref import WeakKeyDictionary
+
+from runner.engine.run_state import RunState
+from runner.expressions.secrets import MASK, Secrets, is_secret_name
+from runner.expressions.stored import shown
+from runner.expressions.values import Json, flatten, show, to_json
+from runner.plan.model import Project
+from runner.plan.values.parameters import note_secrets
+
+_MAX_SHOWN_LENGTH = 10_000
+
+_of_runs: WeakKeyDictionary[RunState, Secrets] = WeakKeyDictionary()
+
+
+def run_secrets(project: Project, run: RunState) -> Secrets:
+    """Return the project's secrets together with those that a run or its parents were given."""
+    secrets = _of_runs.get(run)
+    if secrets is None or secrets.root is not project.secrets:
+        secrets = Secrets(project.secrets)
+        owner: RunState | None = run
+        while owner:
+            for given in (owner.inputs.get("operator"), owner.inputs.get("custom")):
+                note_secrets(given, {}, secrets)
+            for name, stored in _parameters(owner).items():
+                if _is_secret_parameter(owner, name):
+                    for leaf in flatten(shown(stored)).values():
+                        secrets.add(show(leaf))
+            owner = owner.parent
+        _of_runs[run] = secrets
+    return secrets
+
+
+def _parameters(run: RunState) -> Mapping[str, Json]:
+    return run.inputs.get("parameters", {})  # type: ignore[return-value]
+
+
+def _is_secret_parameter(run: RunState, name: str) -> bool:
+    parameter = getattr(run.chain, "parameters", {}).get(name)
+    return is_secret_name(name) or bool(parameter and parameter.is_secret)
+
+
+def shown_values(project: Project, run: RunState) -> dict[str, Json]:
+    """Return what a run was given and what it shared, masked. It needs no environment variable."""
+    inputs = run.inputs
+    values = {"item": inputs["item"][0]} if "item" in inputs else {}
+    if "stored_item" in inputs:
+        values["item"] = shown(inputs["stored_item"])  # type: ignore[typeddict-item]
+    values |= inputs.get("trigger", {}) | inputs.get("operator", {})
+    values |= {name: shown(stored) for name, stored in inputs.get("values", {}).items()}  # type: ignore[attr-defined]
+    for name, stored in _parameters(run).items():
+        values[name] = MASK if _is_secret_parameter(run, name) else shown(stored)
+    masked: dict[str, Json] = _masked(project, run, values)
+    shared = _masked(project, run, {name: shown(stored) for name, stored in run.shared.items()})
+    return masked | {name: _shortened(value) for name, value in shared.items()}
+
+
+def shown_result(project: Project, run: RunState, process_id: str) -> Json:
+    """Return a process's result, masked and cut short, or None if the run keeps none."""
+    return _shortened(_masked(project, run, shown(getattr(run, "results", {}).get(process_id))))
+
+
+def _masked(project: Project, run: RunState, data: Json) -> Json:
+    return run_secrets(project, run).mask_all(_without_passwords(data))
+
+
+def _without_passwords(data: Json) -> Json:
+    if isinstance(data, list):
+        return list(map(_without_passwords, data))
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: MASK if is_secret_name(key) and child not in (None, "") else _without_passwords(child)
+        for key, child in data.items()
+    }
+
+
+def _shortened(value: Json) -> Json:
+    text = value if isinstance(value, str) else to_json(value)
+    return value if len(text) <= _MAX_SHOWN_LENGTH else f"{text[:_MAX_SHOWN_LENGTH]}… [cut]"
