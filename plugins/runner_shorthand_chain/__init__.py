@@ -1,4 +1,4 @@
-"""Writes the options of `runner add` and `runner update` as a scheduled shell command."""
+"""Writes a process's `run`, and the options of `runner add` and `update`, as shell commands."""
 
 from collections.abc import Mapping
 from typing import ClassVar
@@ -14,6 +14,10 @@ class ChainShorthand(Shorthand):
     blank: ClassVar[Mapping[str, Json]] = {"processes": [{"id": "run", "exec": {"id": "shell"}}]}
 
     @classmethod
+    def exec_of(cls, script: str) -> dict[str, Json]:
+        return {"id": "shell", "command": script, "errexit": True}
+
+    @classmethod
     def set_option(cls, entry: dict[str, Json], name: str, value: Json) -> None:
         match name:
             case "url":
@@ -25,7 +29,10 @@ class ChainShorthand(Shorthand):
                 events = {"on_alert": [notification], "on_recover": [notification]}
                 entry["notifications"] = entry.get("notifications", {}) | events
             case "command":
-                _only_process(entry, name).setdefault("exec", {})["command"] = value
+                if "run" in (process := _only_process(entry, name)):
+                    process["run"] = value
+                else:
+                    process.setdefault("exec", {})["command"] = value
             case "timeout" | "retries":
                 _only_process(entry, name)[name] = value
             case _:

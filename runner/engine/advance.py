@@ -9,7 +9,6 @@ from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.event_values import EventValues, failure_values
 from runner.engine.values.scope import RunScope
 from runner.expressions.conditions import Comparison
-from runner.expressions.values import to_stored
 from runner.plan.model import Cause, Process
 from runner.rules.flow import Verdict
 from runner.rules.retries import delay_before
@@ -119,7 +118,7 @@ def _end(uow: UnitOfWork, run: RunState) -> None:
 def _start_dependents(uow: UnitOfWork, run: RunState) -> None:
     row = run.row
     for chain in uow.project.followers.get(Cause(row.chain), ()):
-        inputs = Inputs(shared={name: to_stored(value) for name, value in run.shared.items()})
+        inputs = Inputs(shared=dict(run.shared))
         firing = Firing(
             chain,
             "dependency",

@@ -35,6 +35,10 @@ class AttemptResult:
     values: EventValues = field(default_factory=EventValues)
     shared: dict[str, Json] = field(default_factory=dict)
     items: list[Json] = field(default_factory=list)
+    result: Json = None
+    """In stored form, as `shared` and `items` are, if its process keeps one."""
+    not_yet: bool = False
+    """It succeeded, but the `until` of its process's `repeat` does not hold."""
     was_refused: bool = False
     """An open circuit kept it from running."""
 
@@ -74,7 +78,7 @@ def create(
 ) -> None:
     """Queue an attempt. One that comes `after` another keeps its place in the process queue."""
     executor = executor_of(uow.project, process)
-    joins_queue = process.queue is not None and after is None
+    joins_queue = bool(process.pools) and after is None
     attempt = AttemptRow(
         run=run.row.seq,
         number=uow.record(run, ProcessChanged(process.id, "running")),
@@ -86,7 +90,7 @@ def create(
         worker_group=process.worker_group,
         pinned=run.row.pinned,
         due_at=max(uow.now + delay, run.not_before),
-        queue=None if process.queue is None else f"process-queue:{process.queue}",
+        queue=f"process-queue:{process.pools[0].name}" if process.pools else None,
         priority=process.priority,
     )
     attempts.insert(uow.tx, attempt)
@@ -142,6 +146,7 @@ def claim(uow: UnitOfWork, attempt: AttemptRow) -> None:
     """Make a queued attempt this node's, to be started after the commit. The caller saves it."""
     is_new = attempt.started_at is None
     attempt.status, attempt.node = "running", uow.node.row.id
+    attempt.host = uow.node.row.host
     attempt.started_at = attempt.started_at or uow.now
     claimed = claim_of(uow, attempt)
     claimed.has_started_before = not is_new

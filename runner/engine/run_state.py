@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from runner.engine import journal
-from runner.expressions.values import Json, from_stored
+from runner.expressions.values import Json
 from runner.plan.model import Chain
 from runner.rules.flow import Progress, State
 from runner.store.queries.journal import JournalRow
-from runner.store.queries.runs import RunRow
+from runner.store.queries.runs import RunRow, Status
 
 ITEMS = ""
 """Stands for the parent process of the items that an iterable chain was started with."""
@@ -24,6 +24,14 @@ class Inputs(TypedDict, total=False):
     operator: dict[str, Json]
     custom: dict[str, Json]
     """The `custom_values` of its trigger: the author's, not yet evaluated."""
+    parameters: dict[str, Json]
+    """The checked values of the chain's parameters, in stored form."""
+    values: dict[str, Json]
+    """What runner supplies, such as the `item` of a `for_each`, in stored form."""
+    for_item: Json
+    """The item of a `for_each` that it was called for, in stored form. It is only shown."""
+    stored_item: Json
+    """The item of an iterable chain, in stored form."""
     item: list[Json]
     """One item of outside data, in a list because it may be null."""
     fields: dict[str, Json]
@@ -36,6 +44,8 @@ class Inputs(TypedDict, total=False):
     """The processes to run, the first of them whatever it depends on."""
     alone: bool
     """It starts no dependent or child chain."""
+    host: str
+    """The machine that its firing came from, if it has to run there."""
 
 
 @dataclass(slots=True)
@@ -59,13 +69,26 @@ class RunState:
         self.parent: RunState | None = None
         self.last_entry = 0
         """The number of the last journal entry that was applied."""
-        self.shared = {name: from_stored(v) for name, v in self.inputs.get("shared", {}).items()}
+        self.shared = dict(self.inputs.get("shared", {}))
+        self.shared_by_children: set[str] = set()
+        """The names in `shared` that a child run was the last to set."""
+        self.results: dict[str, Json] = {}
+        """By process, in stored form."""
+        self.outcome: Status | None = None
+        """How its processes ended, from the moment that `finally` begins."""
+        self.deadlines: dict[str, float] = {}
+        self.has_failed_children = False
         self.retries_count = 0
         self.not_before = 0.0
         """The end of the delay before a retry of the chain, until that delay has been served."""
         self.killed: str | None = None
         """Why, if it was."""
         self._start_over()
+
+    @property
+    def owner(self) -> "RunState":
+        """The run whose values it reads: its parent if it is an item of a `for_each`."""
+        return self.parent if self.parent and self.row.link == "item" else self
 
     @property
     def failure(self) -> tuple[str, str] | None:
@@ -86,7 +109,7 @@ class RunState:
         match entry:
             case journal.ProcessChanged():
                 if entry.shared:
-                    self.shared |= {name: from_stored(one) for name, one in entry.shared.items()}
+                    self.shared |= entry.shared
                 if entry.state in ("waiting", "end", "error"):
                     self.not_before = 0
                 if entry.error is not None:

@@ -10,7 +10,7 @@ from runner.engine.events import ChangedEvent
 from runner.engine.journal import Entry, encode
 from runner.engine.node_state import NodeState
 from runner.engine.run_state import Inputs, RunState
-from runner.expressions.values import Json, from_stored
+from runner.expressions.values import Json
 from runner.plan.model import Chain, Project
 from runner.sdk.events import AttemptEvent, RunEvent
 from runner.store.db.transaction import Transaction
@@ -33,7 +33,7 @@ class Cache:
 
     runs: OrderedDict[int, RunState] = field(default_factory=OrderedDict)
     definitions: Definitions = field(default_factory=Definitions)
-    shared: dict[str, str] = field(default_factory=dict)
+    shared: dict[str, Json] = field(default_factory=dict)
     shared_version: int = 0
 
 
@@ -45,6 +45,9 @@ class Dispatcher(Protocol):
 
         The write of the attempt's row is still deferred, so a change made at once is part of it.
         """
+
+    def occupy(self, uow: "UnitOfWork", attempt: AttemptRow) -> None:
+        """Count an attempt that was adopted from a dead node against this node's slots."""
 
     def release(self, uow: "UnitOfWork", attempt: AttemptRow) -> None:
         """Free the slot of an attempt that no longer runs."""
@@ -180,13 +183,13 @@ class UnitOfWork:
             return chain
         raise RunGoneError(row.seq)
 
-    def shared(self) -> dict[str, str]:
+    def shared(self) -> dict[str, Json]:
         """The latest shared value of each name, from any run."""
         cache = self._cache
         if not self._has_shared:
             self._has_shared = True
             for name, version, stored in shared_values.after(self.tx, cache.shared_version):
-                cache.shared[name] = from_stored(stored)
+                cache.shared[name] = stored
                 cache.shared_version = max(cache.shared_version, version)
         return cache.shared
 

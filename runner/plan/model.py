@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +13,13 @@ from runner.expressions.conditions import Condition
 from runner.expressions.secrets import Secrets
 from runner.expressions.template import Compiled
 from runner.expressions.values import Json, as_number
+from runner.plan.chain_parameters import Parameter
 from runner.plan.listeners import Api, Server
 from runner.plan.problems import Problem
 from runner.plan.registry import Kind, Registry
 from runner.plan.source.positions import Place
 from runner.plan.values.concealer import Concealer
+from runner.sdk.plugin import Keys
 from runner.sdk.trigger import OnBlocked, Overlap, Trigger
 from runner.timing.durations import parse_duration
 from runner.timing.gate import Calendars
@@ -59,13 +61,44 @@ class OutputShare:
 
 
 @dataclass(frozen=True, slots=True)
+class PoolUse:
+    """The share of a pool that a run or an attempt takes. A named queue is a pool of one."""
+
+    kind: Literal["pool", "queue", "process-queue"]
+    """Each kind has its own names."""
+    name: Compiled
+    weight: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """A process's `repeat`. With no `until`, it runs until it succeeds. Times are seconds."""
+
+    until: Condition | None
+    every: float
+    deadline: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class ForEach:
+    """A process's `for_each`: the list, and the process as it runs for one item."""
+
+    items: Compiled
+    max_parallel: int
+    each: "Process"
+
+
+@dataclass(frozen=True, slots=True)
 class Process:
     """One step of a chain: what to execute, when it may start, and what follows a failure."""
 
     id: str
     name: str
     index: int
+    keys: Keys
+    """Where it is in its chain's document."""
     executor: str
+    """It is "" for a call."""
     parameters: dict[Compiled, Compiled]
     has_calls: bool
     """Whether `parameters` need evaluating."""
@@ -78,7 +111,7 @@ class Process:
     fail_on_child_fail: bool
     rerun_if_lost: bool
     notify_only_last_fail: bool
-    queue: str | None
+    pools: tuple[PoolUse, ...]
     priority: float
     worker_group: str
     circuit: str | None
@@ -89,6 +122,21 @@ class Process:
     output_order: tuple[tuple[str, bool], ...]
     """Field names, each with whether it descends."""
     notifications: Notifications
+    call: str | None
+    """The id of the chain that it runs, with `arguments` as that chain's parameters."""
+    arguments: Mapping[str, Compiled]
+    for_each: ForEach | None
+    repeat: Repeat | None
+    reruns_on_resume: bool
+    is_final: bool
+    """Whether it is in the chain's `finally`."""
+    keeps_result: bool = False
+    """Whether anything reads its result."""
+
+    @property
+    def delegates(self) -> bool:
+        """Whether child runs do its work, and no executor."""
+        return self.call is not None or self.for_each is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +177,10 @@ class Chain:
     name: str
     description: str
     processes: Mapping[str, Process]
+    """Those of `finally` come last."""
+    parameters: Mapping[str, Parameter]
+    result: Compiled
+    timeout: float | None
     causes: tuple[Cause, ...]
     iterable: Literal["serie", "parallel"] | None
     abort_serie_on_error: bool
@@ -138,9 +190,13 @@ class Chain:
     custom_values: Mapping[str, Compiled]
     exec_id: Compiled
     queue: str | None
+    pools: tuple[PoolUse, ...]
+    """Its named queue is one of them."""
     priority: float
     overlap: Overlap | None
     max_concurrent_runs: int
+    max_parallel_items: int
+    """If it is iterable, how many items run at once."""
     max_queued_runs: int
     retries: RetryPolicy
     zone: tzinfo
@@ -151,7 +207,30 @@ class Chain:
     quiet: bool
     same_node: bool
     children: "tuple[Chain, ...] | None" = ()
-    """Its child chains. None for a version that store format 0001 kept, which lacks them."""
+    """Its child chains and those that it calls. None for a version of store format 0001."""
+    error: str | None = None
+    """Why a stored version no longer compiles. It then has only the outline of its processes."""
+
+    @cached_property
+    def item_chains(self) -> "Mapping[str, Chain]":
+        """For each process with a `for_each`, the chain of that one process that an item runs."""
+        return {
+            process.id: replace(
+                self,
+                processes={process.id: process.for_each.each},
+                result=None,
+                timeout=None,
+                iterable=None,
+                queue=None,
+                pools=(),
+                retries=RetryPolicy(),
+                notifications={},
+                alerts=None,
+                quiet=True,
+            )
+            for process in self.processes.values()
+            if process.for_each
+        }
 
     @cached_property
     def version(self) -> str:
@@ -177,6 +256,10 @@ class TriggerEntry:
     on_blocked: OnBlocked
     trigger: Trigger = field(compare=False)
     when: Condition | None = field(compare=False)
+    written: Mapping[str, Json] = field(default_factory=dict, compare=False)
+    """Its parameters before evaluation, which say what it is without holding a secret."""
+    idempotency_key: Compiled = field(default=None, compare=False)
+    """Gives the key of a firing from its values."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -266,6 +349,11 @@ class Config:
     @property
     def general(self) -> Mapping[str, Json]:
         return self.document.get("general", {})  # type: ignore[no-any-return]
+
+    @property
+    def pools(self) -> Mapping[str, int]:
+        """The size of each pool, by name."""
+        return self.document.get("pools", {})  # type: ignore[no-any-return]
 
     def entry(self, kind: Kind, entry_id: str) -> ConfigEntry:
         """Return the entry with this id. An id that is not listed is taken as a type name."""

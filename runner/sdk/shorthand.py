@@ -47,6 +47,11 @@ class Shorthand(Plugin):
         else:
             entry["worker_group" if name == "group" else name] = value
 
+    @classmethod
+    def exec_of(cls, script: str) -> dict[str, Json]:
+        """Return the `exec` that a process's `run` is short for. Only `chain` is asked."""
+        raise NotImplementedError
+
     def __init__(self, config: Mapping[str, Json], find_trigger: FindTrigger) -> None:
         """Prepare for one load. `find_trigger` returns the trigger class of a type name."""
         self.config = config

@@ -114,6 +114,9 @@ class ClusterDispatcher:
         if uow.node.row.role == "one-shot" and not attempt.pinned and uow.node.is_working:
             _warn_if_unserved(uow, attempt.worker_group)
 
+    def occupy(self, uow: UnitOfWork, attempt: AttemptRow) -> None:
+        """Do nothing: an attempt has a slot for as long as its job is in hand."""
+
     def release(self, uow: UnitOfWork, attempt: AttemptRow) -> None:
         """Do nothing: an attempt's slot is free when its job ends."""
 

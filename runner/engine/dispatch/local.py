@@ -32,6 +32,11 @@ class LocalDispatcher:
         else:
             self._next_due[pool] = min(self._next_due[pool], attempt.due_at)
 
+    def occupy(self, uow: UnitOfWork, attempt: AttemptRow) -> None:
+        running = self._running[attempt.pool]
+        running.add(attempt.key)
+        uow.tx.after_rollback.append(partial(running.discard, attempt.key))
+
     def release(self, uow: UnitOfWork, attempt: AttemptRow) -> None:
         running = self._running[attempt.pool]
         if attempt.key in running:
@@ -76,9 +81,9 @@ class LocalDispatcher:
             tx.after_rollback.append(partial(self.review, uow))
 
     def _claim(self, uow: UnitOfWork, attempt: AttemptRow) -> None:
-        running, unstarted = self._running[attempt.pool], self._unstarted[attempt.pool]
-        for keys in (running, unstarted):
-            keys.add(attempt.key)
-            uow.tx.after_rollback.append(partial(keys.discard, attempt.key))
+        self.occupy(uow, attempt)
+        unstarted = self._unstarted[attempt.pool]
+        unstarted.add(attempt.key)
+        uow.tx.after_rollback.append(partial(unstarted.discard, attempt.key))
         uow.tx.after_commit.append(partial(unstarted.discard, attempt.key))
         claim(uow, attempt)

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from runner.expressions.values import Json
 from runner.plan.build import dependencies
-from runner.plan.build.chains import KNOWN_ACTIONS, build_chain, with_defaults, written_action
+from runner.plan.build.chains import build_chain, with_defaults
+from runner.plan.build.processes import KNOWN_ACTIONS, SECTIONS, written_action, written_processes
 from runner.plan.build.references import ReferenceChecker
 from runner.plan.build.triggers import TriggerReader
 from runner.plan.model import CalendarRule, Chain, Project, TriggerEntry
@@ -15,6 +16,7 @@ from runner.plan.problems import unknown
 from runner.plan.schema.checker import Checker
 from runner.plan.schema.plan import CHAIN
 from runner.plan.source.positions import Place, Source
+from runner.sdk.plugin import Keys
 from runner.sdk.shorthand import Shorthand
 
 _PROSE = ("name", "description", "meta", "runnerty.io")
@@ -111,7 +113,8 @@ class ChainReader:
             self._check_malformed(document, place)
             return None
         sound = self._checker.check_expressions(_without_prose(document), place)
-        self._check_references(document, place)
+        document, place = self._with_run_expanded(document, place)
+        sound &= self._check_references(document, place)
         if sound:
             with self._problems.at(place):
                 return self._build(document, place, defaults)
@@ -138,19 +141,42 @@ class ChainReader:
         """Report the other mistakes of a chain that breaks the schema, as far as it allows."""
         with contextlib.suppress(LookupError, TypeError, AttributeError):
             self._checker.check_expressions(_without_prose(malformed), place)
-            self._check_references(malformed, place)
+            self._check_references(*self._with_run_expanded(malformed, place))
 
-    def _check_references(self, document: Json, place: Place) -> None:
+    def _with_run_expanded(self, document: Json, place: Place) -> tuple[Json, Place]:
+        """Return the chain with an `exec` in place of each `run`, and the way back to the file."""
+        short = {keys for keys, one in written_processes(document) if _kinds(one) == ["run"]}
+        if not short:
+            return document, place
+        exec_of = self._project.registry.shorthand("chain").exec_of
+        expanded = document | {key: list(document[key]) for key in SECTIONS if key in document}
+        for section, position in short:
+            process = expanded[section][position] = dict(document[section][position])
+            process["exec"] = exec_of(process.pop("run"))
+
+        def origin(keys: Keys) -> Place:
+            is_made = keys[:2] in short and keys[2:3] == ("exec",)
+            return place.below((*keys[:2], "run") if is_made else keys).as_written()
+
+        return expanded, Place(Source(place.source.name, expanded, origin=origin))
+
+    def _check_references(self, document: Json, place: Place) -> bool:
+        """Check what a chain names in the config. False if its processes cannot be built."""
         self._check_settings(document, place)
         if "defaults_processes" in document:
             self._check_settings(document["defaults_processes"], place / "defaults_processes")
-        ids = set()
-        for index, process in enumerate(document["processes"]):
-            here = place.below(("processes", index))
+        ids, is_sound = set(), True
+        for keys, process in written_processes(document):
+            here = place.below(keys)
             if process["id"] in ids:
+                is_sound = False
                 self._problems.error(here / "id", "another process has this id: rename one")
             ids.add(process["id"])
-            self._references.check("executor", process["exec"], here / "exec")
+            if len(kinds := _kinds(process)) != 1:
+                found = f"not {' and '.join(kinds)}" if kinds else "and this has none"
+                self._problems.error(here, f"a process has one of run, exec and call, {found}")
+            elif "exec" in process:
+                self._references.check("executor", process["exec"], here / "exec")
             self._check_settings(process, here)
             circuits = self._project.config.circuits
             if "circuit" in process and process["circuit"] not in circuits:
@@ -162,6 +188,7 @@ class ChainReader:
             if isinstance(depends, dict) and len(depends) > 1:
                 message = "only the first key counts: join them with $and"
                 self._problems.warning(here / "depends_process", message)
+        return is_sound
 
     def _check_settings(self, settings: Json, place: Place) -> None:
         if "notifications" in settings:
@@ -182,11 +209,16 @@ class ChainReader:
                 self._references.check("notifier", one, circuit.notifications_place / index)
 
 
+def _kinds(process: Json) -> list[str]:
+    return [key for key in ("run", "exec", "call") if key in process]
+
+
 def _without_prose(document: Json) -> Json:
-    """Return the chain without names and descriptions, which are never evaluated."""
-    chain = {key: value for key, value in document.items() if key not in _PROSE}
-    chain["processes"] = [
-        {key: value for key, value in process.items() if key not in _PROSE}
-        for process in document["processes"]
-    ]
+    """Return the chain without names, descriptions and schemas, which are never evaluated."""
+    chain = {key: value for key, value in document.items() if key not in (*_PROSE, "parameters")}
+    for section in chain.keys() & SECTIONS:
+        chain[section] = [
+            {key: value for key, value in process.items() if key not in _PROSE}
+            for process in document[section]
+        ]
     return chain

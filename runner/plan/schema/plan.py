@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from runner.plan.schema.parameters import PARAMETERS
 from runner.sdk import schema as s
 from runner.sdk.plugin import Plugin
 from runner.sdk.schema import Schema
@@ -88,7 +89,13 @@ def full_schema(kind: str, plugin: type[Plugin]) -> Schema:
 
 QUEUE_KEYS = {
     "queue": s.text("A named queue runs one at a time.", maxLength=400),
-    "priority": s.number("In its queue, the highest goes first."),
+    "pools": {
+        "description": "The pools that it takes, all at once: names, or `{name: weight}`.",
+        "type": ["string", "array", "object"],
+        "items": s.text(minLength=1),
+        "additionalProperties": s.integer(minimum=1),
+    },
+    "priority": s.number("In a queue or a pool, the highest goes first."),
     "worker_group": s.identifier("In a cluster, the group of workers that runs it."),
 }
 
@@ -143,6 +150,22 @@ PROCESS = s.record(
         "name": s.text(),
         "description": s.text(),
         "exec": reference("executor"),
+        "run": s.text("A shell script, which stops at the first line that fails.", minLength=1),
+        "call": s.identifier("The id of a chain to run as a child, and to wait for."),
+        "with": s.mapping(description="The parameters of the chain that it calls."),
+        "for_each": s.either(
+            "string", "array", of=s.array(description="It runs once for each item of this list.")
+        ),
+        "max_parallel": s.integer("Items of `for_each` at once. Default: 10.", minimum=1),
+        "repeat": s.record(
+            {
+                "until": {**CONDITION, "description": "Default: until it succeeds."},
+                "every": s.duration("The wait between two rounds. Default: 10s."),
+                "deadline": s.duration("It fails if it is not done after this long."),
+            },
+            "Runs it again until a condition holds.",
+        ),
+        "on_resume": s.choice(("keep", "rerun"), "What a resume does with it if it succeeded."),
         "depends_process": {**CONDITION, "description": "When it may start."},
         **PROCESS_DEFAULTS,
         **QUEUE_KEYS,
@@ -161,7 +184,7 @@ PROCESS = s.record(
         "meta": s.anything("Free for your own notes."),
         "runnerty.io": s.anything("Ignored."),
     },
-    required=["id", "exec"],
+    required=["id"],
 )
 
 CHAIN_DEFAULTS = {
@@ -181,7 +204,11 @@ CHAIN = s.record(
         "id": s.identifier("Unique in the plan."),
         "name": s.text(),
         "description": s.text(),
+        "parameters": PARAMETERS,
         "processes": s.array(PROCESS, minItems=1),
+        "finally": s.array(PROCESS, "Processes that run last, however the run ends."),
+        "result": s.anything("What a process that calls it gets."),
+        "timeout": s.duration("A run that takes longer fails."),
         "triggers": s.array(reference("trigger", TRIGGER_KEYS), "Any of them starts the chain."),
         "calendars": s.CALENDARS,
         "timezone": s.TIMEZONE,

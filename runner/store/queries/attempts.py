@@ -1,6 +1,6 @@
 """Attempts and their output."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeAlias
 
 from sqlalchemy import Connection, Select, bindparam, func, select
@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Select, bindparam, func, select
 from runner.sdk.events import AttemptStatus
 from runner.store.db import transaction
 from runner.store.db.statements import (
+    RowWrite,
     Statement,
     bound,
     columns_of,
@@ -56,6 +57,9 @@ class AttemptRow:
     summary: str | None = None
     state: str | None = None
     completion: str | None = None
+    cpu_time: float | None = None
+    peak_memory: int | None = None
+    host: str | None = None
 
     @property
     def key(self) -> AttemptKey:
@@ -86,13 +90,21 @@ def _in_pool() -> list[Any]:
     return [*is_unfinished("queued"), *matches(attempts, "pinned", "pool")]
 
 
-_INSERT = insert_into(attempts)
+_INSERT = RowWrite("insert", attempts, (one.name for one in fields(AttemptRow)))
 _SAVE = update_of(
-    attempts, "status", "pinned", "node", "stop_requested", "started_at", "ended_at", "error"
+    attempts,
+    "status",
+    "pinned",
+    "node",
+    "stop_requested",
+    "started_at",
+    "ended_at",
+    "error",
+    "host",
 )
 _SAVE_WAIT = update_of(attempts, "pool", "due_at", "summary", "state", "completion")
 _NOTE_PID = update_of(attempts, "pid", "pid_started_at")
-_RESULT = ("status", "ended_at", "code", "error", "summary")
+_RESULT = ("status", "ended_at", "code", "error", "summary", "cpu_time", "peak_memory")
 _FINISH = update_of(attempts, *_RESULT)
 _IS_OWN = *matches(attempts, "run", "number", "node"), attempts.c.status == constant("running")
 _FINISH_IF_OWN = Statement(lambda _: attempts.update().where(*_IS_OWN).values(bound(_RESULT)))

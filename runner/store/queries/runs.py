@@ -1,7 +1,7 @@
 """Runs, and the firings that were skipped in place of one."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
 from sqlalchemy import Connection, Select, bindparam, exists, func, select
@@ -84,7 +84,7 @@ def _of_chain(chain: Any, status: Status) -> list[Any]:
     return [*is_unfinished(status), _COLUMNS.chain == chain, _COLUMNS.parent.is_(None)]
 
 
-_INSERT = RowWrite("insert", runs, runs.c.keys())
+_INSERT = RowWrite("insert", runs, (one.name for one in fields(RunRow)))
 _SAVE = update_of(runs, "status", "reason", "held", "pinned", "quiet", "started_at", "ended_at")
 _SET_KEY = update_of(runs, "key")
 _COUNT_ONE_MORE = Statement(
