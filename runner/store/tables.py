@@ -79,17 +79,29 @@ runs = Table(
     Column("parent_process", Text),
     # The number of the parent's journal entry that made it and its siblings.
     Column("brood", Integer, key="batch"),
-    # How it relates to the runs that were made with it: "child", "serie", "parallel" or "backfill".
+    # How it relates to the runs that were made with it: "child", "serie", "parallel", "call",
+    # "item" or "backfill".
     Column("link", Text),
     Column("started_at", Double),
     Column("ended_at", Double),
     _required("inputs", Text),
+    # JSON: the weight that it takes of each pool. Without it, only a place in its queue.
+    Column("pools", Text),
+    # A child's place among the items of its batch, from 0.
+    Column("position", Integer),
+    # JSON: what a called run or an item gives its parent.
+    Column("result", Text),
+    # The W3C traceparent of whoever caused it, while tracing is on.
+    Column("traceparent", Text),
     Index("runs_by_id", "id", unique=True),
     Index("runs_by_chain", "chain", "seq"),
     _partial("runs_by_key", "chain", "trigger", "key", where="key IS NOT NULL", unique=True),
     _partial("runs_unfinished", "status", "chain", "seq", where="ended_at IS NULL"),
     _partial(
         "runs_by_parent", "parent", "batch", "status", "chain", "seq", where="parent IS NOT NULL"
+    ),
+    _partial(
+        "runs_by_position", "parent", "batch", "chain", "position", where="position IS NOT NULL"
     ),
     _partial("runs_in_trouble", "status", "seq", where="reason IS NOT NULL"),
     _partial("runs_in_trouble_by_chain", "chain", "status", "seq", where="reason IS NOT NULL"),
@@ -99,7 +111,7 @@ runs.append_constraint(
     _partial(
         "runs_in_line",
         *(runs.c.queue, runs.c.priority.desc(), runs.c.seq),
-        where="status = 'queued' AND held IS NULL AND parent IS NULL",
+        where="status = 'queued' AND held IS NULL AND lane IS NOT NULL",
     )
 )
 
@@ -144,6 +156,8 @@ attempts = Table(
     # JSON: what its executor has saved, and the result that was given from outside.
     Column("state", Text),
     Column("completion", Text),
+    # As for runs.
+    _later("pools", Text),
     # The machine that claimed it.
     _later("host", Text),
     # What its processes used, in seconds and in bytes.

@@ -1,4 +1,4 @@
-"""What processes use, and the files and faults of notifications."""
+"""Pools, items and results, what processes use, and the files and faults of notifications."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,7 +9,26 @@ down_revision = "0002"
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
+def _partial_index(name: str, columns: list[str | sa.TextClause], where: str) -> None:
+    condition = sa.text(where)
+    op.create_index(name, "runs", columns, sqlite_where=condition, postgresql_where=condition)
+
+
 def upgrade() -> None:
+    op.add_column("runs", sa.Column("pools", sa.Text()))
+    op.add_column("runs", sa.Column("position", sa.Integer()))
+    op.add_column("runs", sa.Column("result", sa.Text()))
+    op.add_column("runs", sa.Column("traceparent", sa.Text()))
+    _partial_index(
+        "runs_by_position", ["parent", "brood", "chain", "position"], "position IS NOT NULL"
+    )
+    op.drop_index("runs_in_line")
+    _partial_index(
+        "runs_in_line",
+        ["lane", sa.text("priority DESC"), "seq"],
+        "status = 'queued' AND held IS NULL AND lane IS NOT NULL",
+    )
+    op.add_column("attempts", sa.Column("pools", sa.Text()))
     op.add_column("attempts", sa.Column("host", sa.Text()))
     op.add_column("attempts", sa.Column("cpu_time", sa.Double()))
     op.add_column("attempts", sa.Column("peak_memory", sa.BigInteger()))
