@@ -47,11 +47,8 @@ def write_imported(
 ) -> ImportResult:
     """Convert a source, whose format is recognised unless it is `named`, and write new files."""
     try:
-        text = raw.decode("utf-8-sig")
+        text = raw.decode("utf-8-sig", errors="replace")
         named, imported = formats.convert(text, os.path.abspath(source), _own_user(), named)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InvalidError(f"{source}: line {line} is not UTF-8: save the file as UTF-8") from None
     except SourceError as error:
         raise InvalidError(printable(f"{source}: {error}")) from None
     imported.timezone = timezone

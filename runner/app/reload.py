@@ -24,7 +24,7 @@ from runner.store.queries import stored_chains
 
 log = logging.getLogger("runner")
 
-_MAX_PLUGIN_BACKOFF = 300.0
+_MAX_RETRY_DELAY = 300.0
 
 
 async def _nothing(*_: object) -> None:
@@ -59,18 +59,19 @@ class Reloader:
         self._stored_version = opened.stored_version
         self._missing: list[Path] = []
         """What the last failed load looked for: mending any of it calls for another."""
+        self._waits_for_server = False
         self._files_read_at = opened.project.loaded_at
         self._required = opened.existing_files
         self._hung_up = asyncio.Event()
         self._store_changed = asyncio.Event()
         self._files_differ = asyncio.Event()
-        self._was_applied = asyncio.Event()
+        self._was_loaded = asyncio.Event()
         self._applying = asyncio.Lock()
 
     @contextlib.asynccontextmanager
     async def watching(self) -> AsyncIterator[None]:
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._hung_up.set)
-        watches = self._watch_files, self._watch_store, self._retry_plugins
+        watches = self._watch_files, self._watch_store, self._retry
         tasks = [
             self._tasks.keep("reloading", partial(self._or_reload, watch), max_delay=5)
             for watch in watches
@@ -83,7 +84,7 @@ class Reloader:
 
     async def reload(self, *, quietly: bool = False, earlier: Project | None = None) -> None:
         async with self._applying:
-            self._files_read_at = time.time()
+            self._files_read_at, had_failed = time.time(), bool(self.problems)
             try:
                 opened = await asyncio.to_thread(self._load, earlier)
                 self._stored_version = opened.stored_version
@@ -97,10 +98,11 @@ class Reloader:
                 ]
                 if not quietly or problems != self.problems:
                     log.error("not reloaded; the last good plan stays:\n%s", "\n".join(problems))
-                self.problems = problems
+                self.problems, self._waits_for_server = problems, error.is_temporary
+                self._was_loaded.set()
                 self._events.publish(ChangedEvent())
             else:
-                if not quietly:
+                if not quietly or had_failed:
                     log.info("reloaded: %d chain(s)", len(opened.project.chains))
 
     async def _or_reload(self, watch: Callable[[], Awaitable[None]]) -> None:
@@ -141,14 +143,14 @@ class Reloader:
                 await self.reload(earlier=self._transactor.project)
             await self._store_changed.wait()
 
-    async def _retry_plugins(self) -> None:
-        """Reload with backoff while a plugin is broken. Any reload may be the first to use one."""
+    async def _retry(self) -> None:
+        """Reload with backoff while a plugin is broken, or a server that a load needs is down."""
         while True:
-            delays = backoff(1, _MAX_PLUGIN_BACKOFF)
-            while self._transactor.project.registry.failures:
+            delays = backoff(1, _MAX_RETRY_DELAY)
+            while self._transactor.project.registry.failures or self._waits_for_server:
                 await asyncio.sleep(next(delays))
                 await self.reload(quietly=True)
-            await woken(self._was_applied, None)
+            await woken(self._was_loaded, None)
 
     def _loader(self) -> Loader:
         project = self._transactor.project
@@ -198,6 +200,7 @@ class Reloader:
         self._transactor.project, self.problems, self._missing = project, [], []
         if project.files != before.files:
             self._files_differ.set()
-        self._was_applied.set()
+        self._waits_for_server = False
+        self._was_loaded.set()
         await self._applied()
         self._review()

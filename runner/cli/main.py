@@ -184,8 +184,13 @@ def _explain(error: Exception) -> int:
 
     if isinstance(error, PlanError | InvalidEditError):
         click.echo(error, err=True)
-        return EXIT_BAD_INPUT
+        # A service manager gives up on bad input, but must try again if only a server was down.
+        is_temporary = isinstance(error, PlanError) and error.is_temporary
+        return EXIT_FAILED if is_temporary else EXIT_BAD_INPUT
     if isinstance(error, StoreError | AdminError):
         click.echo(f"error: {error}", err=True)
         return EXIT_FAILED if isinstance(error, StoreError | ConflictError) else EXIT_BAD_INPUT
+    if isinstance(error, OSError) and error.filename:
+        click.echo(f"error: {error.filename}: {error.strerror}", err=True)
+        return EXIT_FAILED
     raise error

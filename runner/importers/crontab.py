@@ -1,17 +1,22 @@
 """A user's or the system's crontab, read as Debian cron and cronie read it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 from runner.expressions.values import Json
-from runner.importers.imported import OVERLAPPING, Imported, present
+from runner.importers.imported import OVERLAPPING, Imported, id_from, present
 from runner.importers.literal import literal
 
 _VARIABLE = re.compile(r"""(?:(["'])([^=]*?)\1|([^\s=]+))\s*=\s*(.*)""")
 # A leading dash only keeps the job out of cronie's log.
 _JOB = re.compile(r"-?(@\w+|[\d*~]\S*(?:[ \t]+\S+){4})[ \t]+(.+)")
-_ANOTHER_FIELD = re.compile(r"[\d*?][\d*/,-]*\s")
-_USER_COLUMN = re.compile(r"([A-Za-z_][\w.-]*)[ \t]+(?![-<>|&;#])(\S.*)")
+_MORE_FIELDS = re.compile(
+    r"(?:(?:[\d*?][\d*/,#L-]*|(?i:(?:sun|mon|tue|wed|thu|fri|sat)[-,]?)+)[ \t]+){1,2}"
+)
+_USER_COLUMN = re.compile(r"([A-Za-z_][\w.-]*)[ \t]+(?![<>|&;#]|-(?![nqs]+\s))(\S.*)")
+# cronie's and the BSDs' options: no mail on success, no log line, and a single run at a time.
+_OPTIONS = re.compile(r"(?:-[nqs]+[ \t]+)*")
 _PERCENT_OR_TEXT = re.compile(r"%|\\.?|[^\\%]+")
 # Linux starts no command that is longer.
 _MAX_LINE_LENGTH = 128 * 1024
@@ -21,9 +26,23 @@ _PROGRAMS = re.compile(
     r"(ba|z|da)?sh|cd|test|echo|env|exec|nice|flock|timeout|sleep|sudo|find|rm|cp|mv|touch|tar"
     r"|curl|wget|rsync|docker|git|make|systemctl|node|(php|python|perl|ruby)[\d.]*"
 )
+_PRELUDE = re.compile(r"(cd|test|\[|sleep|source|\.|export|umask|mkdir|command -v)\s")
+_WRAPPERS = re.compile(
+    r"(ba|z|da)?sh|env|exec|(io)?nice|flock|timeout|sudo|nohup|chronic|time|node"
+    r"|(php|python|perl|ruby)[\d.]*"
+)
+_NOT_A_PROGRAM = re.compile(r"-.*|[\d.]+[smhd]?|.*\.(lock|lck|pid)|")
 _MAIL_NOTE = (
     "cron mailed each job's output, and runner keeps it for `runner logs`: "
     "to be told of failures, add a mail notifier for on_fail"
+)
+_SIX_FIELDS = (
+    "six time fields may start with a second or end with a year: "
+    "write all seven (second first, year last), or five"
+)
+_CRON_TZ_NOTE = (
+    "CRON_TZ moves the schedules below it, as in cronie. Debian's and Ubuntu's cron ignore it: "
+    "if the jobs ran there, remove `timezone` from their chains"
 )
 _SETTINGS = {
     "MAILTO": _MAIL_NOTE,
@@ -49,18 +68,21 @@ def is_crontab_line(line: str) -> bool:
     return bool(_JOB.fullmatch(line.strip()))
 
 
-def convert(text: str, own_user: str, *, has_users: bool | None = None) -> Imported:
+def convert(
+    text: str, own_user: str, *, has_users: bool | None = None, suspects_users: bool = False
+) -> Imported:
     """Convert a crontab to chains.
 
-    `own_user` will run runner. Without `has_users`, the lines tell whether they name users.
+    `own_user` will run runner. Without `has_users`, the lines tell whether they name users;
+    with `suspects_users` it is enough that they could.
     """
     imported = Imported()
-    entries = _read(text, imported)
+    entries = [_with_more_fields(entry) for entry in _read(text, imported)]
     if has_users is None:
-        has_users = _seems_to_have_users(entries, own_user, imported)
-    for number, entry in enumerate(entries, 1):
-        if _ANOTHER_FIELD.match(entry.rest):
-            imported.leave_out(entry.where, "it has more than a crontab's five time fields")
+        has_users = _seems_to_have_users(entries, own_user, suspects_users, imported)
+    for entry in entries:
+        if len(entry.when.split()) == 6 and not re.search(r"\?|\d{4}", entry.when):
+            imported.leave_out(entry.where, _SIX_FIELDS)
             continue
         user, command = own_user, entry.rest
         if has_users:
@@ -68,6 +90,8 @@ def convert(text: str, own_user: str, *, has_users: bool | None = None) -> Impor
                 imported.leave_out(entry.where, "expected a user's name, then the command")
                 continue
             user, command = match.groups()
+        options = _OPTIONS.findall(command)[0]
+        command = command.removeprefix(options)
         _note_differences(entry, imported)
         if user != own_user:
             imported.note(
@@ -76,12 +100,12 @@ def convert(text: str, own_user: str, *, has_users: bool | None = None) -> Impor
             )
         parameters = _shell(command, entry.variables, None if user == own_user else user)
         chain = present(
-            id=f"CHAIN-{number}",
+            id=id_from(_name_of(command)),
             name=command[:60],
             description=entry.comment,
             timezone=entry.variables.get("CRON_TZ"),
             triggers=[_trigger(entry.when)],
-            **OVERLAPPING,
+            **({} if "s" in options else OVERLAPPING),
             processes=[{"id": "PROCESS-1", "exec": {"id": "shell", **parameters}}],
         )
         imported.add(entry.where, "chain", chain)
@@ -104,6 +128,8 @@ def _read(text: str, imported: Imported) -> list[_Entry]:
                 variables[name] = value
             elif value:
                 imported.note(where, f"{name}={value} is not carried over: {_SETTINGS[name]}")
+            if name == "CRON_TZ" and value:
+                imported.note(where, _CRON_TZ_NOTE)
             if name == "TZ":
                 imported.note(where, "TZ is passed to commands, and as in cron moves no schedule")
         elif line and not line.startswith("#"):
@@ -119,12 +145,32 @@ def _unquoted(value: str) -> str:
     return value[1:-1] if is_quoted else value
 
 
-def _seems_to_have_users(entries: list[_Entry], own_user: str, imported: Imported) -> bool:
+def _with_more_fields(entry: _Entry) -> _Entry:
+    """Move a sixth and a seventh time field, which supercronic takes, out of the command."""
+    more = None if entry.when.startswith("@") else _MORE_FIELDS.match(entry.rest)
+    if not more:
+        return entry
+    return replace(entry, when=f"{entry.when} {more[0]}", rest=entry.rest[more.end() :])
+
+
+def _name_of(command: str) -> str:
+    """Return the name of the program or script that does a job's work. Arguments may be secret."""
+    steps = [one.strip(" \t({") for one in re.split(r"&&|\|\||;", command)]
+    step = next((one for one in steps if one and not _PRELUDE.match(one)), steps[0])
+    words = (PurePath(word.strip("'\"")).name for word in step.split() if "=" not in word)
+    programs = [word for word in words if not _NOT_A_PROGRAM.fullmatch(word)] or [""]
+    name = next((one for one in programs if not _WRAPPERS.fullmatch(one)), programs[0])
+    return PurePath(name).stem
+
+
+def _seems_to_have_users(
+    entries: list[_Entry], own_user: str, suspects_users: bool, imported: Imported
+) -> bool:
     columns = [_USER_COLUMN.fullmatch(entry.rest) for entry in entries]
     names = {column[1] for column in columns if column}
     accounts = names & (_ACCOUNTS | {own_user})
     could_be_users = all(columns) and not any(map(_PROGRAMS.fullmatch, names))
-    if could_be_users and accounts:
+    if could_be_users and (accounts or suspects_users):
         return True
     if doubtful := (names if could_be_users else accounts):
         imported.note(
@@ -147,6 +193,8 @@ def _trigger(when: str) -> dict[str, Json]:
         return {"id": "immediate"}
     fields = when.split()
     trigger = {"id": "schedule", "schedule_interval": literal(" ".join(fields))}
+    if len(fields) > 5:
+        return trigger if "?" in when else trigger | {"cron_dialect": "cronexpr"}
     days = fields[2::2]
     # With `*/2` in one day field, cron wants both to match, where other dialects take either.
     if "*" not in days and any(field.startswith("*") for field in days):

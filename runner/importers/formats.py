@@ -16,6 +16,9 @@ _JOBS_KEY = re.compile(r"""^ *["']?jobs["']? *:""", re.MULTILINE)
 def convert(text: str, path: str, own_user: str, named: str | None = None) -> tuple[str, Imported]:
     """The source's format, recognised unless `named`, and its jobs. Raises `SourceError`."""
     text = re.sub(r"\r\n?", "\n", text)
+    for number, line in enumerate(text.split("\n"), 1):
+        if "\ufffd" in line and not line.lstrip().startswith("#"):
+            raise SourceError(f"line {number} is not UTF-8: save the file as UTF-8")
     if named in ("tilloo", "ruok") or (not named and _STARTS_AS_JSON.match(text)):
         jobs = _json_jobs(text)
         named = named or _format_of_jobs(jobs)
@@ -27,14 +30,12 @@ def convert(text: str, path: str, own_user: str, named: str | None = None) -> tu
         raise SourceError(
             "found no job of a crontab, a Mercury cron.yaml, a Tilloo backup or RUOK job JSON"
         )
-    if not named and _is_system_crontab(PurePath(path)):
+    if not named and (path == "/etc/crontab" or path.startswith("/etc/cron.d/")):
         named = "system-crontab"
     has_users = named == "system-crontab" if named else None
-    return named or "crontab", crontab.convert(text, own_user, has_users=has_users)
-
-
-def _is_system_crontab(path: PurePath) -> bool:
-    return path.parent.name == "cron.d" or path.parts[-2:] == ("etc", "crontab")
+    may_be_a_copy = path.endswith("/etc/crontab") or PurePath(path).parent.name == "cron.d"
+    imported = crontab.convert(text, own_user, has_users=has_users, suspects_users=may_be_a_copy)
+    return named or "crontab", imported
 
 
 def _json_jobs(text: str) -> list[Json]:

@@ -32,8 +32,10 @@ class Problem:
 class PlanError(Exception):
     """The error for files that cannot be used. `problems` has the warnings too."""
 
-    def __init__(self, problems: Iterable[Problem]) -> None:
+    def __init__(self, problems: Iterable[Problem], *, is_temporary: bool = False) -> None:
         self.problems = list(problems)
+        self.is_temporary = is_temporary
+        """Whether it may pass with no change to the files, as when a server is down."""
         super().__init__("\n".join(map(str, self.problems)))
 
 
@@ -43,21 +45,23 @@ class Problems:
     def __init__(self) -> None:
         self.error_count = 0
         self._warning_count = 0
+        self._temporary_count = 0
         self._found: dict[Problem, None] = {}
 
     @property
     def count(self) -> int:
         return self.error_count + self._warning_count
 
-    def add(self, problem: Problem) -> None:
+    def add(self, problem: Problem, *, is_temporary: bool = False) -> None:
         self.error_count += problem.is_error
+        self._temporary_count += is_temporary
         self._found[problem] = None
 
-    def error(self, place: Place, message: str) -> None:
+    def error(self, place: Place, message: str, *, is_temporary: bool = False) -> None:
         if self.error_count == _MAX_REPORTED:
             self.add(Problem("", None, "", "too many mistakes: mend these to see the rest"))
             self.raise_errors()
-        self.add(_located(place, message, is_error=True))
+        self.add(_located(place, message, is_error=True), is_temporary=is_temporary)
 
     def warning(self, place: Place, message: str) -> None:
         self._warning_count += 1
@@ -77,7 +81,7 @@ class Problems:
 
     def raise_errors(self) -> None:
         if self.error_count:
-            raise PlanError(self.all())
+            raise PlanError(self.all(), is_temporary=self._temporary_count == self.error_count)
 
 
 def keys_of(error: Exception) -> Keys:

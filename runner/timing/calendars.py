@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from runner.timing.wall import DAY, Zone, instant_at
 
 if TYPE_CHECKING:
+    from runner.timing.ics_lines import CalendarError
     from runner.timing.recurrence import Rule
 
 PAGE = 32 * DAY
@@ -64,24 +65,37 @@ class Event:
     series: list[Series] = field(default_factory=list)
     extra: list[tuple[Stamp, Length]] = field(default_factory=list)
     left_out: list[Stamp] = field(default_factory=list)
+    after: Stamp | None = None
+    before: Stamp | None = None
+    """Between these two lie the instances that count, when a series was changed midway."""
+    shift: Length = field(default=Length(0))
+    """How far that change moved them."""
 
     @property
     def ends_by(self) -> float:
         """The reading at which its last instance ends, or a later one."""
         own = (self.start.reading, *(series.last for series in self.series))
         others = (stamp.reading + sum(length) for stamp, length in self.extra)
-        return max((max(own) + sum(self.length), *others))
+        last = max((max(own) + sum(self.length), *others))
+        limit = self.before.reading + sum(self.length) if self.before else math.inf
+        return min(last, limit) + sum(self.shift)
 
     def spans(self, start: float, end: float, local: Zone) -> Iterator[Span]:
         """The instances that overlap a range of instants."""
         own = self.start.zone or local
         days, instants = self._exceptions(own)
+        after = (self.after.zone or own)(self.after.reading) if self.after else -math.inf
+        before = (self.before.zone or own)(self.before.reading) if self.before else math.inf
+        shift, moved = self.shift, sum(self.shift)
         # No zone is a whole day from UTC, so readings tell roughly what can overlap.
-        for reading, zone, length in self._instances(start - DAY, end + DAY, own):
-            begins = zone(reading)
-            ends = zone(reading + length.on_the_clock) + length.elapsed
-            is_left_out = begins in instants or reading // DAY in days
-            if max(begins, start) < min(ends, end) and not is_left_out:
+        for reading, zone, length in self._instances(start - moved - DAY, end - moved + DAY, own):
+            planned = zone(reading)
+            if planned in instants or reading // DAY in days or not after < planned < before:
+                continue
+            reading += shift.on_the_clock
+            begins = (zone(reading) if shift.on_the_clock else planned) + shift.elapsed
+            ends = zone(reading + length.on_the_clock) + length.elapsed + shift.elapsed
+            if max(begins, start) < min(ends, end):
                 yield Span(begins, ends, self.summary)
 
     def _instances(
@@ -108,8 +122,12 @@ class Event:
 class Calendar:
     """A named set of events, expanded a page at a time."""
 
-    def __init__(self, name: str, events: Sequence[Event]) -> None:
+    def __init__(
+        self, name: str, events: Sequence[Event], slips: Sequence["CalendarError"] = ()
+    ) -> None:
         self.name = name
+        self.slips = slips
+        """What was wrong with the past events that it does without."""
         self.events = events
         self.page = lru_cache(maxsize=256)(self._page)
 

@@ -14,6 +14,8 @@ from icalendar.parser import Contentline, unescape_backslash
 
 _MAX_DEPTH = 16
 _NAME = re.compile(r"[\w.-]+(?=[ \t]*[:;])", re.ASCII)
+_STRUCTURE = re.compile(r"(BEGIN|END|DTSTART|DTEND|DURATION|[RE]X?(RULE|DATE)|RECURRENCE-ID)\b")
+_PROSE = ("SUMMARY", "DESCRIPTION", "LOCATION", "COMMENT", "X-")
 
 
 class CalendarError(ValueError):
@@ -94,12 +96,18 @@ class Component:
 
 
 def read_components(raw: bytes) -> list[Component]:
-    """The file's VCALENDARs."""
+    """Return the file's VCALENDARs. What a server printed before or after them is passed over."""
     root = Component("", 0)
-    open_ones = [root]
+    open_ones, found = [root], Property("", "", 0)
     for number, text in _unfolded(raw):
         if len(open_ones) == 1 and text.strip().upper() != "BEGIN:VCALENDAR":
-            raise CalendarError("not an iCalendar file: expected BEGIN:VCALENDAR", number)
+            if (_NAME.match(text) and _STRUCTURE.match(text.upper())) or "BEGIN".startswith(
+                text.upper()
+            ):
+                raise CalendarError(f"expected BEGIN:VCALENDAR, not {text[:40]!r}", number)
+            continue
+        if found.name.startswith(_PROSE) and not (_NAME.match(text) or _STRUCTURE.match(text)):
+            text = f"{found.name}:{text}"  # after a line break that the exporter did not escape
         if not (match := _NAME.match(text)):
             raise CalendarError(f"expected NAME:value, not {text[:40]!r}", number)
         found, current = Property(match[0].upper(), text, number), open_ones[-1]
@@ -115,6 +123,8 @@ def read_components(raw: bytes) -> list[Component]:
     if len(open_ones) > 1:
         last = open_ones[-1]
         raise CalendarError(f"the file is cut short: this {last.name} has no END", last.line)
+    if not root.children and raw.strip():
+        raise CalendarError("not an iCalendar file: expected BEGIN:VCALENDAR, in UTF-8", 1)
     if not root.children:
         raise CalendarError("the file is empty")
     return root.children
@@ -132,9 +142,6 @@ def _unfolded(raw: bytes) -> Iterator[tuple[int, str]]:
         elif line.strip():
             lines.append((number, [line]))
     for number, pieces in lines:
-        try:
-            text = b"".join(pieces).decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise CalendarError("not UTF-8: save the file as UTF-8", number) from None
+        text = b"".join(pieces).decode("utf-8-sig", errors="replace")
         if text.strip():
             yield number, text

@@ -10,15 +10,18 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from icalendar import vUTCOffset
-from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
 
 from runner.timing.calendars import Stamp
 from runner.timing.ics_lines import CalendarError, Component, Property
 from runner.timing.instants import parse_zone
 from runner.timing.recurrence import Rule, parse_rule
 from runner.timing.wall import DAY, Zone, instant_at, moment_of, reading_of
+from runner.timing.zone_labels import zone_of_label
 
-_STAMP = re.compile(r"\d{4}-?\d\d-?\d\d(T\d\d:?\d\d(:?\d\d)?Z?)?", re.ASCII)
+_STAMP = re.compile(
+    r"(\d{4}-?\d\d-?\d\d)(?:[TZ]?|[T ](\d\d:?\d\d(?::?\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?))",
+    re.ASCII,
+)
 _FIRST_YEAR = 1970
 _MAX_OBSERVANCES = 500
 
@@ -31,10 +34,14 @@ def parse_stamp(written: str, zone: Zone | None = None) -> Stamp:
     written = written.upper()
     with contextlib.suppress(ValueError):
         if match := _STAMP.fullmatch(written):
-            moment = datetime.fromisoformat(written)
-            if not match[1]:
-                return Stamp(reading_of(moment), is_date=True)
-            return Stamp(reading_of(moment), utc if moment.tzinfo else zone)
+            date, time = match.groups()
+            if not time:
+                return Stamp(reading_of(datetime.fromisoformat(date)), is_date=True)
+            ends_day = time.replace(":", "").startswith("2400")
+            moment = datetime.fromisoformat(f"{date}T{'00' + time[2:] if ends_day else time}")
+            if moment.tzinfo:
+                return Stamp(moment.timestamp() + DAY * ends_day, utc)
+            return Stamp(reading_of(moment) + DAY * ends_day, zone)
     raise ValueError(
         f"there is no date or time {written[:40]!r}: write 20300131 or 20300131T090000"
     )
@@ -49,20 +56,26 @@ class Zones:
         self._find = cache(self._look_up)
 
     def of(self, written: Property) -> Zone | None:
-        name = written.parameter("TZID").strip()
+        name = written.parameter("TZID").strip(" '")
         return self._find(name) if name else None
 
     def _look_up(self, name: str) -> Zone:
         defined = self._defined.get(_plain(name))
         # A file's copy of an IANA zone is often cut to a few years, or older than our rules.
         if "/" in name or not defined:
-            after_vendor = "/".join(name.split("/")[-2:])
-            for known in (WINDOWS_TO_OLSON.get(name, name), after_vendor):
+            after_vendor = ("/".join(name.split("/")[-count:]) for count in (3, 2))
+            for known in (name, *after_vendor):
                 with contextlib.suppress(ValueError):
                     return partial(instant_at, parse_zone(known))
-        if not defined:
-            raise ValueError(f"unknown time zone {name!r}: use an IANA name, or add its VTIMEZONE")
-        return _DefinedZone(defined)
+        failure = ValueError(f"unknown time zone {name!r}: use an IANA name, or add its VTIMEZONE")
+        if defined:
+            try:
+                return _DefinedZone(defined)
+            except CalendarError as error:
+                failure = error
+        if labelled := zone_of_label(name):
+            return partial(instant_at, labelled)
+        raise failure
 
 
 def _plain(name: str) -> str:

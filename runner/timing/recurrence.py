@@ -160,12 +160,16 @@ def parse_rule(written: str, first: float, *, all_day: bool) -> Rule:
 
 def _parts(written: str) -> dict[str, str]:
     parts: dict[str, str] = {}
-    for part in filter(None, "".join(written.upper().split()).split(";")):
+    for part in filter(None, "".join(written.upper().split()).removeprefix("RRULE:").split(";")):
         name, _, value = part.partition("=")
-        if name.startswith("X-") or part == "RSCALE=GREGORIAN":
+        if name.startswith("X-") or part in ("RSCALE=GREGORIAN", "SKIP=OMIT", f"{name}="):
             continue
-        if name not in (*_RANGES, "FREQ", "UNTIL", "BYDAY", "WKST") or name in parts or not value:
-            raise ValueError(f"{part[:40]!r} is unknown, empty or given twice")
+        if (
+            name not in (*_RANGES, "FREQ", "UNTIL", "BYDAY", "WKST")
+            or parts.get(name, value) != value
+            or not value
+        ):
+            raise ValueError(f"{part[:40]!r} is unknown or given twice")
         parts[name] = value
     return parts
 

@@ -31,7 +31,7 @@ def test_a_feed_is_refreshed_and_its_last_good_copy_kept(sandbox, feed):
         calendars={"team": {"url": url, "refresh": "1s"}},
     )
     feed.body = login_page = b"<html>Sign in</html>"
-    errors = sandbox.run("validate", code=2).stderr
+    errors = sandbox.run(code=1).stderr  # not 2, after which systemd gives up
     assert "cannot fetch the calendar team: line 1: not an iCalendar file" in errors
 
     feed.body = ics("DTSTART:29990101")
@@ -48,3 +48,13 @@ def test_a_feed_is_refreshed_and_its_last_good_copy_kept(sandbox, feed):
     restarted = sandbox.start()
     assert sandbox.post("/MAIN").body["reason"] == "blocked by calendar team (Freeze)"
     assert "private-token" not in errors + daemon.log + restarted.log
+
+
+def test_a_reload_that_failed_on_a_feed_is_tried_again(sandbox, feed):
+    sandbox.write()
+    daemon, feed.body = sandbox.start(), b"Down for maintenance"
+    url = f"http://127.0.0.1:{feed.server_port}/"
+    sandbox.write(chain("MAIN", "true", calendars={"disable": "team"}), calendars={"team": url})
+    daemon.wait_for_log("cannot fetch the calendar team")
+    feed.body = ics("DTSTART:29990101")
+    daemon.wait_for_log("reloaded: 1 chain(s)")

@@ -58,7 +58,7 @@ def test_broken_and_unknown_calendars_are_named_with_their_lines(sandbox):
     for file in broken:
         assert re.search(rf"{file}(:\d+)?: error", errors), errors
     line = int(re.search(r"impossible-date.ics:(\d+)", errors)[1])
-    assert "20260231" in sandbox.lines("calendars/refuse-impossible-date.ics")[line - 1]
+    assert "21260231" in sandbox.lines("calendars/refuse-impossible-date.ics")[line - 1]
     assert re.search(r"plan.json:\d+: .*'weekend': did you mean 'weekends'", errors)
 
 

@@ -25,7 +25,7 @@ def test_commands_run_as_under_cron(sandbox):
     sandbox.write_file("jobs", "\ufeff" + "\r\n".join(lines))
     sandbox.run("import", "jobs")
     home = sandbox.write_file("home/.keep", "").parent
-    sandbox.force("CHAIN-1,CHAIN-2,CHAIN-3,CHAIN-4", env={"HOME": str(home)})
+    sandbox.force("printf,cat,false,echo", env={"HOME": str(home)})
     assert sandbox.read("home/text.txt") == "  @ENV(HOME) $HOME |@GV(a)|@nope(b\\|"
     assert sandbox.read("home/stdin.txt") == "one\nit's 100% @GV(x)\n"
     assert sandbox.read("home/list.txt") == "Yes\n"
@@ -44,7 +44,7 @@ def test_another_users_job_goes_through_sudo(sandbox):
     install(sandbox, "sudo", 'echo "$1 $2 $3 $4 $5" > out.txt; shift 6; exec "$@"')
     sandbox.write_file("cron.d/app", "A=1\n@daily deploy echo $A > mine.txt\n")
     assert "as deploy through `sudo -n`" in sandbox.run("import", "cron.d/app").stdout
-    sandbox.force("CHAIN-1", env={"HOME": str(sandbox.path / "cron.d")})
+    sandbox.force("echo", env={"HOME": str(sandbox.path / "cron.d")})
     assert sandbox.lines() == ["-n -H -u deploy --preserve-env=A"]
     assert sandbox.lines("cron.d/mine.txt") == ["1"]
 

@@ -87,6 +87,7 @@ def test_unreadable_sources(source, cause):
         ("@daily ops /bin/job", {}, "/bin/job", False),
         ("@daily ops /bin/job", {"named": "crontab"}, "ops /bin/job", False),
         ("@daily ops job\n@daily php x", {"path": "/etc/crontab"}, "job", False),
+        ("@daily env A=1 job", {"path": "/app/etc/crontab"}, "env A=1 job", False),
         ("@daily php /srv/job.php", {}, "php /srv/job.php", False),
         ("@daily root -b macro.C", {}, "root -b macro.C", False),
         ("@daily deploy /bin/job", {}, "deploy /bin/job", True),
@@ -114,7 +115,49 @@ def test_crontab_lines():
     assert (first["description"], started_by(first)) == ("Nightly", "a=1 b # c")
     assert "description" not in second
     assert second["processes"][0]["exec"] == {"id": "shell", "command": "d", "cwd": "@ENV(HOME)"}
-    assert notes == "line 5: left out: it has more than a crontab's five time fields"
+    assert notes.startswith("line 5: left out: six time fields may start with a second")
+
+
+@pytest.mark.parametrize(
+    ("when", "dialect"),
+    [("*/20 * * * * * *", "cronexpr"), ("0 9 * * * 2031", "cronexpr"), ("0 0 9 ? * MON-FRI", None)],
+)
+def test_more_than_five_time_fields(when, dialect):
+    (chain,), notes = convert(f"{when} 7z a x")
+    (trigger,) = chain["triggers"]
+    assert (trigger["schedule_interval"], trigger.get("cron_dialect")) == (when, dialect)
+    assert (started_by(chain), notes) == ("7z a x", "")
+
+
+def test_crons_own_options_are_no_part_of_the_command():
+    (quiet, single), _ = convert("@daily ops -n /bin/job -n\n@daily ops -s -q /bin/other")
+    assert (started_by(quiet), started_by(single)) == ("/bin/job -n", "/bin/other")
+    assert ("max_concurrent_runs" in quiet, "max_concurrent_runs" in single) == (True, False)
+
+
+def test_cron_tz_gets_a_note_and_only_a_comment_may_be_in_another_encoding():
+    (chain,), notes = convert("CRON_TZ=Asia/Tokyo\n# d\ufffda\n@daily true")
+    assert chain["timezone"] == "Asia/Tokyo"
+    assert "Debian's and Ubuntu's cron ignore it" in notes
+    with pytest.raises(SourceError, match="line 2 is not UTF-8"):
+        convert("\n@daily rm d\ufffda")
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("cd /srv && nice -n 10 ./backup.sh >> log 2>&1", "backup"),
+        ("PGPASSWORD=a/b flock -n /run/x.lock timeout 5m /usr/bin/pg_dump db", "pg_dump"),
+        ("test -x /usr/sbin/anacron || { cd / && run-parts /etc/cron.daily; }", "run-parts"),
+        ("/usr/bin/python3.12 $APP/send_reports.py --token abc", "send_reports"),
+        ("bash -c 'curl -u me:secret http://x'", "curl"),
+        ("sleep 5", "sleep"),
+        ("A=1", "job"),
+    ],
+)
+def test_a_chain_is_named_after_its_program(command, name):
+    chains, _ = convert(f"@daily {command}\n@hourly {command}", named="crontab")
+    assert [chain["id"] for chain in chains] == [name, f"{name}-2"]
 
 
 @pytest.mark.parametrize(

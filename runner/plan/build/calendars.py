@@ -138,7 +138,7 @@ class _Shelf:
         failure = feed.update()
         message = f"cannot fetch the calendar {name}: {failure}"
         if not feed.copy.exists():
-            self._problems.error(place, message)
+            self._problems.error(place, message, is_temporary=True)
             return None
         if failure:
             self._problems.warning(place, f"{message}; using the last good copy")
@@ -155,14 +155,27 @@ class _Shelf:
                 raw = file.read(MAX_FILE_BYTES)
             key = name, hashlib.sha256(raw).digest(), json.dumps(settings, sort_keys=True)
             if (calendar := _loaded.get(key)) is None:
-                events = [one for one in read_events(raw) if _is_wanted(one, settings)]
-                calendar = _loaded[key] = Calendar(name, events)
+                slips: list[CalendarError] = []
+                events = read_events(raw, slips)
+                if _filters_on_lost_letters(events, settings):
+                    raise CalendarError("not UTF-8, so filter it by words with no accents")
+                wanted = [one for one in events if _is_wanted(one, settings)]
+                calendar = _loaded[key] = Calendar(name, wanted, slips)
+            for slip in calendar.slips[:1]:
+                message = f"{slip}; {len(calendar.slips)} past event(s) or date(s) are left out"
+                self._problems.add(Problem(str(path), slip.line, "", message, is_error=False))
             return calendar
         except OSError as error:
             self._problems.error(place, f"cannot read the calendar {path}: {error.strerror}")
         except CalendarError as error:
             self._problems.add(Problem(str(path), error.line, "", str(error)))
         return None
+
+
+def _filters_on_lost_letters(events: Iterable[Event], settings: Mapping[str, Json]) -> bool:
+    filters = json.dumps([settings.get("include"), settings.get("exclude")], ensure_ascii=False)
+    texts = (text for one in events for text in (one.summary, one.description, *one.categories))
+    return not filters.isascii() and any("\ufffd" in text for text in texts)
 
 
 def _is_wanted(event: Event, settings: Mapping[str, Json]) -> bool:

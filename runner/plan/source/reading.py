@@ -48,6 +48,9 @@ def read_source(
         return None
     except (OSError, ValueError) as error:
         message = f"cannot read it: {getattr(error, 'strerror', None) or error}"
+        is_down = isinstance(error, OSError) and getattr(error, "code", 500) >= 500
+        problems.add(Problem(name, None, "", message), is_temporary=is_url(location) and is_down)
+        return None
     problems.add(Problem(name, None, "", message))
     return None
 
