@@ -13,6 +13,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 from runner.plan.source.locations import folders_of, is_pattern, matches_of
+from runner.threads import in_thread
 
 _KINDS: list[type[events.FileSystemEvent]] = [
     *(events.FileMovedEvent, events.FileCreatedEvent, events.FileDeletedEvent),
@@ -31,20 +32,20 @@ async def wait_for_change(paths: Sequence[Path], *, since: float) -> None:
     Events only say when to look. Processes often write beside the plan, so after each event the
     watch is dropped for a moment: a busy folder then costs a few looks a second, not one a write.
     """
-    known = seen = await asyncio.to_thread(_stamps, paths)
+    known = seen = await in_thread(_stamps, paths)
     is_changed = any(
         stamp and since - _FILE_CLOCK_LAG <= stamp[-1] <= time.time() for stamp in known
     )
     while not is_changed:
         await _next_event(paths, known)
         began = time.monotonic()
-        seen = await asyncio.to_thread(_stamps, paths)
+        seen = await in_thread(_stamps, paths)
         is_changed = seen != known
         if not is_changed:
             await asyncio.sleep(max(2 * _QUIET_SECONDS, 10 * (time.monotonic() - began)))
     for _ in range(20):  # one that never rests is read all the same
         await asyncio.sleep(_QUIET_SECONDS)
-        before, seen = seen, await asyncio.to_thread(_stamps, paths)
+        before, seen = seen, await in_thread(_stamps, paths)
         if seen == before:
             return
 
@@ -77,12 +78,12 @@ async def _next_event(paths: Sequence[Path], known: list[tuple[float, ...]]) -> 
     observer.start()
     try:
         if (
-            await asyncio.to_thread(_watch, observer, handler, paths)
-            and await asyncio.to_thread(_stamps, paths) == known
+            await in_thread(_watch, observer, handler, paths)
+            and await in_thread(_stamps, paths) == known
         ):
             await happened.wait()
     finally:
-        await asyncio.to_thread(observer.stop)
+        await in_thread(observer.stop)
 
 
 def _watch(observer: BaseObserver, handler: _AnyEvent, paths: Sequence[Path]) -> bool:

@@ -21,6 +21,7 @@ from runner.plan.load import Loader, LoadOptions, StoredChain
 from runner.plan.model import Project
 from runner.plan.problems import PlanError
 from runner.store.queries import stored_chains
+from runner.threads import in_thread
 
 log = logging.getLogger("runner")
 
@@ -86,7 +87,7 @@ class Reloader:
         async with self._applying:
             self._files_read_at, had_failed = time.time(), bool(self.problems)
             try:
-                opened = await asyncio.to_thread(self._load, earlier)
+                opened = await in_thread(self._load, earlier)
                 self._stored_version = opened.stored_version
                 await self._apply(opened.project)
                 self._required = opened.existing_files

@@ -36,6 +36,7 @@ from runner.plan.source.locations import (
 from runner.plan.source.overlays import overlaid
 from runner.plan.source.positions import Place, Source
 from runner.plan.source.reading import is_url, read_source, shown_name
+from runner.plan.values.documents import note_document_secrets
 from runner.sdk.helpers.globs import split_root
 from runner.timing.instants import machine_zone
 
@@ -134,6 +135,7 @@ class Loader:
 
         def read(kind: str, document: Json, place: Place) -> None:
             if not (earlier and reader.reuse(earlier, document, place)):
+                note_document_secrets(base, document)
                 reader.read(kind, document, place)
 
         for found in self._documents(base):
@@ -199,7 +201,9 @@ class Loader:
         )
         if config is None:
             return None
-        return Project(config, self._registry, self._secrets, config.zone or machine_zone())
+        base = Project(config, self._registry, self._secrets, config.zone or machine_zone())
+        note_document_secrets(base, config.document.get("defaults", {}))
+        return base
 
     def _chain_reader(self, base: Project) -> ChainReader:
         options, checker = self._options, self._checker

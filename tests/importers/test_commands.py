@@ -72,7 +72,7 @@ def test_what_cannot_be_carried_over_is_listed(sandbox):
     assert "Imported 1 of 4 jobs" in report
     notes = sandbox.lines("jobs/import-notes.txt")
     assert all(note in report for note in notes)
-    assert [note.split(":")[0] for note in notes] == ["line 1", "line 2", "line 4", "line 6"]
+    assert [note.split(":")[0] for note in notes] == [f"line {n}" for n in (1, 2, 4, 5, 6)]
     assert "'61' is not a valid minute" in notes[1]
     assert [chain["name"] for chain in chains_in(sandbox, "jobs/plan.json")] == ["b"]
 

@@ -2,12 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 from runner.expressions.scope import Scope
 from runner.expressions.secrets import Secrets
-from runner.expressions.values import Json, show, to_json
+from runner.expressions.values import Json
 from runner.plan.build.chains import own_parameters
 from runner.plan.build.circuits import read_circuits
 from runner.plan.build.listeners import check_distinct, read_api, read_servers
@@ -17,6 +16,7 @@ from runner.plan.registry import KINDS, Kind, Registry
 from runner.plan.schema.checker import Checker
 from runner.plan.schema.config import config_schema
 from runner.plan.source.positions import Place
+from runner.plan.values.global_values import read_global_values
 from runner.plan.values.parameters import evaluate_at_load, note_secrets
 from runner.sdk.schema import Schema
 from runner.timing.durations import parse_duration
@@ -91,7 +91,7 @@ def read_config(
         state_folder=state_folder,
         store_url=store_url or f"sqlite:///{state_folder / 'runner.db'}",
         entries={kind: _read_entries(document, kind, place, problems) for kind in KINDS},
-        global_values=_read_global_values(document.get("global_values", [])),
+        global_values=read_global_values(document.get("global_values", [])),
         circuits=read_circuits(document, place, problems),
         servers=servers,
         api=api,
@@ -128,26 +128,3 @@ def _read_entries(
         parameters = own_parameters(written)
         entries[written["id"]] = ConfigEntry(written["id"], written.get("type"), parameters, here)
     return entries
-
-
-def _read_global_values(written: list[Mapping[str, Mapping[str, Json]]]) -> dict[str, Json]:
-    return {
-        f"{group}_{name}": _global_value(value)
-        for groups in written
-        for group, values in groups.items()
-        for name, value in values.items()
-    }
-
-
-def _global_value(written: Json) -> Json:
-    match written:
-        case {"format": "json"}:
-            return to_json(written.get("value"))
-        case {"format": "text", "value": list(items)}:
-            quote = show(written.get("quotechar"))
-            return show(written.get("delimiter")).join(quote + show(one) + quote for one in items)
-        case {"format": "text"}:
-            return written.get("value")
-        case dict() | list():
-            return ""
-    return written
