@@ -3,9 +3,10 @@
 import os
 import re
 import shlex
+from itertools import takewhile
 from pathlib import PurePosixPath
 
-from runner.sdk import Text
+from runner.sdk import Piece, is_outside, join, pieces, show
 from runner.sdk.helpers.environment import encode
 from runner.sdk.helpers.process import KILL_AFTER
 from runner_executor_shell.rendering import Invocation
@@ -33,7 +34,7 @@ def remote_command(
             raise ValueError(f"env: a shell cannot set a variable named {name!r}")
         steps.append(f"export {name}={_quoted(value)}")
     if folder:
-        steps.append(f"cd -- {_quoted(_confined(folder))}")
+        steps.append(f"cd -- {_quoted(show(_confined(folder)))}")
     if isinstance(command, list):
         steps.append(f"set -- {' '.join(map(_quoted, command))}")
         command = 'exec "$@"'
@@ -59,14 +60,17 @@ def _quoted(text: str) -> str:
     return shlex.quote(text).replace("\n", "'\"$RUNNER_NEWLINE\"'")
 
 
+def _is_authors(piece: Piece) -> bool:
+    return not is_outside(piece)
+
+
 def _confined(folder: str) -> str:
     """Return the folder, or raise if outside data takes it out of the author's.
 
     The other machine's links cannot be seen from here, so this goes by the spelling.
     """
-    if isinstance(folder, Text):
-        first = folder.pieces[0]
-        written = os.path.dirname(first) if isinstance(first, str) else ""
+    if is_outside(folder):
+        written = os.path.dirname(show(join(takewhile(_is_authors, pieces(folder)))))
         rest = PurePosixPath(folder[len(written) :])
         if ".." in rest.parts or (not written and (rest.is_absolute() or folder == "-")):
             raise ValueError(f"a value from outside takes cwd out of the folder {written or '.'!r}")

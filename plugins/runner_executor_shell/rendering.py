@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from runner.sdk import Json, Outside, Parameters, Piece, Text, is_outside, join, pieces, show
+from runner.sdk import Json, Outside, Parameters, Piece, Text, join, pieces, show
 from runner.sdk.helpers.environment import encode, environment, passable
 from runner_executor_shell.errexit import with_errexit
 from runner_executor_shell.marks import VARIABLE, mark
@@ -43,7 +43,7 @@ def render(parameters: Parameters) -> Invocation:
     line = words[0] if len(words) == 1 else join([p for word in words for p in (" ", word)][1:])
     env, stdin = parameters.get("env", {}), parameters.get("stdin")
     variables = environment(env, _INSTEAD) if env else {}
-    named = {f"${name}": value for name, value in env.items() if is_outside(value)}
+    named = {f"${name}": value for name, value in env.items() if isinstance(value, Text)}
     if isinstance(stdin, Text):
         named["<"] = stdin
 
