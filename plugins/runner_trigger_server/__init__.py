@@ -1,6 +1,7 @@
 """Starts a chain on an HTTP request."""
 
 import contextlib
+from dataclasses import replace
 from datetime import tzinfo
 
 from runner.sdk import (
@@ -17,6 +18,9 @@ from runner.sdk import (
 
 _METHODS = ("get", "post", "put", "patch", "delete", "head", "options", "all")
 _IDEMPOTENCY_HEADER = schema.text("The header that marks a repeat of an earlier request.")
+_IDEMPOTENCY_KEY = schema.per_use(
+    schema.text("What marks a repeat of an earlier request, such as @GV(id).", minLength=1)
+)
 
 
 class ServerTrigger(Trigger):
@@ -35,6 +39,7 @@ class ServerTrigger(Trigger):
                     ),
                     "when": schema.per_use(schema.anything("Ignore requests that fail this.")),
                     "idempotency_header": _IDEMPOTENCY_HEADER,
+                    "idempotency_key": _IDEMPOTENCY_KEY,
                     "wait": schema.boolean("Hold the reply until the run ends."),
                     "wait_timeout": schema.duration("Then answer 202. Default: 60s."),
                     "response": schema.per_use(
@@ -53,6 +58,7 @@ class ServerTrigger(Trigger):
                 required=["id"],
             ),
             "idempotency_header": _IDEMPOTENCY_HEADER,
+            "idempotency_key": _IDEMPOTENCY_KEY,
         },
         required=["server"],
     )
@@ -74,14 +80,22 @@ class ServerTrigger(Trigger):
         if self._idempotency_header:
             key = request.headers.get(self._idempotency_header) or key
         # Every client sends `host` and `accept`, which must not displace a chain's own values.
-        chosen = {name: value for name, value in request.headers.items() if name.startswith("x-")}
-        usual = {name: value for name, value in request.headers.items() if name not in chosen}
+        # Nor may anything that a signature does not cover.
+        headers = request.headers
+        chosen = {name: value for name, value in headers.items() if name.startswith("x-")}
+        usual = {name: value for name, value in headers.items() if name not in chosen}
         outcome = await self.context.fire(
-            {**request.values, **chosen},
+            request.values if request.is_signed else {**request.values, **chosen},
             key=key,
-            fallbacks=usual,
-            traceparent=usual.get("traceparent"),
+            fallbacks={**usual, **request.fallbacks, **chosen} if request.is_signed else usual,
+            traceparent=headers.get("traceparent"),
         )
+        reply = await self._reply_to(outcome)
+        if reply.status == 409 and "x-gitlab-event" in headers:
+            return replace(reply, status=200)  # GitLab disables a hook after four errors in a row
+        return reply
+
+    async def _reply_to(self, outcome: Outcome) -> Reply:
         if outcome.run_id is None or outcome.run_status == "skipped":
             return outcome.reply()
         if not self._settings.get("wait"):

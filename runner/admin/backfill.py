@@ -1,6 +1,5 @@
 """Running the instants of a past range."""
 
-import asyncio
 import math
 import time
 from collections import Counter
@@ -16,6 +15,7 @@ from runner.engine.backfill import Backfill, history_begins
 from runner.plan.timetables import timed_entries
 from runner.sdk.api import IsoTime
 from runner.sdk.errors import InvalidError
+from runner.threads import in_thread
 from runner.timing.instants import iso
 
 _BATCH = 200
@@ -63,7 +63,7 @@ async def backfill(
     slots = slots_of(project, chain_id, start, min(end, time.time()))
     total: Counter[str] = Counter()
     stopped_at = None
-    while stopped_at is None and (batch := await asyncio.to_thread(list, islice(slots, _BATCH))):
+    while stopped_at is None and (batch := await in_thread(list, islice(slots, _BATCH))):
         counts, stopped_at = await context.transact(partial(asked.queue, slots=batch), chain_id)
         total += counts
     stopped = None if stopped_at is None else iso(stopped_at, chain.zone)

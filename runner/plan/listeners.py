@@ -27,6 +27,17 @@ class Listener:
 
 
 @dataclass(frozen=True, slots=True)
+class Signing:
+    """A server's `hmac`: how callers sign what they send."""
+
+    scheme: str
+    """A vendor's, or "" for a signature of the body alone."""
+    key: bytes = field(repr=False)
+    header: str
+    algorithm: str
+
+
+@dataclass(frozen=True, slots=True)
 class Server:
     """An entry of `general.servers`: where HTTP triggers listen, and who may call them."""
 
@@ -35,13 +46,16 @@ class Server:
     endpoint: str
     users: tuple[tuple[str, str], ...]
     api_key: str | None
-    hmac: Mapping[str, str] | None
+    api_key_header: str
+    signing: Signing | None
     max_body_bytes: int
     idempotency_header: str
+    idempotency_key: str | None
+    """As written, for the triggers that name none."""
 
     @property
     def is_guarded(self) -> bool:
-        return bool(self.users or self.api_key or self.hmac)
+        return bool(self.users or self.api_key or self.signing)
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,10 +30,14 @@ class Request:
     """What the route's `:name` segments matched."""
     body: bytes
     data: Json
-    """The JSON or form body, parsed. None for any other."""
+    """The body, parsed, if it is a form or holds JSON. Otherwise None."""
     values: Mapping[str, Json]
-    """The body's keys, the query and the segments together, ready for `fire`."""
+    """The body's keys, the query, the segments and `REQUEST_BODY` together, ready for `fire`."""
     idempotency_key: str | None = None
+    is_signed: bool = False
+    """Whether the server checks a signature. That covers the body alone."""
+    fallbacks: Mapping[str, Json] = field(default_factory=dict)
+    """If it is signed, the query and the segments are here, for `fire`, and not in `values`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from runner.expressions.values import Json
 from runner.plan.listeners import Server
 from runner.servers.errors import RefusalError
 
+_BEARER = re.compile(r"^bearer +", re.IGNORECASE)
 _CREDENTIAL_HEADER = re.compile(r"authorization|cookie|token|secret|password|signature|api[-_]?key")
 
 
@@ -33,8 +34,9 @@ def basic_credentials(header: str) -> tuple[str, str] | None:
 
 def check_caller(server: Server, headers: Mapping[str, str], query: Mapping[str, Json]) -> None:
     if server.api_key:
-        given = headers.get("x-api-key", query.get("api_key"))
-        if not (isinstance(given, str) and same_secret(given, server.api_key)):
+        given = headers.get(server.api_key_header, query.get("api_key"))
+        spellings = {given, _BEARER.sub("", given)} if isinstance(given, str) else ()
+        if not any(same_secret(one, server.api_key) for one in spellings):
             raise RefusalError(401, "Invalid API-KEY")
     if server.users:
         user, password = basic_credentials(headers.get("authorization", "")) or ("", "")
@@ -47,27 +49,9 @@ def check_caller(server: Server, headers: Mapping[str, str], query: Mapping[str,
         )
 
 
-def check_signature(settings: Mapping[str, str], headers: Mapping[str, str], body: bytes) -> None:
-    """Raise `RefusalError` unless the body has a valid HMAC signature.
-
-    The signature is hex or base64, with or without a prefix such as `sha256=`.
-    """
-    algorithm = settings.get("algorithm", "sha256")
-    digest = hmac.digest(settings["secret"].encode(), body, algorithm)
-    given = headers.get(_signature_header(settings), "").strip().removeprefix(f"{algorithm}=")
-    if not same_secret(given.lower(), digest.hex()) | same_secret(
-        given, base64.b64encode(digest).decode()
-    ):
-        raise RefusalError(401, "Invalid signature")
-
-
-def _signature_header(settings: Mapping[str, str]) -> str:
-    return settings.get("header", "X-Hub-Signature-256").lower()
-
-
 def without_credentials(server: Server, headers: Mapping[str, str]) -> dict[str, str]:
-    signature = _signature_header(server.hmac) if server.hmac else None
-    return {k: v for k, v in headers.items() if k != signature and not _CREDENTIAL_HEADER.search(k)}
+    named = server.api_key_header, server.signing and server.signing.header
+    return {k: v for k, v in headers.items() if k not in named and not _CREDENTIAL_HEADER.search(k)}
 
 
 def is_cross_site(headers: Mapping[str, str], bound_host: str) -> bool:

@@ -7,20 +7,33 @@ import os
 import socket
 import ssl
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.server import ServerState
 
 from runner.plan.listeners import Listener
-from runner.plan.problems import Problems
+from runner.plan.problems import PlanError, Problems
+from runner.servers.connection import REQUEST_TIMEOUT, Connection
 
 _BACKLOG = 4096
+_LAST_REQUEST_SECONDS = 0.1
+_LAST_REQUEST_SECONDS_IN_A_HANDOVER = 1.0
 _GRACE_SECONDS = 5
+_POLL_SECONDS = 0.01
+_IN_USE = "is in use: stop what listens there, or choose another"
 
 
-class _Server(uvicorn.Server):
+class AddressInUseError(PlanError):
+    """The only thing wrong is that something else listens on an address. It may let go of it."""
+
+
+class _Server:
+    """Serves one bound socket."""
+
     def __init__(
         self, listener: Listener, bound: socket.socket, tls: ssl.SSLContext | None
     ) -> None:
@@ -30,50 +43,71 @@ class _Server(uvicorn.Server):
             listener if listener.unix_socket else replace(listener, port=bound.getsockname()[1])
         ).url
         self.socket = bound
-        self.stopping = asyncio.Event()
-        self.task: asyncio.Task[None] | None = None
+        self.starting: asyncio.Task[asyncio.Server] | None = None
+        self._state = ServerState()
+
+    async def start(self) -> asyncio.Server:
         config = uvicorn.Config(
             self._call,
             interface="asgi3",
-            http="httptools",
+            http=Connection,
             ws="none",
             lifespan="off",
             log_config=None,
             access_log=False,  # it would hold the `api_key` parameter
             proxy_headers=False,
-            server_header=False,
-            date_header=False,
-            backlog=_BACKLOG,
-            timeout_graceful_shutdown=_GRACE_SECONDS,
-            ssl_context_factory=(lambda *_: tls) if tls else None,
         )
-        super().__init__(config)
+        return await asyncio.get_running_loop().create_server(
+            partial(Connection, config, self._state, {}),
+            sock=self.socket,
+            backlog=_BACKLOG,
+            ssl=self.tls,
+            ssl_handshake_timeout=REQUEST_TIMEOUT if self.tls else None,
+        )
 
     async def _call(self, scope: Scope, receive: Receive, send: Send) -> None:
         assert self.application
         await self.application(scope, receive, send)
 
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # they are the daemon's
-
-    async def main_loop(self) -> None:
-        await self.stopping.wait()  # uvicorn's own would wake ten times a second
-
-    async def release(self) -> None:
-        """Free the address now. Requests under way get their answers in `task`."""
-        self.stopping.set()
-        while self.task and not self.task.done() and self.socket.fileno() >= 0:  # noqa: ASYNC110
-            await asyncio.sleep(0)
+    async def stop_accepting(self) -> None:
+        if self.starting:
+            (await self.starting).close()
         self.socket.close()
+
+    async def drain(self, last_request: float) -> None:
+        """Answer what is under way, and what open connections send within `last_request`."""
+        state = self._state
+        state.lame_duck = True  # from now on, each answer closes its connection
+        for connection in list(state.connections):
+            connection.retire(last_request)
+        # One that was just accepted is listed a moment later, or after its TLS handshake.
+        await asyncio.sleep(last_request if self.tls else _POLL_SECONDS)
+        await _until(lambda: not state.connections, last_request)
+        for connection in list(state.connections):
+            connection.shutdown()
+        await _until(lambda: not (state.connections or state.tasks), _GRACE_SECONDS)
+        for task in state.tasks:
+            task.cancel()
+
+
+async def _until(is_so: Callable[[], bool], timeout: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            while not is_so():  # noqa: ASYNC110
+                await asyncio.sleep(_POLL_SECONDS)
 
 
 class Listeners:
     """The sockets that this process listens on, and the server behind each."""
 
-    def __init__(self) -> None:
+    def __init__(self, inherited: Mapping[str, int] | None = None) -> None:
+        """`inherited` is what `keep_open` returned before this process replaced its code."""
         self._servers: dict[Listener, _Server] = {}
-        self._closing: list[asyncio.Task[None]] = []
+        self._draining: list[asyncio.Task[None]] = []
+        self._is_handing_over = False
+        self._inherited = {name: socket.socket(fileno=fd) for name, fd in (inherited or {}).items()}
+        for one in self._inherited.values():
+            one.set_inheritable(False)
 
     def url_of(self, listener: Listener) -> str:
         """Return a listener's URL, with the port that was really bound."""
@@ -81,48 +115,66 @@ class Listeners:
 
     async def bind(self, wanted: list[Listener]) -> None:
         """Hold exactly these addresses. On a `PlanError`, those held before are still held."""
+        for unwanted in self._inherited.keys() - set(map(_address, wanted)):
+            self._inherited.pop(unwanted).close()
         problems = Problems()
         outgoing = [one for one in self._servers if one not in wanted]
         reused = {(one.port, one.unix_socket) for one in outgoing}
         tls = {one: self._tls(one, problems) for one in wanted}
         new = [one for one in wanted if one not in self._servers]
         first = {
-            one: _bind(one, problems) for one in new if (one.port, one.unix_socket) not in reused
+            one: self._inherited.pop(_address(one), None) or _bind(one, problems)
+            for one in new
+            if (one.port, one.unix_socket) not in reused
         }
         if problems.error_count:
             for unused in filter(None, first.values()):
                 unused.close()
-            problems.raise_errors()
+            _raise_errors(problems)
         for one in outgoing:
             await self._release(one)
         for one in new:
             if bound := first.get(one) or _bind(one, problems):
                 self._servers[one] = _Server(one, bound, tls[one])
-        problems.raise_errors()
+        _raise_errors(problems)
 
     def serve(self, applications: Mapping[Listener, ASGIApp]) -> None:
         """Start answering on every address. Until then, new connections wait in the backlog."""
         for listener, server in self._servers.items():
             server.application = applications[listener]
-            server.task = server.task or asyncio.create_task(
-                server.serve([server.socket]), name=server.url
-            )
+            server.starting = server.starting or asyncio.create_task(server.start())
+
+    def keep_open(self) -> dict[str, int]:
+        """Return descriptors, by address, that outlive `release` and an exec.
+
+        New connections then wait in the backlog for the `Listeners` that inherits them.
+        """
+        self._is_handing_over = True
+        kept = {_address(one): os.dup(by.socket.fileno()) for one, by in self._servers.items()}
+        for descriptor in kept.values():
+            os.set_inheritable(descriptor, True)
+        return kept
 
     async def release(self) -> None:
+        """Free every address now. Requests under way still get their answers."""
         for listener in list(self._servers):
             await self._release(listener)
 
     async def close(self) -> None:
         await self.release()
-        await asyncio.gather(*self._closing)
+        await asyncio.gather(*self._draining)
 
     async def _release(self, listener: Listener) -> None:
         server = self._servers.pop(listener)
-        await server.release()
-        if listener.unix_socket:
+        await server.stop_accepting()
+        last_request = _LAST_REQUEST_SECONDS
+        if self._is_handing_over:
+            last_request = _LAST_REQUEST_SECONDS_IN_A_HANDOVER
+        elif listener.unix_socket:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(listener.unix_socket)
-        self._closing = [task for task in (*self._closing, server.task) if task and not task.done()]
+        self._draining = [task for task in self._draining if not task.done()]
+        self._draining.append(asyncio.create_task(server.drain(last_request)))
 
     def _tls(self, listener: Listener, problems: Problems) -> ssl.SSLContext | None:
         """Load a listener's certificate. Every reload does, so that a renewed one is used."""
@@ -136,6 +188,17 @@ class Listeners:
         except OSError as error:
             problems.error(listener.place / "cert", f"cannot use this certificate and key: {error}")
         return context
+
+
+def _address(listener: Listener) -> str:
+    return listener.unix_socket or f"{listener.host}:{listener.port}"
+
+
+def _raise_errors(problems: Problems) -> None:
+    found = problems.all()
+    if found and all(problem.message.endswith(_IN_USE) for problem in found):
+        raise AddressInUseError(found)
+    problems.raise_errors()
 
 
 def _bind(listener: Listener, problems: Problems) -> socket.socket | None:
@@ -152,7 +215,7 @@ def _bind(listener: Listener, problems: Problems) -> socket.socket | None:
         key = "unix_socket" if listener.unix_socket else "port"
         address = listener.unix_socket or f"port {listener.port}"
         if error.errno == errno.EADDRINUSE:
-            message = f"{address} is in use: stop what listens there, or choose another"
+            message = f"{address} {_IN_USE}"
         else:
             message = f"cannot listen on {address}: {error.strerror or error}"
         problems.error(listener.place / key, message)

@@ -49,7 +49,10 @@ class Router:
         node.targets.append(_Target(trigger, route.method.upper(), names))
 
     def match(self, method: str, raw_path: str) -> list[tuple[Trigger, dict[str, str]]]:
-        """Each trigger with the values of its `:name` segments. Raises for 404 and 405."""
+        """Each trigger with the values of its `:name` segments. Raises for 404 and 405.
+
+        Every path takes HEAD, but it is for no trigger unless one asks for it.
+        """
         segments, nodes = [unquote(segment) for segment in split_path(raw_path)], [self._root]
         for segment in segments:
             keys = dict.fromkeys((segment.lower(), _ANY_SEGMENT))
@@ -62,7 +65,7 @@ class Router:
             for target in targets
             if target.method in (method, _ANY_METHOD)
         ]
-        if not matches:
+        if not matches and method != "HEAD":
             allowed = ", ".join(sorted({target.method for target in targets}))
             raise RefusalError(405, f"this path takes {allowed}", {"allow": allowed})
         return matches

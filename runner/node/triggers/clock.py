@@ -23,6 +23,7 @@ from runner.store.db.connect import StoreError
 from runner.store.queries import cursors
 from runner.store.queries.cursors import Cursor
 from runner.store.queries.trigger_state import TriggerKey
+from runner.threads import in_thread
 from runner.timing.durations import brief
 from runner.timing.slots import Slot, Timetable, just_after
 
@@ -152,7 +153,7 @@ class Clock:
                     _report_crash(timer, error)
                     crashed.append(timer)
 
-        await asyncio.to_thread(ask)
+        await in_thread(ask)
         for timer in crashed:
             timer.upcoming = None
             self._push(timer, self._now() + _AFTER_A_CRASH)

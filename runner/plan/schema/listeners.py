@@ -2,6 +2,13 @@
 
 from runner.sdk import schema as s
 
+SIGNATURE_HEADERS = {
+    "stripe": "stripe-signature",
+    "slack": "x-slack-signature",
+    "standard": "webhook-signature",
+}
+"""By `hmac.scheme`."""
+
 _LISTENER = {
     "port": s.integer(minimum=0, maximum=65535),
     "host": s.text("The address to bind."),
@@ -21,15 +28,20 @@ SERVER = s.record(
         "endpoint": s.text("The prefix of every path."),
         **_LISTENER,
         "apikey": s.secret("Required in the `x-api-key` header or the `api_key` parameter."),
+        "apikey_header": s.text("Holds the `apikey` in place of x-api-key.", minLength=1),
         "hmac": s.record(
             {
                 "secret": s.secret(),
+                "scheme": s.choice(SIGNATURE_HEADERS, "Default: a signature of the body alone."),
                 "header": s.text("Holds the signature of the body. Default: X-Hub-Signature-256."),
                 "algorithm": s.choice(("sha256", "sha512", "sha1")),
             },
             required=["secret"],
         ),
         "idempotency_header": s.text("Default: Idempotency-Key."),
+        "idempotency_key": s.per_use(
+            s.text("What marks a repeat of an earlier request, such as @GV(id).", minLength=1)
+        ),
     },
     required=["id"],
 )
@@ -60,7 +72,7 @@ API_USER = s.record(
     required=["user", "password"],
 )
 
-_API_TOKEN = s.record(
+API_TOKEN = s.record(
     {
         "token": s.secret(),
         "name": s.text("For your own notes."),
@@ -72,9 +84,11 @@ _API_TOKEN = s.record(
 API = s.record(
     {
         **_LISTENER,
-        "users": s.array(API_USER, "Who may log in. With none, a generated token is printed."),
+        "users": s.array(
+            API_USER, "Who may log in. With none, `runner link` prints a generated token."
+        ),
         "secret": s.secret("Goes into the key that signs logins: change it to end them all."),
-        "tokens": s.array(_API_TOKEN, "Lasting tokens for scripts and Prometheus."),
+        "tokens": s.array(API_TOKEN, "Lasting tokens for scripts and Prometheus."),
         "token_lifetime": s.duration("How long a login lasts. Default: 12h."),
         "basePath": s.text("The prefix of Runnerty's routes."),
         "cors": _CORS,
