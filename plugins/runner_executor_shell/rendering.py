@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from runner.sdk import Json, Outside, Parameters, Piece, Text, join, pieces, show
+from runner.sdk import Json, Outside, Parameters, Piece, Text, authored, join, pieces, show
 from runner.sdk.helpers.environment import encode, environment, passable
 from runner_executor_shell.errexit import with_errexit
 from runner_executor_shell.marks import VARIABLE, mark
@@ -61,6 +61,13 @@ def render(parameters: Parameters) -> Invocation:
     if isinstance(command, str) and parameters.get("errexit"):
         command = with_errexit(command)
     return Invocation(_shown(line), command, variables, None if stdin is None else encode(stdin))
+
+
+def check_data(parameters: Parameters) -> None:
+    """Raise `ValueError` if outside data or a secret stands where it cannot stay data."""
+    for key in ("host", "port", "username", "privateKey", "agent", "known_hosts"):
+        authored(parameters.get(key), f"the SSH {key}")
+    render(parameters)
 
 
 def _shown(line: Json) -> str:
