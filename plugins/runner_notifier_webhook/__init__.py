@@ -10,6 +10,7 @@ class WebhookNotifier(WebNotifier):
     type = "webhook"
     addressing = ("url", "headers")
     destination_keys = ("url",)
+    data_key = "payload"
     schema = schema.record(
         {
             "url": schema.secret("Where to send it."),

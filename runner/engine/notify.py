@@ -8,26 +8,28 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Set
-from typing import NamedTuple, TypedDict
+from collections.abc import Iterable, Mapping, Set
+from typing import NamedTuple, NotRequired, TypedDict
 
+from runner.engine.attached_files import take_snapshots
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import RunGoneError, UnitOfWork
 from runner.engine.values.event_values import EXEC_PREFIX, EventValues
+from runner.engine.values.masking import run_secrets
 from runner.engine.values.scope import Overlay, RunScope
 from runner.expressions.scope import Scope
-from runner.expressions.template import literal_arguments
-from runner.expressions.values import Json, from_stored, join, show, to_json, to_stored
+from runner.expressions.template import evaluate
+from runner.expressions.values import Json, show, to_json
 from runner.plan.model import Process, Project
+from runner.plan.values.reads import values_read
 from runner.plan.values.scopes import ChainScope, GlobalScope
-from runner.sdk.notifier import Notifier
+from runner.sdk.notifier import Notifier, attached_paths
 from runner.store.queries import notifications
-from runner.store.queries.notifications import NotificationRow
+from runner.store.queries.notifications import FaultRow, NotificationRow
 
 _MAX_NAMED_VALUE = 2**20
 _MAX_OTHER_VALUE = 2**14
 _ROUND_SIZE = 64
-_VALUE_READERS = ("GV", "GVQ", "GVESCAPE", "GVUNESCAPE")
 
 _TITLES = {
     "on_queue": "{} is queued",
@@ -61,6 +63,10 @@ class Payload(TypedDict):
     facts: dict[str, Json]
     """Its `EventValues`, from `stored_values`."""
     shared: dict[str, Json]
+    files: NotRequired[list[dict[str, Json]]]
+    """The snapshot of each file that it attaches."""
+    state: NotRequired[dict[str, Json]]
+    """What its notifier has saved between tries."""
 
 
 class Pending(NamedTuple):
@@ -70,6 +76,8 @@ class Pending(NamedTuple):
     payload: Payload
     scope: Scope
     is_due: bool
+    is_early: bool
+    """Whether older ones wait that are not in its round."""
 
 
 class Round(NamedTuple):
@@ -118,7 +126,7 @@ def post(
     sender = "" if node.role == "command" else node.id
     for one in written:
         names = named_values(uow, one)
-        kept = stored_values(uow, values or EventValues(), names)
+        kept = stored_values(uow, values or EventValues(), names, run)
         if run:
             kept["own"] = kept["own"] | {"CHAIN_RETRIES_COUNT": run.retries_count}
         payload = Payload(
@@ -132,7 +140,14 @@ def post(
             facts=kept,
             shared=_shared_now(uow, run, names) if run else {},
         )
-        destination = _destination_of(uow.project, one)
+        entry = uow.project.config.entry("notifier", one["id"])
+        plugin = uow.project.registry.find("notifier", entry.type or "") or Notifier
+        parameters = {**entry.parameters, **one}
+        if plugin.file_key in parameters:
+            scope = _scope_at_event(uow, run, payload)
+            with contextlib.suppress(ValueError, TypeError):  # reported when it is sent
+                _keep_files(uow, payload, paths_to_attach(uow.project, plugin, one, scope))
+        destination = _destination_of(entry.id, plugin, parameters)
         row = NotificationRow(
             sender, destination, uow.now, run.row.seq if run else None, json.dumps(payload)
         )
@@ -143,77 +158,117 @@ def post(
             uow.effects.wakes_peers = True
 
 
-def _destination_of(project: Project, written: dict[str, Json]) -> str:
+def _destination_of(notifier: str, plugin: type[Notifier], parameters: Mapping[str, Json]) -> str:
     """A name for the notifier and its channel. It is hashed, as a URL may be a secret."""
-    entry = project.config.entry("notifier", written["id"])
-    plugin = project.registry.find("notifier", entry.type or "") or Notifier
     keys = plugin.addressing if plugin.destination_keys is None else plugin.destination_keys
-    channel = json.dumps([written.get(key, entry.parameters.get(key)) for key in keys])
-    return f"{entry.id} {hashlib.sha256(channel.encode()).hexdigest()[:16]}"
+    channel = json.dumps([parameters.get(key) for key in keys])
+    return f"{notifier} {hashlib.sha256(channel.encode()).hexdigest()[:16]}"
+
+
+def paths_to_attach(
+    project: Project, plugin: type[Notifier], written: dict[str, Json], scope: Scope
+) -> list[str]:
+    """Evaluate the paths of the files that a notification attaches."""
+    key = plugin.file_key or ""
+    if key not in written:
+        return attached_paths(project.config.entry("notifier", written["id"]).parameters.get(key))
+    paths = project.registry.language.compile(attached_paths(written[key]))
+    return list(evaluate(paths, scope.trimming()))
+
+
+def _keep_files(uow: UnitOfWork, payload: Payload, paths: list[str]) -> None:
+    snapshots = take_snapshots(paths)
+    payload["files"] = uow.project.secrets.mask_all([one.described() for one in snapshots])
+    for number, snapshot in enumerate(snapshots):
+        if snapshot.content is not None:
+            notifications.insert_file(uow.tx, payload["id"], number, snapshot.content)
 
 
 def named_values(uow: UnitOfWork, written: Json) -> set[str]:
     """The names that notifications read with `@GV` and its kin."""
-    compiled = uow.project.registry.language.compile(written)
-    return {name for reader in _VALUE_READERS for name in literal_arguments(compiled, reader)}
+    return set(values_read(uow.project.registry.language.compile(written)))
 
 
-def stored_values(uow: UnitOfWork, values: EventValues, names: set[str]) -> dict[str, Json]:
+def stored_values(
+    uow: UnitOfWork, values: EventValues, names: set[str], run: RunState | None = None
+) -> dict[str, Json]:
     """The fields of `EventValues` as JSON: masked, and cut short unless they are in `names`."""
-    mask = uow.project.secrets.mask
+    secrets = run_secrets(uow.project, run) if run else uow.project.secrets
     unlisted = {n for n in names if n.startswith(EXEC_PREFIX)} - values.too_large.keys()
     outside = {name: show(value) for name in unlisted if (value := values.get(name)) is not None}
     outside |= {name: show(value) for name, value in values.outside.items()}
     outside |= {name: f"[{reason}]" for name, reason in values.too_large.items()}
     for name, text in outside.items():
         longest = _MAX_NAMED_VALUE if name in names else _MAX_OTHER_VALUE
-        masked = mask(text[: 2 * longest])  # masked before the cut, which could halve a secret
+        masked = secrets.mask(text[: 2 * longest])  # before the cut, which could halve a secret
         outside[name] = masked if len(masked) <= longest else f"{masked[:longest]}… [cut]"
     has_room = values.extras is not None and len(to_json(values.extras)) <= _MAX_OTHER_VALUE
-    extras = uow.project.secrets.mask_all(values.extras) if has_room else None
-    return {"own": values.own, "outside": outside, "extras": extras}
+    extras = secrets.mask_all(values.extras) if has_room else None
+    kept = {"own": values.own, "outside": outside, "extras": extras}
+    return kept | {"stored": values.stored, "has_json_data": values.has_json_data}
 
 
 def _shared_now(uow: UnitOfWork, run: RunState, names: set[str]) -> dict[str, Json]:
-    """Shared values as they are at the event. None for one that is not set yet."""
-    names = names & uow.project.shared_names
+    """Shared values as they are at the event, in stored form. None for one that is not set."""
+    names = (names | {name.partition(".")[0] for name in names}) & uow.project.shared_names
     if not names:
         return {}
-    layers = RunScope(uow.project, run, uow.shared()).globals.layers[:-1]
-    found = {name: next((one[name] for one in layers if name in one), None) for name in names}
-    return {name: None if v is None else to_stored(join([v])) for name, v in found.items()}
+    shared = RunScope(uow.project, run, uow.shared()).shared
+    return {name: shared.get(name) for name in names}
 
 
 def due_notifications(
     uow: UnitOfWork, destination: str, under_way: Set[int], max_tries: float
 ) -> Round:
-    """Read this node's next notifications for a destination, if the first of them is due."""
-    limit = _ROUND_SIZE + len(under_way)
-    found = notifications.first_in_line(uow.tx, uow.node.row.id, destination, limit)
-    rows = [row for row in found if row.seq not in under_way and row.tries < max_tries]
+    """Read this node's oldest notifications for a destination, if any of its own is due."""
+
+    def waiting(found: list[NotificationRow]) -> list[NotificationRow]:
+        return [row for row in found if row.seq not in under_way and row.tries < max_tries]
+
+    line = uow.tx, uow.node.row.id, destination, _ROUND_SIZE + len(under_way)
+    found = notifications.first_in_line(*line)
+    rows = waiting(found)
     if not rows or rows[0].due_at > uow.now:
         return Round([], rows[0].due_at - uow.now if rows else None, has_rows=bool(found))
-    payloads = [(row, json.loads(row.payload)) for row in sorted(rows, key=lambda row: row.seq)]
-    pending = [
-        Pending(row, payload, _scope_at_event(uow, row.run, payload), row.due_at <= uow.now)
-        for row, payload in payloads
-    ]
+    is_all = len(found) < line[-1]
+    oldest = rows if is_all else waiting(notifications.first_in_line(*line, by_age=True)) or rows
+    last_in_turn = max(row.seq for row in oldest)
+    pending = []
+    for _, row in sorted({row.seq: row for row in (*oldest, *rows)}.items()):
+        payload, run = json.loads(row.payload), None
+        with contextlib.suppress(RunGoneError):
+            run = None if row.run is None else uow.run(row.run)
+        scope = _scope_at_event(uow, run, payload)
+        pending.append(Pending(row, payload, scope, row.due_at <= uow.now, row.seq > last_in_turn))
     return Round(pending, None, has_rows=True)
 
 
-def _scope_at_event(uow: UnitOfWork, run_seq: int | None, payload: Payload) -> Scope:
+def settle(uow: UnitOfWork, pending: Pending, faults: list[str], *, is_over: bool) -> None:
+    """Record a try: delete the notification or put it off, and keep its faults for its run."""
+    row, payload = pending.row, pending.payload
+    if row.run is not None and faults:
+        about = payload["written"]["id"], payload["event"], payload["process"]
+        for fault in faults:
+            notifications.insert_fault(uow.tx, FaultRow(row.run, uow.now, *about, fault))
+        uow.announce_change()
+    if not is_over:
+        notifications.postpone(uow.tx, row)
+        return
+    notifications.delete(uow.tx, row)
+    if payload.get("files"):
+        notifications.delete_files(uow.tx, payload["id"])
+
+
+def _scope_at_event(uow: UnitOfWork, run: RunState | None, payload: Payload) -> Scope:
     """The values as they were when the event happened."""
     project, values = uow.project, EventValues(**payload["facts"])
-    with contextlib.suppress(RunGoneError):
-        if run_seq is not None:
-            run = uow.run(run_seq)
-            process = run.chain.processes.get(payload["process"] or "")
-            scope = RunScope(project, run, uow.shared(), process, values)
-            scope.now = payload["at"]
-            for name, stored in payload["shared"].items():
-                unset = project.config.global_values.get(name)
-                scope.newly_shared[name] = unset if stored is None else from_stored(stored)
-            return scope
+    if run:
+        process = run.chain.processes.get(payload["process"] or "")
+        scope = RunScope(project, run, uow.shared(), process, values)
+        scope.now, scope.newly_shared = payload["at"], payload["shared"]
+        if process:  # which may read the last run's value of what it shares, but not to report it
+            scope.shared = RunScope(project, run, uow.shared()).shared
+        return scope
     chain = project.chains.get(payload["chain"] or "")
     base = ChainScope(project, chain) if chain else GlobalScope(project, project.zone)
     base.now = base.scheduled_at = payload["at"]

@@ -1,12 +1,16 @@
 """Notifiers: how people hear of events."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import BinaryIO, ClassVar
 
 from runner.expressions.values import Json
 from runner.sdk.plugin import Parameters, Plugin
+
+
+async def _forget(state: Mapping[str, Json]) -> None:
+    return
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +30,15 @@ class Notice:
     `process`, `run_id`, `url` and `error`."""
     render: Callable[[str], str]
     """Evaluates a template of the author's, with the parameters added to the run's values."""
+    files: Sequence[Callable[[], BinaryIO]] = ()
+    """For each path under the notifier's `file_key`, what opens the file as it was at the event.
+    It raises `OSError` or `ValueError` if that file is not to be had."""
+    state: Mapping[str, Json] = field(default_factory=dict)
+    """What earlier tries have saved."""
+    save: Callable[[Mapping[str, Json]], Awaitable[None]] = _forget
+    """Stores keys of `state`, so that another try need not repeat a step that is done."""
+    faults: list[str] = field(default_factory=list)
+    """Add what was left out of a notification that did go out. Its run shows these."""
 
     @property
     def message_or_title(self) -> str:
@@ -61,6 +74,10 @@ class Notifier(Plugin, ABC):
 
     Each destination has its own order, pace and retries.
     """
+    file_key: ClassVar[str | None] = None
+    """The parameter that names files to attach: one path, or objects that may have a `path`."""
+    data_key: ClassVar[str | None] = None
+    """The parameter that a program will read. A secret that the author puts in it is sent."""
 
     @classmethod
     def check(cls, parameters: Parameters) -> None:
@@ -75,3 +92,10 @@ class Notifier(Plugin, ABC):
 
     async def close(self) -> None:
         return
+
+
+def attached_paths(written: Json) -> list[str]:
+    """Return the paths in the value of a notifier's `file_key`."""
+    if isinstance(written, str):
+        return [written]
+    return [one["path"] for one in written or () if "path" in one]

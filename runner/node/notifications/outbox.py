@@ -7,18 +7,20 @@ failure the round takes only those that are due, so that one which always fails 
 
 import asyncio
 import contextlib
+import json
 import logging
 import math
 import time
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from runner.engine.notify import Pending, due_notifications
-from runner.expressions.values import ExpressionError
+from runner.engine.notify import Payload, Pending, due_notifications, settle
+from runner.expressions.values import ExpressionError, Json
 from runner.node.notifications.compose import compose
 from runner.node.tasks import Supervisor, Task, cancel, is_cancelling, woken
 from runner.node.transactor import Transactor
-from runner.sdk.notifier import Notice, Notifier, RetryLaterError, UndeliverableError
+from runner.sdk.notifier import Notifier, RetryLaterError, UndeliverableError
 from runner.store.db.connect import StoreError
 from runner.store.queries import notifications
 from runner.timing.durations import brief, parse_duration
@@ -26,6 +28,9 @@ from runner.timing.durations import brief, parse_duration
 log = logging.getLogger("runner.notify")
 
 SEND_TIMEOUT = 60.0
+_SLOWEST_UPLOAD = 100_000
+"""In bytes a second. A notification with files gets that much more time, up to an hour."""
+_MAX_FAULT_LENGTH = 1000
 GIVE_UP_AFTER = 86400.0
 _MAX_RETRY_DELAY = 300.0
 _MAX_RETRY_AFTER = 3600.0
@@ -118,6 +123,8 @@ class Outbox:
     async def _send_round(self, destination: _Destination, round_: list[Pending]) -> None:
         destination.is_failing = destination.was_told_to_wait = False
         for pending in round_:
+            if pending.is_early and not destination.is_failing:
+                return  # the next round has the older ones
             if pending.is_due or not destination.is_failing:
                 while (wait := destination.next_turn - time.monotonic()) > 0:  # noqa: ASYNC110
                     await asyncio.sleep(wait)
@@ -133,37 +140,56 @@ class Outbox:
                     return  # after the pause, the oldest goes first again
 
     async def _deliver(self, destination: _Destination, pending: Pending) -> None:
-        row, payload = pending.row, pending.payload
-        what = f"{payload['written']['id']} could not send “{payload['title']}”"
-        change = notifications.delete
         try:
-            try:
-                await self._send(
-                    destination, *compose(self._transactor.project, payload, pending.scope)
-                )
-                destination.is_failing = False
-            except (UndeliverableError, ExpressionError) as error:
-                log.error("%s: %s", what, error)
-            except (Exception, SystemExit, asyncio.CancelledError) as error:
-                if is_cancelling(error):
-                    raise
-                cause = str(error) or type(error).__name__
-                delay = self._back_off(destination, pending, error)
-                if self._transactor.store.now() - payload["at"] < GIVE_UP_AFTER:
-                    log.warning("%s: %s; trying again in %s", what, cause, brief(delay))
-                    change = notifications.postpone
-                else:
-                    log.error("%s: %s; giving up after %s", what, cause, brief(GIVE_UP_AFTER))
-            self._finished += change is notifications.delete
+            faults: list[str] = []
+            is_over = await self._try(destination, pending, faults)
+            self._finished += is_over
             with contextlib.suppress(StoreError):  # only on the way out; the row stays as it was
-                await self._transactor.persist(lambda uow: change(uow.tx, row))
+                await self._transactor.persist(
+                    partial(settle, pending=pending, faults=faults, is_over=is_over)
+                )
         finally:
-            del destination.sending[row.seq]
+            del destination.sending[pending.row.seq]
             destination.wake.set()
 
-    async def _send(
-        self, destination: _Destination, plugin: type[Notifier], notice: Notice
-    ) -> None:
+    async def _try(self, destination: _Destination, pending: Pending, faults: list[str]) -> bool:
+        """Send a notification once, and add to `faults`. Returns False to try again."""
+        payload, left_out = pending.payload, list[str]()
+        notifier, title = payload["written"]["id"], payload["title"]
+
+        def one_line(text: object) -> str:
+            return " ".join(pending.scope.secrets.mask(str(text)).split())[:_MAX_FAULT_LENGTH]
+
+        try:
+            await self._send(destination, pending, left_out)
+            destination.is_failing = False
+            return True
+        except (UndeliverableError, ExpressionError) as error:
+            cause = one_line(error)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if is_cancelling(error):
+                raise
+            cause = one_line(error) or type(error).__name__
+            delay = brief(self._back_off(destination, pending, error))
+            if self._transactor.store.now() - payload["at"] < GIVE_UP_AFTER:
+                message = "%s could not send “%s”: %s; trying again in %s"
+                log.warning(message, notifier, title, cause, delay)
+                return False
+            cause += f"; giving up after {brief(GIVE_UP_AFTER)}"
+        finally:
+            for part in map(one_line, left_out):
+                log.error("%s sent “%s” in part: %s", notifier, title, part)
+                faults.append(f"sent in part: {part}")
+        log.error("%s could not send “%s”: %s", notifier, title, cause)
+        faults.append(f"dropped: {cause}")
+        return True
+
+    async def _send(self, destination: _Destination, pending: Pending, left_out: list[str]) -> None:
+        payload, transactor = pending.payload, self._transactor
+        read_copies = partial(notifications.files_of, notification=payload["id"])
+        copies = await transactor.store.read(read_copies) if payload.get("files") else {}
+        plugin, notice = compose(transactor.project, payload, pending.scope, copies)
+        notice = replace(notice, save=partial(self._save, pending), faults=left_out)
         try:
             destination.at_once = max(1, int(notice.parameters.get("maxConcurrents", 1)))
             interval = parse_duration(notice.parameters.get("minInterval", 0))
@@ -171,13 +197,20 @@ class Outbox:
             raise UndeliverableError(f"maxConcurrents or minInterval: {error}") from None
         destination.next_turn = max(destination.next_turn, time.monotonic() + interval)
         notifier = self._notifiers.get(plugin) or self._notifiers.setdefault(plugin, plugin())
+        limit = _time_limit(payload)
         try:
-            async with asyncio.timeout(SEND_TIMEOUT) as deadline:
+            async with asyncio.timeout(limit) as deadline:
                 await notifier.send(notice)
         except TimeoutError:
             if deadline.expired():
-                raise TimeoutError(f"no answer in {brief(SEND_TIMEOUT)}") from None
+                raise TimeoutError(f"no answer in {brief(limit)}") from None
             raise
+
+    async def _save(self, pending: Pending, state: Mapping[str, Json]) -> None:
+        row, payload = pending.row, pending.payload
+        payload["state"] = {**payload.get("state", {}), **state}
+        row.payload = json.dumps(payload)
+        await self._transactor.persist(lambda uow: notifications.save_payload(uow.tx, row))
 
     def _back_off(self, destination: _Destination, pending: Pending, error: BaseException) -> float:
         """Set when to try again, and return the seconds until then. An early try does not count."""
@@ -192,3 +225,8 @@ class Outbox:
             destination.next_turn = max(destination.next_turn, time.monotonic() + pause)
             row.due_at = max(row.due_at, now + pause)
         return max(row.due_at - now, 0)
+
+
+def _time_limit(payload: Payload) -> float:
+    size: int = sum(one["version"][0] for one in payload.get("files", ()) if "version" in one)
+    return min(SEND_TIMEOUT + size // _SLOWEST_UPLOAD, 3600)

@@ -158,6 +158,9 @@ _LOG_SIZES = (
 )
 _DELETE_LOGS = tables.logs.delete().where(_LOGS.seq.in_(_THESE))
 _DELETE_JOURNAL = tables.journal.delete().where(tables.journal.c.run.in_(_THESE))
+_DELETE_FAULTS = tables.notification_faults.delete().where(
+    tables.notification_faults.c.run.in_(_THESE)
+)
 _DELETE_ATTEMPTS = tables.attempts.delete().where(tables.attempts.c.run.in_(_THESE))
 _DELETE_RUNS = tables.runs.delete().where(_RUNS.seq.in_(_THESE))
 
@@ -187,6 +190,7 @@ def delete_some(tx: Transaction, runs: list[Expired], limit: int) -> tuple[Remov
     if len(chunks) == _MAX_LOG_CHUNKS or removed.log_bytes >= _MAX_LOG_BYTES:
         return removed, runs
     execute(_DELETE_JOURNAL, doomed)
+    execute(_DELETE_FAULTS, doomed)
     removed.attempts = execute(_DELETE_ATTEMPTS, doomed).rowcount
     removed.runs = execute(_DELETE_RUNS, doomed).rowcount
     removed.parents = sum(doomed.values())
