@@ -33,9 +33,11 @@ class Scope:
         self.missing: list[str] = []
         """What was read but not found, in order: names, and calls of `@ENV` and `@RESULT`."""
         self._trims_output = False
+        self._leader: Scope | None = None
 
     def follow(self, other: "Scope") -> None:
-        """Take part in another scope's evaluation: its clock, its secrets, its missing values."""
+        """Take part in another scope's evaluation: its run, its clock and its missing values."""
+        self._leader = other
         self.secrets, self.missing = other.secrets, other.missing
         self.now, self.scheduled_at = other.now, other.scheduled_at
 
@@ -53,22 +55,26 @@ class Scope:
 
     def result(self, path: str) -> Value:
         """A process's result or the part of it at a path, or None if it is missing."""
-        return None
+        return self._leader.result(path) if self._leader else None
 
     def names(self, like: str) -> Iterable[str]:
         """The names that could have been meant by one that is missing."""
-        return ()
+        return self._leader.names(like) if self._leader else ()
 
     def why_missing(self, name: str) -> str | None:
         """Why there is no value of this name, if it is no misspelling."""
-        return None
+        return self._leader.why_missing(name) if self._leader else None
 
     def why_no_result(self, path: str) -> str:
-        return "there is no run here"
+        return self._leader.why_no_result(path) if self._leader else "there is no run here"
 
     def calendar(self) -> Callable[[float], bool] | None:
         """Tells whether the chain's calendars allow an instant. None if it has no calendars."""
-        return None
+        return self._leader.calendar() if self._leader else None
+
+    def has_enable_calendar(self) -> bool:
+        """Whether the chain's calendars list the times that are allowed."""
+        return self._leader is not None and self._leader.has_enable_calendar()
 
     # What functions call. Each gives empty text for what is missing, and notes it.
 

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Callable
 
-from runner.plan.model import Chain, Project, TriggerEntry
+from runner.plan.model import CalendarRule, Chain, Project, TriggerEntry
 from runner.plan.schema.plan import TRIGGER_KEYS
 from runner.timing.gate import Gate
 from runner.timing.slots import Timetable, just_after
@@ -28,10 +28,14 @@ def gate_of(project: Project, entry: TriggerEntry) -> Gate | None:
     return None
 
 
-def gate_of_run(project: Project, chain: Chain, trigger: str) -> Gate | None:
+def rule_of_run(project: Project, chain: Chain, trigger: str) -> CalendarRule:
     """Return the calendars of the trigger that started a run, or else those of its chain."""
     entries = project.triggers.get(chain.id, ())
-    rule = next((one.calendars for one in entries if one.key == trigger), chain.calendars)
+    return next((one.calendars for one in entries if one.key == trigger), chain.calendars)
+
+
+def gate_of_run(project: Project, chain: Chain, trigger: str) -> Gate | None:
+    rule = rule_of_run(project, chain, trigger)
     return project.calendars.gate(rule.enable, rule.disable, chain.zone) if rule else None
 
 

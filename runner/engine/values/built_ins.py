@@ -6,12 +6,12 @@ from datetime import tzinfo
 from typing import Protocol
 
 from runner.engine.run_state import RunState
-from runner.engine.values.event_values import EXEC_PREFIX
 from runner.expressions.scope import Scope
 from runner.expressions.template import Template, evaluate
 from runner.expressions.values import Json, Value
 from runner.plan.build.listeners import DEFAULT_API_PORT
 from runner.plan.model import Config, Process, Project
+from runner.plan.values.names import is_built_in as is_built_in
 from runner.timing.durations import humanized
 from runner.timing.instants import iso, iso_millis
 
@@ -71,7 +71,7 @@ def _written_command(process: Process) -> Value:
 OF_RUN: Mapping[str, Callable[[_Scope], Value]] = {
     "RUN_ID": lambda s: s.run.row.id,
     "RUN_URL": lambda s: run_url(s.project.config, s.run.row.id),
-    "RUN_STATUS": lambda s: getattr(s.run, "outcome", None) or s.run.row.status,
+    "RUN_STATUS": lambda s: s.run.outcome or s.run.row.status,
     "TRIGGER_ID": lambda s: s.run.row.trigger.partition("#")[0],
     "SCHEDULED_AT": lambda s: iso(s.scheduled_at, s.zone),
     "CHAIN_ID": lambda s: s.run.chain.id,
@@ -101,15 +101,3 @@ OF_PROCESS: Mapping[str, Callable[[RunState, Process], Value]] = {
     "PROCESS_EXECUTION_ID": lambda run, _: _execution_id(run),
     "PROCESS_PARENT_EXECUTION_ID": lambda run, _: _execution_id(run.parent or run),
 }
-
-OF_EVENT = (
-    *("PROCESS_STARTED_AT", "PROCESS_ENDED_AT", "PROCESS_RETRIES_COUNT"),
-    *("PROCESS_DURATION_SECONDS", "PROCESS_DURATION_HUMANIZED", "FAILED_PROCESS_ID", "ERROR"),
-    *("ALERT_STATE", "ALERT_FAILURES"),
-)
-
-NAMES = frozenset((*OF_RUN, *OF_PROCESS, *OF_EVENT))
-
-
-def is_built_in(name: str) -> bool:
-    return name in NAMES or name.startswith((EXEC_PREFIX, "ENV_"))

@@ -4,12 +4,10 @@ from dataclasses import dataclass, field
 
 from runner.engine.run_state import RunState
 from runner.expressions.values import ExpressionError, Json, Outside, Value
+from runner.plan.values.names import DATA_OUTPUT, OUTPUTS
+from runner.plan.values.names import EXEC_PREFIX as EXEC_PREFIX
 from runner.store.queries.attempts import AttemptRow
 from runner.timing.instants import iso_millis
-
-EXEC_PREFIX = "PROCESS_EXEC_"
-DATA_OUTPUT = "PROCESS_EXEC_DATA_OUTPUT"
-_OUTPUTS = ("PROCESS_EXEC_MSG_OUTPUT", "PROCESS_EXEC_ERR_OUTPUT", DATA_OUTPUT)
 
 
 @dataclass(slots=True)
@@ -31,7 +29,7 @@ class EventValues:
     def get(self, name: str) -> Value:
         if name in self.outside:
             is_json = self.has_json_data and name == DATA_OUTPUT
-            is_output = name in _OUTPUTS and not is_json
+            is_output = name in OUTPUTS and not is_json
             return Outside(self.outside[name], is_output=is_output, is_json=is_json)
         if name in self.own:
             return self.own[name]

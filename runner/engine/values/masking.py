@@ -1,6 +1,5 @@
 """The secrets of one run, and its values as people may see them."""
 
-from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
 from runner.engine.run_state import RunState
@@ -17,6 +16,7 @@ _of_runs: WeakKeyDictionary[RunState, Secrets] = WeakKeyDictionary()
 
 def run_secrets(project: Project, run: RunState) -> Secrets:
     """Return the project's secrets together with those that a run or its parents were given."""
+    run = run.owner
     secrets = _of_runs.get(run)
     if secrets is None or secrets.root is not project.secrets:
         secrets = Secrets(project.secrets)
@@ -24,7 +24,7 @@ def run_secrets(project: Project, run: RunState) -> Secrets:
         while owner:
             for given in (owner.inputs.get("operator"), owner.inputs.get("custom")):
                 note_secrets(given, {}, secrets)
-            for name, stored in _parameters(owner).items():
+            for name, stored in owner.inputs.get("parameters", {}).items():
                 if _is_secret_parameter(owner, name):
                     for leaf in flatten(shown(stored)).values():
                         secrets.add(show(leaf))
@@ -33,12 +33,8 @@ def run_secrets(project: Project, run: RunState) -> Secrets:
     return secrets
 
 
-def _parameters(run: RunState) -> Mapping[str, Json]:
-    return run.inputs.get("parameters", {})  # type: ignore[return-value]
-
-
 def _is_secret_parameter(run: RunState, name: str) -> bool:
-    parameter = getattr(run.chain, "parameters", {}).get(name)
+    parameter = run.chain.parameters.get(name)
     return is_secret_name(name) or bool(parameter and parameter.is_secret)
 
 
@@ -46,11 +42,11 @@ def shown_values(project: Project, run: RunState) -> dict[str, Json]:
     """Return what a run was given and what it shared, masked. It needs no environment variable."""
     inputs = run.inputs
     values = {"item": inputs["item"][0]} if "item" in inputs else {}
-    if "stored_item" in inputs:
-        values["item"] = shown(inputs["stored_item"])  # type: ignore[typeddict-item]
+    if (item := inputs.get("stored_item", inputs.get("for_item"))) is not None:
+        values["item"] = shown(item)
     values |= inputs.get("trigger", {}) | inputs.get("operator", {})
-    values |= {name: shown(stored) for name, stored in inputs.get("values", {}).items()}  # type: ignore[attr-defined]
-    for name, stored in _parameters(run).items():
+    values |= {name: shown(stored) for name, stored in inputs.get("values", {}).items()}
+    for name, stored in inputs.get("parameters", {}).items():
         values[name] = MASK if _is_secret_parameter(run, name) else shown(stored)
     masked: dict[str, Json] = _masked(project, run, values)
     shared = _masked(project, run, {name: shown(stored) for name, stored in run.shared.items()})
@@ -59,7 +55,7 @@ def shown_values(project: Project, run: RunState) -> dict[str, Json]:
 
 def shown_result(project: Project, run: RunState, process_id: str) -> Json:
     """Return a process's result, masked and cut short, or None if the run keeps none."""
-    return _shortened(_masked(project, run, shown(getattr(run, "results", {}).get(process_id))))
+    return _shortened(_masked(project, run, shown(run.results.get(process_id))))
 
 
 def _masked(project: Project, run: RunState, data: Json) -> Json:

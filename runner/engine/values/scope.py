@@ -1,11 +1,13 @@
 """Which value a name means inside a run."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 from runner.engine.run_state import RunState
 from runner.engine.values import built_ins
-from runner.engine.values.event_values import EXEC_PREFIX, EventValues
+from runner.engine.values.event_values import EventValues
+from runner.engine.values.latest import Latest
 from runner.engine.values.masking import run_secrets
 from runner.engine.values.shared import SharedValues, Turn
 from runner.expressions.paths import keys_at, reach
@@ -23,7 +25,8 @@ from runner.expressions.values import (
     typed,
 )
 from runner.plan.model import OutputShare, Process, Project
-from runner.plan.timetables import calendar_of
+from runner.plan.timetables import calendar_of, rule_of_run
+from runner.plan.values.names import BUILT_IN, EXEC_PREFIX, is_built_in
 from runner.plan.values.reads import split_result_path
 from runner.plan.values.scopes import GlobalScope, custom_value, with_paths
 
@@ -40,21 +43,6 @@ class Overlay(Scope):
         found = self._first(name)
         return self._then.value(name) if found is None else found
 
-    def result(self, path: str) -> Value:
-        return self._then.result(path)
-
-    def names(self, like: str) -> Iterable[str]:
-        return self._then.names(like)
-
-    def why_missing(self, name: str) -> str | None:
-        return self._then.why_missing(name)
-
-    def why_no_result(self, path: str) -> str:
-        return self._then.why_no_result(path)
-
-    def calendar(self) -> Callable[[float], bool] | None:
-        return self._then.calendar()
-
 
 class RunScope(Scope):
     """The values that a process sees. Without a process, those of the chain's notifications."""
@@ -63,13 +51,15 @@ class RunScope(Scope):
         self,
         project: Project,
         run: RunState,
-        shared: Mapping[str, Json],
+        shared: Latest,
         process: Process | None = None,
         values: EventValues | None = None,
         *,
         before_start: bool = False,
     ) -> None:
         """`shared` is the latest of any run. `before_start`, a run reads them all, as in `when`."""
+        self._item = run.inputs.get("values", {})
+        run = run.owner
         super().__init__(run_secrets(project, run), run.chain.zone)
         self.scheduled_at = run.row.scheduled_at
         self.project = project
@@ -78,22 +68,31 @@ class RunScope(Scope):
         self.values = values or EventValues()
         self.newly_shared: dict[str, Json] = {}
         """In stored form, ahead of what the run has recorded. None for a name that is not set."""
+        self.new_results: dict[str, Json] = {}
+        """Likewise, the result of the process itself."""
         self._latest = shared
         self._before_start = before_start
         self._custom: dict[str, Value] = {}
 
     @cached_property
-    def _lineage(self) -> list[RunState]:
+    def _family(self) -> list[RunState]:
         """The run, then its parents."""
-        lineage = [self.run]
-        while parent := lineage[-1].parent:
-            lineage.append(parent)
-        return lineage
+        family = [self.run]
+        while parent := family[-1].parent:
+            family.append(parent.owner)
+        return family
+
+    @cached_property
+    def _lineage(self) -> list[RunState]:
+        """The runs whose values it inherits. A chain that is called has only its parameters."""
+        called = (at for at, run in enumerate(self._family, 1) if run.row.link == "call")
+        return self._family[: next(called, None)]
 
     @cached_property
     def shared(self) -> SharedValues:
         name_of = None if self._before_start else self._name_of_share
-        return SharedValues(self.project, self._lineage, self._latest, self.process, name_of)
+        reader = self.process and self.run.chain.processes.get(self.process.id)
+        return SharedValues(self.project, self._family, self._latest, reader, name_of)
 
     @cached_property
     def globals(self) -> GlobalScope:
@@ -101,6 +100,9 @@ class RunScope(Scope):
 
     def calendar(self) -> Callable[[float], bool] | None:
         return calendar_of(self.project, self.run.chain, self.run.row.trigger)
+
+    def has_enable_calendar(self) -> bool:
+        return bool(rule_of_run(self.project, self.run.chain, self.run.row.trigger).enable)
 
     # Values
 
@@ -114,7 +116,7 @@ class RunScope(Scope):
                 return self._empty_if_null(self.restored(given[name]))
         for run in reversed(self._lineage):  # a parent's values override its child's
             inputs = run.inputs
-            if name in inputs.get("operator", ()) and not built_ins.is_built_in(name):
+            if name in inputs.get("operator", ()) and not is_built_in(name):
                 return Outside(inputs["operator"][name])
             if name in inputs.get("trigger", ()) and not self._is_reserved(name):
                 return Outside(inputs["trigger"][name])
@@ -132,14 +134,14 @@ class RunScope(Scope):
         if name in built_ins.OF_PROCESS and self.process:
             return self._empty_if_null(built_ins.OF_PROCESS[name](self.run, self.process))
         found = self.globals.exact(name)
-        return "" if found is None and name in built_ins.NAMES else found
+        return "" if found is None and name in BUILT_IN else found
 
     def _given(self) -> Iterator[Mapping[str, Json]]:
         """The values in stored form that come before all others: an item, and parameters."""
         yield self.values.stored
-        yield self.run.inputs.get("values", {})  # type: ignore[misc]
+        yield self._item
         for run in self._lineage:
-            yield run.inputs.get("parameters", {})  # type: ignore[misc]
+            yield run.inputs.get("parameters", {})
 
     def _empty_if_null(self, value: Value) -> Value:
         return "" if value is None else self.completed(value)
@@ -157,11 +159,11 @@ class RunScope(Scope):
     def _is_reserved(self, name: str) -> bool:
         """Whether a trigger may not supply this name, or the object that it reaches into."""
         return any(
-            built_ins.is_built_in(one)
+            is_built_in(one)
             or one in self.project.shared_names
             or self._is_input(one)
             or one in self.project.global_values
-            or any(one in run.shared for run in self._lineage)
+            or any(one in run.shared for run in self._family)
             or one in self._latest
             for one in {name, name.partition(".")[0]}
         )
@@ -187,7 +189,7 @@ class RunScope(Scope):
                 return self.restored(fields.get(field))
             return {key: self.completed(self.restored(one)) for key, one in fields.items()}
         if "stored_item" in inputs:
-            item = self.restored(inputs["stored_item"])  # type: ignore[typeddict-item]
+            item = self.restored(inputs["stored_item"])
         elif "item" in inputs:
             item = Outside(inputs["item"][0])
         else:
@@ -221,7 +223,7 @@ class RunScope(Scope):
 
     @property
     def _results(self) -> Mapping[str, Json]:
-        return getattr(self.run, "results", {})
+        return ChainMap(self.new_results, self.run.results)
 
     # The stored form
 
@@ -258,7 +260,7 @@ class RunScope(Scope):
                 yield from named
             yield from chain.custom_values
             yield from [chain.input] if isinstance(chain.input, str) else chain.input
-        yield from (*self.project.config.global_values, *built_ins.NAMES)
+        yield from (*self.project.config.global_values, *BUILT_IN)
         yield from self.project.shared_names - {like}
         yield from (name for name, _ in self._sent())
 

@@ -5,10 +5,11 @@ missing, rather than what some other run left. Only the sharer and the processes
 last run's value, which is how a cursor is kept.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 
 from runner.engine.run_state import RunState
+from runner.engine.values.latest import Latest
 from runner.expressions.values import Json
 from runner.plan.model import OutputShare, Process, Project
 from runner.plan.values.sharing import Sharer, runs_before, sharers_of
@@ -30,7 +31,7 @@ class SharedValues:
         self,
         project: Project,
         lineage: Sequence[RunState],
-        latest: Mapping[str, Json],
+        latest: Latest,
         reader: Process | None,
         name_of: Callable[[RunState, Process, OutputShare], str | None] | None,
     ) -> None:
@@ -44,11 +45,11 @@ class SharedValues:
     def get(self, name: str) -> Json:
         """Return the stored value of that name, or None."""
         for depth, run in enumerate(self._lineage):
-            is_of_a_sibling = depth and name in getattr(run, "shared_by_children", ())
+            is_of_a_sibling = depth and name in run.shared_by_children
             if name in run.shared and not (is_of_a_sibling and self.awaited_sharer(name, depth)):
                 return run.shared[name]
-        stored = self._latest.get(name)
-        return None if stored is None or self.awaited_sharer(name) else stored
+        is_readable = name in self._latest and not self.awaited_sharer(name)
+        return self._latest.get(name) if is_readable else None
 
     def awaited_sharer(self, name: str, depth: int | None = None) -> tuple[str, Turn] | None:
         """Return who has to share a name for the reader to see it. None if any run's value will do.

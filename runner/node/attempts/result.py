@@ -4,11 +4,13 @@ from runner.engine.attempts import AttemptResult
 from runner.engine.child_runs import child_chains
 from runner.engine.effects import Claim
 from runner.engine.values.built_ins import durations
-from runner.engine.values.event_values import DATA_OUTPUT, EventValues, starting_values
+from runner.engine.values.event_values import EventValues, starting_values
 from runner.engine.values.execution import stored_items
 from runner.engine.values.masking import run_secrets
 from runner.engine.values.scope import RunScope, share_name
+from runner.expressions.conditions import holds
 from runner.expressions.secrets import Secrets
+from runner.expressions.stored import to_stored
 from runner.expressions.template import Compiled, evaluate_keeping_types
 from runner.expressions.values import (
     MAX_VALUE_BYTES,
@@ -24,6 +26,7 @@ from runner.expressions.values import (
 from runner.node.attempts.output import AttemptOutput
 from runner.node.attempts.output_files import evaluate_output, write_files
 from runner.plan.model import Process, Project
+from runner.plan.values.names import DATA_OUTPUT, STDERR, STDOUT
 from runner.rules.rows import filter_rows, order_rows
 from runner.sdk.executor import Result
 from runner.store.queries.attempts import Status
@@ -65,7 +68,7 @@ async def build_result(
         result.values.outside["ERROR"] = attempt.error
 
     uses = process.notifications, process.outputs, process.shares, process.iterates_over
-    is_read = any(uses) or getattr(process, "keeps_result", False)
+    is_read = any(uses) or process.keeps_result or process.repeat is not None
     if is_read:
         result.values = _values(result, returned, output)
     if returned.error is not None:
@@ -80,7 +83,7 @@ async def build_result(
         for key, error in await _use_result(project, claim, scope, result, returned):
             if attempt.error is None:
                 attempt.status = "failed"
-                result.values.outside["PROCESS_EXEC_ERR_OUTPUT"] = f"{key}: {error}"
+                result.values.outside[STDERR] = f"{key}: {error}"
             fail("; ".join(filter(None, (attempt.error, f"{key}: {error}"))))
     return result
 
@@ -93,16 +96,16 @@ def _values(result: AttemptResult, returned: Result, output: AttemptOutput) -> E
     values.outside["PROCESS_EXEC_COMMAND_EXECUTED"] = str(returned.command)
     values.extras = returned.extras
     try:
-        values.outside["PROCESS_EXEC_MSG_OUTPUT"] = output.text("stdout")
+        values.outside[STDOUT] = output.text("stdout")
     except ValueError as error:
-        values.too_large["PROCESS_EXEC_MSG_OUTPUT"] = str(error)
+        values.too_large[STDOUT] = str(error)
     if returned.error is None:
-        values.own["PROCESS_EXEC_ERR_OUTPUT"] = ""
+        values.own[STDERR] = ""
     else:
         try:
-            values.outside["PROCESS_EXEC_ERR_OUTPUT"] = output.text("stderr") or returned.error
+            values.outside[STDERR] = output.text("stderr") or returned.error
         except ValueError as error:
-            values.too_large["PROCESS_EXEC_ERR_OUTPUT"] = str(error)
+            values.too_large[STDERR] = str(error)
     return values
 
 
@@ -120,10 +123,16 @@ async def _use_result(
     except Exception as error:
         failures.append(("data output", error))
     try:
-        if getattr(process, "keeps_result", False) and returned.error is None and not failures:
-            result.result = scope.stored(_result(scope.values, data))  # type: ignore[attr-defined]
+        if process.keeps_result and returned.error is None and not failures:
+            result.result = _stored_result(process, scope, returned, data)
+            scope.new_results[process.id] = result.result
     except Exception as error:
         failures.append(("result", error))
+    try:
+        if (until := process.repeat and process.repeat.until) and returned.error is None:
+            result.not_yet = not failures and not holds(until, scope)
+    except Exception as error:
+        failures.append(("until", error))
     try:
         for share in process.shares:
             name = share_name(share, scope)
@@ -148,6 +157,8 @@ async def _use_result(
 
 def _filtered_data(process: Process, scope: RunScope, returned: Result) -> Value:
     """The executor's data after `output_filter` and `output_order`, with its marks."""
+    if process.delegates:
+        return scope.restored(returned.data)
     data = returned.data
     if isinstance(data, list):
         if process.output_filter:
@@ -169,10 +180,14 @@ def _set_data_output(values: EventValues, data: Value) -> None:
             values.outside[DATA_OUTPUT] = text
 
 
-def _result(values: EventValues, data: Value) -> Value:
+def _stored_result(process: Process, scope: RunScope, returned: Result, data: Value) -> Json:
     """What `@RESULT` reads: the data output, or else the standard output."""
-    printed = values.get("PROCESS_EXEC_MSG_OUTPUT" if data is None else DATA_OUTPUT)
-    return Outside(bare(printed).rstrip("\r\n"), is_output=True) if data is None else data
+    if process.delegates:
+        return to_stored(None) if returned.data is None else returned.data
+    printed = scope.values.get(STDOUT if data is None else DATA_OUTPUT)  # raises if too large
+    if data is None:
+        data = Outside(bare(printed).rstrip("\r\n"), is_output=True)
+    return scope.stored(data)
 
 
 def _shared(name: str, compiled: Compiled, scope: RunScope) -> Json:

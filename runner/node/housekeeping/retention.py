@@ -12,11 +12,14 @@ from runner.engine.events import ChangedEvent
 from runner.node.events import EventBus
 from runner.node.tasks import woken
 from runner.node.transactor import Transactor
+from runner.plan.values.sharing import passing_names
 from runner.store import disk_space
 from runner.store.db.connect import StoreError
 from runner.store.db.transaction import Transaction
+from runner.store.queries import shared_values
 from runner.store.queries.retention import Expired, Removed, delete_some, find_expired
 from runner.store.store import Store
+from runner.threads import in_thread
 
 log = logging.getLogger("runner")
 
@@ -46,7 +49,7 @@ async def prune(
     while True:
         parents_before = total.parents
         expired = find_expired(store, transactor.project, now, older_than)
-        while batch := await asyncio.to_thread(list, islice(expired, pace.runs)):
+        while batch := await in_thread(list, islice(expired, pace.runs)):
             # In a cluster one lock at a time, or nodes could deadlock.
             for lock, runs in groupby(batch, lambda run: "" if store.file else run.root_chain):
                 await _delete(pace, list(runs), lock, total)
@@ -54,6 +57,7 @@ async def prune(
                 progress(total.counts())
         if total.parents == parents_before:  # or else their children are due now
             break
+    await _prune_shared_values(pace, transactor, now)
     if store.file is not None and await store.read(disk_space.free_pages) > 0:
         while await pace.write(disk_space.release_pages):
             pass
@@ -63,13 +67,26 @@ async def prune(
     return total.counts() | {"freed_bytes": max(0, size_before - disk_space.size_of(store))}
 
 
+async def _prune_shared_values(pace: "_Pace", transactor: Transactor, now: float) -> None:
+    """Delete the old shared values whose names were made for one run. A cursor always stays."""
+    project = transactor.project
+    old = await transactor.store.read(
+        partial(shared_values.set_before, instant=now - project.config.retention)
+    )
+    if old:
+        is_passing = await in_thread(passing_names, project)
+        expired = (value for value in old if is_passing(value[0]))
+        while batch := await in_thread(list, islice(expired, _MAX_RUNS_PER_TRANSACTION)):
+            await pace.write(partial(shared_values.remove, values=batch))
+
+
 async def keep_pruning(transactor: Transactor, events: EventBus) -> None:
     """Prune soon after the start, then often enough that no run stays much past its retention."""
     await asyncio.sleep(_FIRST_PASS_AFTER_SECONDS)
     while True:
         began = time.monotonic()
         pruned = await prune(transactor, events)
-        await asyncio.to_thread(disk_space.keep_reserve, transactor.store)
+        await in_thread(disk_space.keep_reserve, transactor.store)
         if pruned["runs"]:
             log.debug("pruned %d run(s)", pruned["runs"])
         await _rest(transactor, events, time.monotonic() - began)
@@ -111,7 +128,7 @@ class _Pace:
                 break
             except StoreError:
                 tries_left -= 1
-                if not (tries_left and await asyncio.to_thread(disk_space.make_room, self._store)):
+                if not (tries_left and await in_thread(disk_space.make_room, self._store)):
                     raise
                 self.runs = max(1, self.runs // 8)
         wanted = self.runs * 2 if seconds < _SECONDS_PER_TRANSACTION else self.runs // 2

@@ -11,7 +11,7 @@ from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json
 
 _CALL = re.compile(r"@\w+\(")
-_EVALUATED = ("exec", "notifications")
+_EVALUATED = ("exec", "notifications", "with", "for_each", "result")
 
 
 class Concealer:
@@ -44,7 +44,8 @@ class Concealer:
 
         if not self.values:
             return document
-        return conceal(document) | {"processes": [conceal(one) for one in document["processes"]]}
+        sections = (key for key in ("processes", "finally") if key in document)
+        return conceal(document) | {key: list(map(conceal, document[key])) for key in sections}
 
 
 def _texts(node: Json, name: str) -> Iterator[tuple[str, str]]:

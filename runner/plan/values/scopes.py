@@ -26,7 +26,7 @@ class GlobalScope(Scope):
     ) -> None:
         """`shared` gives values that come before the global ones. `source` is a run's scope."""
         super().__init__(project.secrets, zone)
-        self._project, self._shared, self._source = project, shared, source
+        self._project, self._shared = project, shared
         if source:
             self.follow(source)
 
@@ -44,9 +44,6 @@ class GlobalScope(Scope):
     def names(self, like: str) -> Iterable[str]:
         return self._project.config.global_values
 
-    def calendar(self) -> Callable[[float], bool] | None:
-        return self._source.calendar() if self._source else None
-
 
 class ChainScope(GlobalScope):
     """The global scope plus a chain's own values. A chain's triggers are evaluated in it."""
@@ -58,7 +55,7 @@ class ChainScope(GlobalScope):
     def exact(self, name: str) -> Value:
         chain = self._chain
         if name in chain.custom_values:
-            scope = GlobalScope(self._project, self.zone, source=self._source)
+            scope = GlobalScope(self._project, self.zone)
             return self.completed(custom_value(name, chain.custom_values[name], scope))
         own = {"CHAIN_ID": chain.id, "CHAIN_NAME": chain.name}
         return own[name] if name in own else super().exact(name)
