@@ -230,6 +230,7 @@ shared_values = Table(
     _key("name", Text),
     _required("version", BigInteger),
     _required("value", Text),
+    _later("shared_at", Double),
     Index("shared_values_by_version", "version"),
 )
 

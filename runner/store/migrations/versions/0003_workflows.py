@@ -1,5 +1,7 @@
 """Pools, items and results, what processes use, and the files and faults of notifications."""
 
+import time
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -32,6 +34,8 @@ def upgrade() -> None:
     op.add_column("attempts", sa.Column("host", sa.Text()))
     op.add_column("attempts", sa.Column("cpu_time", sa.Double()))
     op.add_column("attempts", sa.Column("peak_memory", sa.BigInteger()))
+    op.add_column("shared_values", sa.Column("shared_at", sa.Double()))
+    op.execute(sa.text("UPDATE shared_values SET shared_at = :now").bindparams(now=time.time()))
     op.create_table(
         "notification_files",
         sa.Column("notification", sa.Text(), primary_key=True),
