@@ -51,10 +51,10 @@ class Syntax:
     def _pattern(self) -> re.Pattern[str]:
         texts = [f"[nN]?{_quoted(q, backslashes=self.backslashes)}" for q in self.text_quotes]
         kinds = {
-            "gap": [r"\s+", r"--[^\n]*", r"/\*.*?\*/"],
+            "gap": [r"\s+", r"--[^\n]*", r"/\*.*?(?:\*/|\Z)"],
             "escaped_text": texts if self.backslashes else [],
             "text": [] if self.backslashes else texts,
-            "name": [_quoted('"'), _quoted("`"), r"\[[^\]]*\]"],
+            "name": [_quoted('"'), _quoted("`"), r"\[[^\]]*\]?"],
             "word": [r"[\w$\x80-\U0010ffff]+"],
             "hole": [HOLE],
             "unclosed": [r"""['"`].*"""],
@@ -63,11 +63,12 @@ class Syntax:
         if self.dialect == "postgresql":
             kinds["gap"] = [r"\s+", r"--[^\n\r]*", r"/\*"]
             kinds["escaped_text"] += ["[eE]" + _quoted("'", backslashes=True)]
-            kinds["name"] = [_quoted('"'), r"(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)"]
+            kinds["name"] = [_quoted('"'), r"(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)"]
         elif self.dialect == "mysql":  # it runs what is in /*! ... */
-            kinds["gap"] = [r"\s+", r"(?:#|--(?=\s))[^\n]*", r"/\*(?!M?!).*?\*/"]
+            kinds["gap"] = [r"\s+", r"(?:#|--(?=\s))[^\n]*", r"/\*(?!M?!).*?(?:\*/|\Z)"]
             kinds["name"].pop()
         groups = (f"(?P<{kind}>{'|'.join(forms)})" for kind, forms in kinds.items() if forms)
+        # Whatever is not closed takes the rest, or each later opener would scan it all again.
         return re.compile("|".join(groups), re.DOTALL)
 
     def tokens(self, script: str) -> Iterator[Token]:
@@ -77,6 +78,8 @@ class Syntax:
             if found.lastgroup != "gap":
                 yield Token(str(found.lastgroup), found[0], script[gap_start : found.start()])
                 gap_start = at
+            elif found[0].startswith("/*") and not script.endswith("*/", 0, at):
+                raise ValueError("a /* comment is not closed")
 
     def literal_parts(self, token: Token) -> list[str]:
         """What a literal says before, between and after its holes."""

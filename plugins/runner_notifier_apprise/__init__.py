@@ -1,6 +1,7 @@
 """Sends notifications to any service that Apprise has a URL for."""
 
 import asyncio
+import hashlib
 import importlib.util
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ from runner.sdk import (
     Notifier,
     Parameters,
     UndeliverableError,
+    encoding,
     hookimpl,
     is_outside,
     require,
@@ -29,7 +31,8 @@ _KINDS = {
     "on_overdue": "warning",
 }
 _MAX_MESSAGE_LENGTH = 2**15
-"""Apprise cuts it further to suit each service."""
+_TITLE_MARKUP_LENGTH = 16
+"""What Apprise may put around a title that shares the room of the body."""
 _TIMEOUT = 50
 
 
@@ -49,8 +52,6 @@ class AppriseNotifier(Notifier):
     def __init__(self) -> None:
         # Its own threads, so that a slow service takes none that processes need.
         self._threads = ThreadPoolExecutor(16, "apprise")
-        self._reached: dict[str, set[str]] = {}
-        """For a notification that will be tried again, the URLs that need no second copy."""
 
     @classmethod
     def check(cls, parameters: Parameters) -> None:
@@ -61,39 +62,52 @@ class AppriseNotifier(Notifier):
         written = notice.parameters["urls"]
         if is_outside(written):
             raise UndeliverableError("a value from outside cannot be part of an Apprise URL")
-        reached = self._reached.pop(notice.facts["id"], set())
-        urls = [u for u in ([written] if isinstance(written, str) else written) if u not in reached]
-        loop = asyncio.get_running_loop()
-        sendings = (loop.run_in_executor(self._threads, _notify, url, notice) for url in urls)
-        outcomes = dict(
-            zip(urls, await asyncio.gather(*sendings, return_exceptions=True), strict=True)
-        )
-        errors = [error for error in outcomes.values() if error]
+        urls = map(encoding.connection_url, [written] if isinstance(written, str) else written)
+        by_key = {hashlib.sha256(encoding.utf8(url)).hexdigest()[:16]: url for url in urls}
+
+        async def send_to(key: str) -> None:
+            await asyncio.get_running_loop().run_in_executor(
+                self._threads, _notify, by_key[key], notice
+            )
+            if len(by_key) > 1:
+                await notice.save({key: True})  # if another fails, this one gets no second copy
+
+        sendings = (send_to(key) for key in by_key if key not in notice.state)
+        errors = list(filter(None, await asyncio.gather(*sendings, return_exceptions=True)))
         if transient := [error for error in errors if not isinstance(error, UndeliverableError)]:
-            self._reached[notice.facts["id"]] = reached | {u for u in urls if not outcomes[u]}
             raise transient[0]
-        if errors:
+        if len(errors) == len(by_key):
             raise errors[0]
+        notice.faults.extend(map(str, errors))
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
 def _notify(url: str, notice: Notice) -> None:
-    service, scheme = require("apprise", "apprise").Apprise(), url.partition("://")[0][:20]
+    apprise, scheme = require("apprise", "apprise"), url.partition("://")[0][:20]
+    service = apprise.Apprise()
     if not service.add(url):
         raise UndeliverableError(f"Apprise cannot use the {scheme}:// URL")
     # The message that runner writes begins with the title.
     title = notice.parameters.get("title", notice.title if "message" in notice.parameters else "")
-    body, title = (
-        fit(text, lambda outside, _: without_mentions(outside), _MAX_MESSAGE_LENGTH)
-        for text in (notice.message, title)
-    )
+    title, room = _fit(title, _MAX_MESSAGE_LENGTH), _MAX_MESSAGE_LENGTH
+    # By default Apprise sends all of it, and the service refuses what is too long.
+    for server in service if "overflow=" not in url else ():
+        server.overflow_mode = apprise.OverflowMode.TRUNCATE
+        shares_room = title and (server.overflow_amalgamate_title or server.title_maxlen <= 0)
+        taken = len(title) + _TITLE_MARKUP_LENGTH + server.overflow_buffer if shares_room else 0
+        room = min(room, max(server.body_maxlen - taken, server.body_maxlen // 2) or room)
+    body = _fit(notice.message_or_title, room)
     kind = _KINDS.get(notice.event, "info")
     result = service.notify(body, title, kind, body_format="text", timeout=_TIMEOUT)
     if not result:
         reasons = "; ".join(entry.message for entry in result.logs())
         raise ConnectionError(f"{scheme}://: {reasons[:300] or result.status.name.lower()}")
+
+
+def _fit(text: str, longest: int) -> str:
+    return fit(text, lambda outside, _: without_mentions(outside), longest)
 
 
 @hookimpl

@@ -1,11 +1,12 @@
 """Addresses and other header text. An outside value fills its place and adds nothing."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from email.headerregistry import Address
 from email.utils import getaddresses
 
-from runner.sdk import Json, encoding, pieces
+from runner.sdk import Json, Outside, encoding, pieces, show
 from runner.sdk.chat import INVISIBLE
 
 _HOLE = "\ue000"
@@ -24,7 +25,10 @@ def header_text(text: str) -> str:
 def read_addresses(written: Json) -> Iterator[Address | ValueError]:
     """Each address of a text or a list, or what is wrong with it."""
     for entry in [written] if isinstance(written, str) else written or ():
-        parts = pieces(entry)
+        # A secret is the author's choice, and may be a list of addresses.
+        parts = [
+            one.text if isinstance(one, Outside) and one.is_secret else one for one in pieces(entry)
+        ]
         values = iter([part.text.strip() for part in parts if not isinstance(part, str)])
         # Split as the author wrote it, and only then filled in.
         outline = "".join(part if isinstance(part, str) else _HOLE for part in parts)
@@ -32,7 +36,8 @@ def read_addresses(written: Json) -> Iterator[Address | ValueError]:
         for pair in getaddresses([outline]) if outline else ():
             name, address = (re.sub(_HOLE, lambda _: next(values), text) for text in pair)  # noqa: B023
             if found := _ADDRESS.fullmatch(address):
-                domain = (found[2] or "").encode("idna").decode()
-                yield Address(header_text(name), found[1], domain)
-            else:
-                yield ValueError(f"{(address or str(entry))[:100]!r} is not one address")
+                with contextlib.suppress(UnicodeError):  # a label that is empty or too long
+                    domain = (found[2] or "").encode("idna").decode()
+                    yield Address(header_text(name), found[1], domain)
+                    continue
+            yield ValueError(f"{(address or show(entry))[:100]!r} is not one address")

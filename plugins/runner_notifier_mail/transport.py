@@ -4,10 +4,11 @@ import base64
 import hmac
 import os
 import re
+import socket
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from runner.sdk import Json, is_outside, schema, show
+from runner.sdk import Json, encoding, is_outside, schema, show
 from runner.sdk.web import LOOPBACK
 
 _SERVICES = {
@@ -18,6 +19,24 @@ _SERVICES = {
     "postmark": ("smtp.postmarkapp.com", 587),
     "sendgrid": ("smtp.sendgrid.net", 587),
 }
+
+_GOOGLE_TOKENS = "https://oauth2.googleapis.com/token"
+_MICROSOFT_TOKENS = "https://login.microsoftonline.com/{}/oauth2/v2.0/token"
+_MICROSOFT_SCOPE = "https://outlook.office365.com/.default"
+
+_AUTH = schema.record(
+    {
+        "user": schema.text(),
+        "pass": schema.secret(),
+        "type": schema.text("OAuth2, to log in with a token.", examples=["OAuth2"]),
+        "clientId": schema.text(),
+        "clientSecret": schema.secret(),
+        "refreshToken": schema.secret("Without one, the client's own credentials get the token."),
+        "tenant": schema.text("Of Microsoft 365. It sets `accessUrl` and `scope`."),
+        "accessUrl": schema.text("Where tokens come from. Default: Google."),
+        "scope": schema.text(),
+    }
+)
 
 SCHEMA = {
     **schema.record(
@@ -30,7 +49,7 @@ SCHEMA = {
             "secure": schema.boolean("TLS from the first byte. Default: on port 465."),
             "requireTLS": schema.boolean("Insist on STARTTLS. Default: if there is a password."),
             "ignoreTLS": schema.boolean("Never use STARTTLS."),
-            "auth": schema.record({"user": schema.text(), "pass": schema.secret()}),
+            "auth": _AUTH,
             "tls": schema.record(
                 {
                     "ca_file": schema.text("Trust these authorities instead of the system's."),
@@ -56,6 +75,14 @@ SCHEMA = {
 
 
 @dataclass(frozen=True)
+class OAuth:
+    """The request for an access token: RFC 6749, section 4.4 or 6."""
+
+    url: str
+    form: tuple[tuple[str, str], ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Transport:
     """An SMTP server, and how to connect and log in to it."""
 
@@ -69,16 +96,21 @@ class Transport:
     name: str | None
     ca_file: str | None
     verify: bool
+    oauth: OAuth | None
+
+    @property
+    def default_sender(self) -> str:
+        return self.user if self.user and "@" in self.user else f"runner@{socket.gethostname()}"
 
 
 def read_transport(written: Json) -> Transport:
     if is_outside(written):
         raise ValueError("a value from outside cannot be part of the transport")
-    options = _from_url(written) if isinstance(written, str) else written
+    options = _from_url(encoding.connection_url(written)) if isinstance(written, str) else written
     if "service" in options:
         options = _of_service(options) | options
     host, auth, tls = (
-        options.get("host") or "localhost",
+        show(options.get("host")) or "localhost",
         options.get("auth", {}),
         options.get("tls", {}),
     )
@@ -93,10 +125,32 @@ def read_transport(written: Json) -> Transport:
         start_tls=False if secure or options.get("ignoreTLS") else insists or None,
         user=show(auth.get("user")) or None,
         password=show(auth.get("pass")),
-        name=options.get("name"),
-        ca_file=tls.get("ca_file"),
+        name=show(options.get("name")) or None,
+        ca_file=show(tls.get("ca_file")) or None,
         verify=tls.get("rejectUnauthorized", True),
+        oauth=_oauth(auth),
     )
+
+
+def _oauth(auth: Json) -> OAuth | None:
+    if show(auth.get("type")).lower() != "oauth2" and "clientId" not in auth:
+        return None
+    given = {key: show(value) for key, value in auth.items()}
+    tenant, refresh_token = given.get("tenant"), given.get("refreshToken")
+    if not (given.get("user") and given.get("clientId")):
+        raise ValueError("OAuth2 needs user and clientId")
+    if not (refresh_token or (given.get("clientSecret") and (tenant or "accessUrl" in auth))):
+        raise ValueError("OAuth2 needs refreshToken, or clientSecret with tenant or accessUrl")
+    form = {
+        "grant_type": "refresh_token" if refresh_token else "client_credentials",
+        "refresh_token": refresh_token,
+        "client_id": given["clientId"],
+        "client_secret": given.get("clientSecret"),
+        "scope": given.get("scope", tenant and _MICROSOFT_SCOPE),
+    }
+    url = _MICROSOFT_TOKENS.format(encoding.percent(tenant)) if tenant else _GOOGLE_TOKENS
+    url = encoding.connection_url(auth.get("accessUrl", url))
+    return OAuth(url, tuple((key, value) for key, value in form.items() if value))
 
 
 def _from_url(written: str) -> dict[str, Json]:
@@ -104,7 +158,9 @@ def _from_url(written: str) -> dict[str, Json]:
         url = urlsplit(written.strip())
         options: dict[str, Json] = {"host": url.hostname, "port": url.port, "tls": {}}
     except ValueError:  # whose message may quote part of the password
-        raise ValueError("the transport is not a URL: percent-encode its password") from None
+        raise ValueError(
+            "the transport is not a URL: write its password as @SECRET(NAME)"
+        ) from None
     if url.scheme not in ("smtp", "smtps"):
         raise ValueError("the transport's URL must start with smtp:// or smtps://")
     options["secure"] = url.scheme == "smtps"

@@ -2,7 +2,7 @@
 
 import re
 
-from runner.sdk import Notice, Notifier, Parameters, authored, hookimpl, schema
+from runner.sdk import Notice, Notifier, Parameters, authored, encoding, hookimpl, schema, show
 from runner.sdk.chat import fit, without_mentions
 from runner.sdk.web import WebNotifier, check_url
 
@@ -36,8 +36,9 @@ class MattermostNotifier(WebNotifier):
     async def send(self, notice: Notice) -> None:
         parameters = notice.parameters
         if not (url := parameters.get("webhook_url")):
-            server = authored(parameters.get("url"), "the server").rstrip("/")
-            url = f"{server}/hooks/{authored(parameters.get('token'), 'the token')}"
+            server = encoding.connection_url(parameters.get("url", "")).rstrip("/")
+            token = show(authored(parameters.get("token"), "the token")).strip()
+            url = f"{server}/hooks/{encoding.percent(token)}"
         payload = {key: parameters[key] for key in _OVERRIDES if key in parameters}
         message = notice.message_or_title
         answer = await self.post_json(

@@ -1,6 +1,9 @@
 """Posts notifications to Slack, as a bot or through an incoming webhook."""
 
-import logging
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
 
 from runner.sdk import (
     Json,
@@ -9,17 +12,16 @@ from runner.sdk import (
     ParameterError,
     Parameters,
     UndeliverableError,
-    authored,
-    confined_path,
+    encoding,
     hookimpl,
     schema,
+    show,
     to_json,
 )
 from runner.sdk.web import WebNotifier, check_url
 from runner_notifier_slack.message import compose
 
-_log = logging.getLogger("runner.notify")
-
+_MARKUP_ERRORS = re.compile(r"invalid_(attachments|blocks)|(msg_blocks|attachment_payload)_\w+")
 _TRANSIENT_ERRORS = {
     "fatal_error",
     "internal_error",
@@ -38,6 +40,7 @@ class SlackNotifier(WebNotifier):
     type = "slack"
     addressing = ("token", "webhook_url", "channel", "api_url", "file")
     destination_keys = ("webhook_url", "channel")
+    file_key = "file"
     schema = schema.record(
         {
             "token": schema.secret("A bot's, with the scope chat:write."),
@@ -64,32 +67,54 @@ class SlackNotifier(WebNotifier):
             raise ParameterError("a webhook cannot upload a file: use a token", "file")
 
     async def send(self, notice: Notice) -> None:
-        parameters, message = notice.parameters, compose(notice)
-        if "webhook_url" in parameters:
-            (await self.post_json(parameters["webhook_url"], message)).check()
-            return
-        posted = await self._api(parameters, "chat.postMessage", message)
-        if "file" in parameters:
-            try:
-                await self._upload(parameters, posted["channel"])
-            except Exception as error:  # a retry would repeat the message
-                _log.error("slack posted “%s” without its file: %s", notice.title, error)
+        if "channel_id" not in notice.state:
+            channel_id = await self._post(notice)
+            if not notice.files:
+                return
+            await notice.save({"channel_id": channel_id})  # so that a retry only uploads
+        else:
+            channel_id = notice.state["channel_id"]
+        try:
+            await self._upload(notice, channel_id)
+        except (UndeliverableError, FileNotFoundError, PermissionError, ValueError) as error:
+            notice.faults.append(f"its file: {error}")
 
-    async def _upload(self, parameters: Parameters, channel_id: str) -> None:
-        path = confined_path(parameters["file"])
-        with path.open("rb") as file:
-            described = {"filename": path.name, "length": path.stat().st_size}
+    async def _post(self, notice: Notice) -> str | None:
+        """Post the message, without its attachments if Slack refuses them. Returns the channel."""
+        try:
+            return await self._post_message(notice.parameters, compose(notice))
+        except UndeliverableError as error:
+            if "attachments" not in notice.parameters or not _MARKUP_ERRORS.search(str(error)):
+                raise
+            plain = {key: one for key, one in notice.parameters.items() if key != "attachments"}
+            channel_id = await self._post_message(plain, compose(replace(notice, parameters=plain)))
+            notice.faults.append(f"its attachments: {error}")
+            return channel_id
+
+    async def _post_message(self, parameters: Parameters, message: Json) -> str | None:
+        if "webhook_url" not in parameters:
+            return (await self._api(parameters, "chat.postMessage", message)).get("channel")
+        (await self.post_json(parameters["webhook_url"], message)).check()
+        return None
+
+    async def _upload(self, notice: Notice, channel_id: str | None) -> None:
+        parameters, name = notice.parameters, Path(show(notice.parameters["file"]).strip()).name
+        with notice.files[0]() as file:
+            described = {"filename": name, "length": file.seek(0, os.SEEK_END)}
+            file.seek(0)
             place = await self._api(parameters, "files.getUploadURLExternal", form=described)
             (await self.call("POST", place["upload_url"], data=file)).check()
-        files = [{"id": place["file_id"], "title": parameters.get("title", path.name)}]
+        files = [{"id": place["file_id"], "title": parameters.get("title", name)}]
         shared = {"files": to_json(files), "channel_id": channel_id}
         await self._api(parameters, "files.completeUploadExternal", form=shared)
 
     async def _api(
         self, parameters: Parameters, method: str, payload: Json = None, form: Json = None
     ) -> dict[str, Json]:
-        base = authored(parameters.get("api_url", "https://slack.com/api"), "api_url").rstrip("/")
-        url, bearer = f"{base}/{method}", f"Bearer {parameters['token'].strip()}"
+        base = encoding.connection_url(
+            parameters.get("api_url", "https://slack.com/api"), "api_url"
+        )
+        url, bearer = f"{base.rstrip('/')}/{method}", f"Bearer {show(parameters['token']).strip()}"
         if form:
             answer = await self.call("POST", url, data=form, headers={"authorization": bearer})
         else:

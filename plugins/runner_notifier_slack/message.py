@@ -3,12 +3,22 @@
 import html
 import re
 
-from runner.sdk import Json, Notice, Text
+from runner.sdk import Json, Notice, show
 from runner.sdk.chat import INVISIBLE, fit, without_mentions
 
 _MAX_TEXT_LENGTH = 40000
 _MAX_ATTACHMENT_LENGTH = 8000
 _MAX_BLOCK_LENGTH = 3000
+_MAX_LENGTHS_IN_BLOCKS = {
+    ("header", "text"): 150,
+    ("section", "fields"): 2000,
+    ("image", "title"): 2000,
+    ("image", "alt_text"): 2000,
+    ("button", "text"): 75,
+    ("button", "value"): 2000,
+    ("markdown", "text"): 12000,
+}
+"""By the type of a block or an element, and its key."""
 _EMPHASIS = re.compile(r"(?<![^\W_])[*_~](?=\S|$)")
 _OPTIONS = {
     "channel": "channel",
@@ -53,11 +63,14 @@ def _escape(text: str, written_before: str) -> str:
 
 def _escaped(node: Json, max_length: int, key: str = "") -> Json:
     if isinstance(node, dict):
+        kind, limit = show(node.get("type")), {"blocks": _MAX_BLOCK_LENGTH}
         return {
-            name: _escaped(child, _MAX_BLOCK_LENGTH if name == "blocks" else max_length, name)
+            name: _escaped(
+                child, _MAX_LENGTHS_IN_BLOCKS.get((kind, name), limit.get(name, max_length)), name
+            )
             for name, child in node.items()
         }
     if isinstance(node, list):
         return [_escaped(child, max_length, key) for child in node]
-    is_shown = isinstance(node, Text) and not key.endswith(("url", "link", "icon"))
+    is_shown = isinstance(node, str) and not key.endswith(("url", "link", "icon"))
     return fit(node, _escape, max_length) if is_shown else node

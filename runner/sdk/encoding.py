@@ -22,6 +22,8 @@ FORM_TYPE = "application/x-www-form-urlencoded"
 
 _PAST_HOST = re.compile(r"[^/?#]*://[^/?#]+[/?#]")
 _IN_AUTHORITY = re.compile(r"[^/?#]*://([^/?#]*)")
+_ESCAPE = re.compile(r"%[2-7][0-9A-Fa-f]")
+_SEGMENTS = re.compile(r"[\w-]+(/[\w-]+)+")
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]+")
 _NOT_IN_COOKIE = re.compile(r'[\s;,"\\]')
 _QUOTE_OR_ESCAPE = re.compile(r'\\.?|"', re.DOTALL)
@@ -69,6 +71,19 @@ def url(written: str) -> str:
 def connection_url(written: str, role: str = "the server") -> str:
     """Encode the secrets in a URL of any scheme. Raises if it holds an outside value."""
     return "".join(map(show, _with_secrets_placed(authored(written, role)))).strip()
+
+
+def url_advice(written: str) -> str | None:
+    """Return a warning if a secret in a URL looks as if it were meant to go in unencoded."""
+    for piece, placed in zip(pieces(written), _with_secrets_placed(written), strict=True):
+        if isinstance(piece, Outside) and piece.is_secret and placed != piece.text:
+            if _ESCAPE.search(piece.text):
+                return "a secret in this URL is percent-encoded twice: give it unencoded"
+            if _SEGMENTS.fullmatch(piece.text) and written.endswith(f"/{piece.text}"):
+                return (
+                    "the / of a secret in this path is sent as %2F: make the whole URL the secret"
+                )
+    return None
 
 
 def _with_secrets_placed(written: str) -> Iterator[Piece]:

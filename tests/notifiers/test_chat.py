@@ -1,13 +1,18 @@
 """Local servers stand in for the services, and refuse what their documentation refuses."""
 
+import asyncio
 import json
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.sdk import Outside, join
 from runner.sdk.chat import INVISIBLE, fit
+from runner.sdk.testing import try_notifier
+from runner_notifier_apprise import AppriseNotifier
+from runner_notifier_telegram.markup import text_in
 
 LOUD = "<!channel> <@U1> @here <http://a.invalid|click> [a](b) *bold* `x` & ann@a.invalid my_file"
 LINK = "https://runner.example"
@@ -50,6 +55,11 @@ class Slack:
             return 200, {"ok": False, "error": "channel_not_found"}
         if not (body.get("text") or body.get("attachments")):
             return 200, {"ok": False, "error": "no_text"}
+        blocks = [block for one in body.get("attachments", ()) for block in one.get("blocks", ())]
+        texts = [(150, block["text"]) for block in blocks if block["type"] == "header"]
+        texts += [(2000, field) for block in blocks for field in block.get("fields", ())]
+        if any(not 1 <= len(one["text"]) <= limit for limit, one in texts):
+            return 200, {"ok": False, "error": "invalid_attachments"}
         self.posted.append(body)
         return 200, {"ok": True, "channel": "C123", "ts": "1.2"}
 
@@ -92,8 +102,49 @@ def test_slack(sandbox, web, notify):
     assert web.sent_to("/upload/F1")[0].body == b"hello"
     assert slack.shared == [("C123", [{"id": "F1", "title": "report.txt"}])]
     assert re.fullmatch(r"(&lt;){9998}… end", web.sent_to("/services/T/B/X")[0].json["text"])
-    for reason in ("channel_not_found", "invalid_auth", "without its file"):
+    for reason in ("channel_not_found", "invalid_auth", "in part: its file: No such file"):
         assert console.count(reason) == 1
+
+
+def test_slack_blocks_fit_and_a_failed_upload_repeats_no_message(sandbox, web, notify):
+    slack, answers = Slack(web), iter([None, (503, "busy"), (200, "OK")])
+    web.routes["/upload/F1"] = lambda request: next(answers)
+    sandbox.write_file("report.txt", "hello")
+
+    def blocks(text):
+        header = {"type": "header", "text": {"type": "plain_text", "text": text}}
+        section = {"type": "section", "fields": [{"type": "mrkdwn", "text": text}]}
+        return [{"blocks": [header, section]}]
+
+    console = notify(
+        {"id": "bot", "channel": "#file", "file": "report.txt"},
+        {"id": "bot", "channel": "#long", "attachments": blocks("@GV(long)")},
+        {"id": "bot", "channel": "#empty", "attachments": blocks("@GV(none)")},
+        notifiers=[
+            {"id": "bot", "type": "slack", "token": "xoxb-good", "api_url": f"{web.url}/api"}
+        ],
+        outside={"long": "x" * 5000, "none": ""},
+    )
+    posted = {body["channel"]: body for body in slack.posted}
+    assert (len(slack.posted), len(web.sent_to("/upload/F1")), len(slack.shared)) == (3, 3, 1)
+    header, section = posted["#long"]["attachments"][0]["blocks"]
+    assert (len(header["text"]["text"]), len(section["fields"][0]["text"])) == (150, 2000)
+    assert posted["#empty"]["text"].startswith("Chain MAIN failed")
+    assert console.count("in part: its attachments: invalid_attachments") == 1
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("*NIGHTLY_DB_DUMP* on 2030-01-31.", r"*NIGHTLY\_DB\_DUMP* on 2030\-01\-31\."),
+        ("https://a.invalid/#/runs/1?a=b (2)", r"https://a\.invalid/\#/runs/1?a\=b \(2\)"),
+        ("[run 1.2](https://a.invalid/#/x_y) [3]", r"[run 1\.2](https://a.invalid/#/x_y) \[3\]"),
+        ("a | b > c! key ***", r"a \| b \> c\! key \*\*\*"),
+        (r"_i_ __u__ ~s~ ||p|| `a.b` \. \\" + "\n>q\n```c++\na-b\n```", None),
+    ],
+)
+def test_markdown_keeps_its_markup_and_has_the_rest_escaped(written, sent):
+    assert text_in("MarkdownV2", written) == (sent or written)
 
 
 def test_telegram(web, notify):
@@ -111,10 +162,14 @@ def test_telegram(web, notify):
                 return refuse(429, "Too Many Requests", parameters={"retry_after": 2})
         if body["chat_id"] == 6:
             return refuse(403, "Forbidden: bot was blocked by the user")
+        if body["chat_id"] == 7:
+            return refuse(400, "Bad Request: upgraded", parameters={"migrate_to_chat_id": -1007})
         if not 1 <= units(body["text"]) <= 4096:
             return refuse(400, "Bad Request: message is too long")
         unescaped = re.sub(r"\\.", "", body["text"])
-        if body.get("parse_mode") == "MarkdownV2" and re.search(r"[.!()>|\[\]`]", unescaped):
+        if body.get("parse_mode") == "MarkdownV2" and (
+            re.search(r"[.!()>|\[\]`#-]", unescaped) or unescaped.count("*") % 2
+        ):
             return refuse(400, "Bad Request: can't parse entities")
         sent[body["chat_id"]] = body["text"]
         return 200, {"ok": True, "result": {}}
@@ -128,11 +183,16 @@ def test_telegram(web, notify):
         {"id": "bot", "chat_id": 4, "message": "@GV(long) @GV(RUN_URL)"},
         {"id": "bot", "chat_id": 5, "parse_mode": "MarkdownV2"},
         {"id": "bot", "chat_id": 6},
+        {"id": "bot", "chat_id": 7},
+        {"id": "bot", "chat_id": 8, "message": "*a* @GV(RUN_URL)", "parse_mode": "MarkdownV2"},
+        {"id": "bot", "chat_id": 9, "message": "*open @GV(error)", "parse_mode": "MarkdownV2"},
         notifiers=[entry],
         outside={"x": LOUD, "long": "🔥" * 3000},
         public_url=LINK,
     )
-    assert sorted(sent) == [1, 2, 3, 4, 5]
+    assert sorted(sent) == [-1007, 1, 2, 3, 4, 5, 8, 9]
+    assert sent[8].startswith(r"*a* https://runner\.example/\#/runs/")
+    assert (sent[9], console.count("in part: its markup")) == ("*open disk full", 1)
     assert sent[1].replace(INVISIBLE, "") == LOUD
     assert re.findall("<[^>]*>", sent[2]) == ["<b>", "</b>"]
     for chat in (1, 2, 3):
@@ -184,6 +244,14 @@ def test_apprise_tries_again_only_the_url_that_failed(web, notify):
     assert "cannot use the nonsense:// URL" in console
     assert "a value from outside" in console
     assert "s3cret" not in console
+
+
+def test_apprise_cuts_a_message_to_what_the_service_takes(web):
+    web.default = lambda request: (200 if len(request.json["text"]) <= 4000 else 400, "")
+    parameters = {"urls": f"mmost://127.0.0.1:{web.server_port}/token"}
+    parameters["message"] = join([Outside("x" * 5000), " ", LINK])
+    asyncio.run(try_notifier(AppriseNotifier, parameters))
+    assert web.requests[0].json["text"].endswith(f"x… {LINK}")
 
 
 @given(st.lists(st.text() | st.text().map(Outside), max_size=5), st.integers(1, 60))

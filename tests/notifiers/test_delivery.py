@@ -1,15 +1,17 @@
 """The rules that hold for every notifier, seen through the webhook."""
 
 import itertools
+import json
 import threading
 import time
 from email.utils import formatdate
 
 import pytest
 
+from runner.engine.attached_files import MAX_COPIED_BYTES, open_original, take_snapshots
 from runner.sdk import RetryLaterError, UndeliverableError
 from runner.sdk.web import Answer
-from support import chain, free_port, shell
+from support import chain, free_port, process, shell
 
 
 def hook(web, path="/hook", **keys):
@@ -79,6 +81,8 @@ def test_a_one_shot_run_retries_what_may_pass_and_drops_what_cannot(sandbox, web
     assert "status 404 no such hook" in console
     assert "the next daemon will send them" in console
     assert len(waiting(sandbox)) == 1
+    [fault] = sandbox.json("show", sandbox.runs()[0]["id"])["notification_faults"]
+    assert (fault["event"], fault["error"]) == ("on_fail", "dropped: status 404 no such hook")
 
 
 def test_max_concurrents_and_min_interval_hold(web, notify):
@@ -172,6 +176,75 @@ def test_order_outlasts_an_outage_and_a_bad_one_blocks_nothing(sandbox, web):
         sandbox.post("/MAIN", {"text": text})
     sandbox.wait(lambda: len(delivered) == 3)
     assert delivered == ["failing", "recovered", "later"]
+
+
+def test_a_long_backlog_goes_out_in_order(sandbox, web):
+    delivered = []
+    web.default = lambda request: (
+        (503, "down") if len(web.requests) <= 100 else delivered.append(request.json) or (200, "")
+    )
+    told = {"on_end": [hook(web, payload=[number]) for number in range(200)]}
+    sandbox.write(chain("MAIN", "true", notifications=told))
+    sandbox.force()
+    first_round = delivered.index([0])  # those that had their first try as the service came back
+    assert first_round <= 1
+    assert delivered[first_round:] == sorted(delivered[first_round:])
+    assert len(delivered) == 200
+
+
+def test_an_items_end_is_told_before_the_next_ones_start(sandbox, web):
+    items = {"objects": [{"v": "north"}, {"v": "south"}]}
+    told = {f"on_{one}": [hook(web, message=f"{one} @GV(v)")] for one in ("start", "end")}
+    series = {"iterable": "serie", "input": [{"v": "v"}], "notifications": told}
+    sandbox.write(
+        chain("MAIN", process("P", "iterable", items, output_iterable="PROCESS_EXEC_DATA_OUTPUT")),
+        chain("EACH", "true", depends_chains={"chain_id": "MAIN", "process_id": "P"}, **series),
+    )
+    sandbox.force("MAIN", "-fd")
+    messages = [request.json["message"] for request in web.requests]
+    assert messages == ["start north", "end north", "start south", "end south"]
+
+
+def test_it_never_tells_of_another_runs_value(sandbox, web):
+    messages = ["<@GV(BANK_balance)>", "<@GV(@CONCAT(BANK, _balance))>"]
+    told = {
+        event: [hook(web, message=message) for message in messages]
+        for event in ("on_start", "on_end", "on_fail")
+    }
+    share = [{"key": "BANK", "name": "balance", "value": "@GV(who)"}]
+    main = chain(
+        "MAIN",
+        shell("CHECK", "test @GV(who) = alice", notifications=told),
+        shell("READ", "true", depends_process=["CHECK"], output_share=share),
+        notifications={"on_fail": told["on_fail"], "on_end": told["on_end"]},
+    )
+    sandbox.write(main)
+    sandbox.force("MAIN", "--custom_values", json.dumps({"who": "alice"}))
+    assert [request.json["message"] for request in web.requests[-2:]] == ["<alice>"] * 2
+    web.requests.clear()
+    sandbox.force("MAIN", "--custom_values", json.dumps({"who": "bob"}), code=1)
+    assert [request.json["message"] for request in web.requests] == ["<>"] * 6
+
+
+def test_a_payload_carries_the_secrets_that_it_names_and_no_others(web, notify):
+    payload = {"routing_key": "@SECRET(KEY)", "token": "l1teral", "text": "@GV(error) @GV(ERROR)"}
+    console = notify(
+        hook(web, payload=payload), outside={"error": "bad s3cret"}, env={"KEY": "s3cret"}
+    )
+    sent = {"routing_key": "s3cret", "token": "l1teral", "text": "bad *** bad ***"}
+    assert (web.requests[0].json, "s3cret" in console) == (sent, False)
+
+
+def test_a_file_too_large_to_copy_is_sent_only_if_it_is_unchanged(tmp_path):
+    path = tmp_path / "large"
+    with path.open("wb") as file:
+        file.truncate(MAX_COPIED_BYTES + 1)
+    [snapshot] = take_snapshots([str(path)])
+    assert snapshot.content is None
+    open_original(str(path), snapshot.described()).close()
+    path.write_text("another")
+    with pytest.raises(ValueError, match="has changed since the event"):
+        open_original(str(path), snapshot.described())
 
 
 def test_which_statuses_are_worth_another_try():
