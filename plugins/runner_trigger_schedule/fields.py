@@ -33,7 +33,7 @@ class Field:
         if re.fullmatch("[0-9]{1,9}", written) and self.low <= int(written) <= self.high:
             return int(written)
         for number, name in enumerate(self.names, self.low):
-            if written in (name.upper(), name[:3].upper()):
+            if len(written) >= 3 and name.upper().startswith(written):
                 return number
         names = f" or a name such as {self.names[1][:3].upper()}" if self.names else ""
         raise CronError(

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from runner.plan.load import LoadOptions
 
 COMMANDS = (
-    *("validate", "render", "new", "schema", "plugins", "forecast"),
+    *("validate", "test", "render", "diff", "new", "schema", "plugins", "forecast"),
     *("import", "migrate-cron", "mc"),
     *("chains", "runs", "show", "logs", "nodes", "pools"),
     *("start", "kill", "resume", "pause", "unpause", "backfill", "prune"),

@@ -2,29 +2,23 @@
 
 from dataclasses import replace
 
+import click
+
 from runner.app.collector import without_collection
 from runner.app.discovery import discover
 from runner.app.project import load_with_store, store_exists
-from runner.expressions.secrets import MASK, Secrets
-from runner.expressions.values import ExpressionError
+from runner.expressions.secrets import Secrets
+from runner.plan.absent_secrets import AbsentSecrets
 from runner.plan.load import Loader, LoadOptions
 from runner.plan.model import Project
 from runner.plan.registry import Registry
 from runner.store.store import Store
 
 
-class _UnneededSecrets(Secrets):
-    def read(self, name: str) -> str:
-        try:
-            return super().read(name)
-        except ExpressionError:
-            return MASK
-
-
 def loader_for_command(options: LoadOptions, registry: Registry | None = None) -> Loader:
     """Return a loader that does without the daemon's secrets, which a shell seldom has."""
     options = replace(options, listens=False, runs_processes=False)
-    return Loader(options, registry or discover(), _UnneededSecrets())
+    return Loader(options, registry or discover(), AbsentSecrets())
 
 
 def read_project(options: LoadOptions, *, strictly: bool = False) -> Project:
@@ -42,3 +36,20 @@ def read_project(options: LoadOptions, *, strictly: bool = False) -> Project:
             return load_with_store(loader, store).project
         finally:
             store.close()
+
+
+def read_files(
+    options: LoadOptions, registry: Registry | None = None, *, shown_as: str = "this folder"
+) -> Project:
+    """Load only the files, with a stand-in for each secret that is not set."""
+    with without_collection():
+        options, secrets = replace(options, runs_processes=False), AbsentSecrets(only_checks=True)
+        project = Loader(options, registry or discover(), secrets).project()
+    require_files(project, shown_as)
+    return project
+
+
+def require_files(project: Project, folder: str = "this folder") -> None:
+    """Refuse an empty project, which means that the command was given the wrong folder."""
+    if not project.chains and not any(file.exists() for file in project.files):
+        raise click.UsageError(f"there is no config or plan in {folder}: pass --config")

@@ -152,7 +152,9 @@ class Loader:
             reader.check_config_defaults()
 
         dependencies.check_chains(reader.chains, reader.places, reader.left_out, problems)
-        calendars = load_calendars(base.config, reader.calendar_uses, problems, self.files)
+        calendars = load_calendars(
+            base.config, reader.calendar_uses, problems, self.files, self._secrets
+        )
         if self._options.namespaces and not reader.places:
             wanted = ", ".join(self._options.namespaces)
             problems.add(Problem("", None, "", f"no chain is in the namespace {wanted}"))

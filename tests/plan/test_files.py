@@ -7,6 +7,7 @@ import threading
 
 import jsonschema
 import pytest
+import yaml
 
 from support import chain, shell
 
@@ -133,3 +134,20 @@ def test_a_new_project_runs_and_its_schemas_know_the_plugins(sandbox):
     wrong["exec"] = {"id": "shell_default", "outputJSON": "yes"}
     with pytest.raises(jsonschema.ValidationError, match="yes"):
         jsonschema.validate({"chains": [chain("A", wrong)]}, schema)
+
+
+def test_a_new_yaml_project_runs_passes_its_tests_and_keeps_its_schemas_out_of_git(sandbox):
+    sandbox.write_file(".gitignore", "mine\n.env")
+    sandbox.run("new", "--yaml")
+    assert "Hello, world" in sandbox.force("HELLO").stdout
+    assert "2 passed" in sandbox.run("test").stdout
+    assert "plan.yaml" in sandbox.run("new", code=2).stderr
+    for file, name in (("config", "config"), ("hello.test", "test"), ("plan", "plan")):
+        text, schema = sandbox.read(f"{file}.yaml"), json.loads(sandbox.read(f"{name}.schema.json"))
+        assert text.startswith(f"# yaml-language-server: $schema=./{name}.schema.json")
+        assert sandbox.lines(".gitignore").count(f"{name}.schema.json") == 1
+        jsonschema.validate(yaml.safe_load(text), schema)
+    assert sandbox.lines(".gitignore")[:3] == ["mine", ".env", ".runner/"]
+    jsonschema.validate(yaml.safe_load(text) | {"x-anchors": 1}, schema)
+    with pytest.raises(jsonschema.ValidationError, match="for_eahc"):
+        jsonschema.validate({"chains": [chain("A", shell("P", "true", for_eahc=[]))]}, schema)

@@ -4,9 +4,10 @@ import time
 
 import click
 
+from runner.app.discovery import discover
 from runner.cli.options import project_options
 from runner.cli.output import EXIT_BAD_INPUT, json_option, print_json
-from runner.cli.project import read_project
+from runner.cli.project import read_files, read_project, require_files
 from runner.plan.load import LoadOptions
 from runner.plan.model import Project
 from runner.plan.problems import PlanError
@@ -17,27 +18,39 @@ _MAX_SCHEDULES_SHOWN = 10
 
 @click.command()
 @project_options
+@click.option("--strict", is_flag=True, help="Exit with 2 on a warning too.")
+@click.option(
+    "--no-secrets",
+    is_flag=True,
+    help="Do without the secrets, the TLS keys and the store, as in CI.",
+)
 @json_option
-def validate(options: LoadOptions, as_json: bool) -> None:
+def validate(options: LoadOptions, strict: bool, no_secrets: bool, as_json: bool) -> None:
     """Check the files and calendars, and run nothing.
 
-    The exit code is 2 if there is an error. Warnings leave it at 0.
+    The exit code is 2 if there is an error, or with --strict a warning.
     """
+    project = None
     try:
-        project = read_project(options, strictly=True)
+        if no_secrets:
+            project = read_files(options, discover().load_all())
+        else:
+            require_files(project := read_project(options, strictly=True))
+        problems = list(project.warnings)
     except PlanError as error:
-        if not as_json:
-            raise
-        print_json([vars(problem) for problem in error.problems])
-        raise SystemExit(EXIT_BAD_INPUT) from None
-    if not project.chains and not any(file.exists() for file in project.files):
-        raise click.UsageError("there is no config.json or plan.json here: pass --config")
+        problems = error.problems
+    is_valid = project is not None and not (strict and problems)
     if as_json:
-        return print_json([vars(warning) for warning in project.warnings])
-    for warning in project.warnings:
-        click.echo(warning, err=True)
-    _show_next_firings(project)
-    return click.echo(f"valid: {len(project.chains)} chain(s), {len(project.warnings)} warning(s)")
+        print_json([vars(problem) for problem in problems])
+    else:
+        for problem in problems:
+            click.echo(problem, err=True)
+        if project:
+            _show_next_firings(project)
+            verdict = "valid" if is_valid else "not valid with --strict"
+            click.echo(f"{verdict}: {len(project.chains)} chain(s), {len(problems)} warning(s)")
+    if not is_valid:
+        raise SystemExit(EXIT_BAD_INPUT)
 
 
 def _show_next_firings(project: Project) -> None:

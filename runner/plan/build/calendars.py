@@ -8,13 +8,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json
+from runner.plan.absent_secrets import lacks_secret, only_checks
 from runner.plan.model import CalendarRule, Config
 from runner.plan.problems import Problem, Problems, unknown
 from runner.plan.schema.calendars import DEFAULT_REFRESH
 from runner.plan.source.feeds import Feed, feed_url
 from runner.plan.source.positions import Place
 from runner.plan.source.reading import MAX_FILE_BYTES
+from runner.sdk.encoding import connection_url
 from runner.sdk.helpers.globs import Glob
 from runner.timing.calendars import Calendar, Event
 from runner.timing.durations import parse_duration
@@ -47,6 +50,7 @@ def load_calendars(
     uses: Iterable[tuple[CalendarRule, Place]],
     problems: Problems,
     files: list[Path],
+    secrets: Secrets,
 ) -> Calendars:
     """The calendars that the plan names. Each file that it looks for is added to `files`."""
     places: dict[str, list[Place]] = {}
@@ -57,14 +61,19 @@ def load_calendars(
     if places:
         shelf = _Shelf(config, problems, files)
         for name in places:
-            if calendar := shelf.load(name, places[name]):
+            if lacks_secret(_settings(config, name), secrets):
+                calendars[name] = Calendar(name, [])
+                if not only_checks(secrets):
+                    here = config.place / "general" / "calendars" / name
+                    problems.error(here, "its address holds a secret that is not set")
+            elif calendar := shelf.load(name, places[name]):
                 calendars[name] = calendar
     return calendars
 
 
 def feed_of(config: Config, name: str) -> Feed | None:
     settings = _settings(config, name)
-    if url := feed_url(settings.get("url") or settings.get("path", "")):
+    if url := feed_url(connection_url(settings.get("url") or settings.get("path", ""))):
         refresh = parse_duration(settings.get("refresh", DEFAULT_REFRESH))
         return Feed(url, max(refresh, _MIN_REFRESH), config.state_folder)
     return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from runner.expressions.scope import Scope
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json
+from runner.plan.absent_secrets import lacks_secret, only_checks
 from runner.plan.build.chains import own_parameters
 from runner.plan.build.circuits import read_circuits
 from runner.plan.build.listeners import check_distinct, read_api, read_servers
@@ -18,6 +19,7 @@ from runner.plan.schema.config import config_schema
 from runner.plan.source.positions import Place
 from runner.plan.values.global_values import read_global_values
 from runner.plan.values.parameters import evaluate_at_load, note_secrets
+from runner.sdk.encoding import connection_url
 from runner.sdk.schema import Schema
 from runner.timing.durations import parse_duration
 from runner.timing.instants import machine_zone, parse_zone
@@ -71,6 +73,8 @@ def read_config(
     document |= as_written
 
     general, here, issues = document["general"], place / "general", listening_checker.problems
+    if only_checks(secrets):
+        listening = _without_absent_keys(listening)
     servers = read_servers(listening.get("servers", []), here / "servers", issues)
     api = None
     if with_api or "api" in listening:
@@ -78,12 +82,7 @@ def read_config(
     check_distinct([owner.listener for owner in (*servers.values(), api) if owner], issues)
 
     state_folder = Path(os.environ.get("RUNNER_STATE_DIR") or folder / ".runner").absolute()
-    store_url = os.environ.get("RUNNER_STORE") or general.get("store")
-    note_secrets(store_url, {}, secrets)
-    if store_url is not None and not re.match(
-        r"sqlite:.*[^/]|postgres(ql)?(\+psycopg)?://", store_url
-    ):
-        problems.error(here / "store", "the store must be sqlite:///PATH or a postgresql:// URL")
+    store_url = _read_store_url(general, here / "store", secrets, problems)
     api_url = api.listener.url if api and api.listener.port else ""
     return Config(
         place=place,
@@ -107,6 +106,33 @@ def read_config(
         public_url=general.get("public_url", api_url).rstrip("/"),
         document=document,
     )
+
+
+def _read_store_url(
+    general: Json, place: Place, secrets: Secrets, problems: Problems
+) -> str | None:
+    url: str | None = os.environ.get("RUNNER_STORE") or general.get("store")
+    note_secrets(url, {}, secrets)
+    if lacks_secret(url, secrets):
+        if not only_checks(secrets):
+            problems.error(place, "the store's address holds a secret that is not set")
+    elif url is not None and not re.match(r"sqlite:.*[^/]|postgres(ql)?(\+psycopg)?://", url):
+        problems.error(place, "the store must be sqlite:///PATH or a postgresql:// URL")
+    elif url and url.startswith("postgres"):
+        with problems.at(place):
+            return connection_url(url, "the store")
+    return url
+
+
+def _without_absent_keys(node: Json) -> Json:
+    """Return the servers and the API without TLS where its key, a secret, is not at hand."""
+    if isinstance(node, list):
+        return [_without_absent_keys(child) for child in node]
+    if not isinstance(node, dict):
+        return node
+    is_absent = "cert" in node and "key" in node and not os.path.isfile(node["key"])
+    left_out = ("ssl", "key", "cert") if is_absent else ()
+    return {key: _without_absent_keys(child) for key, child in node.items() if key not in left_out}
 
 
 def _schema_for(document: Json, registry: Registry) -> Schema:

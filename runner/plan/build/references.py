@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from runner.expressions.values import Json
+from runner.plan.absent_secrets import lacks_secret
 from runner.plan.build.chains import own_parameters
 from runner.plan.model import ConfigEntry, Project
 from runner.plan.problems import keys_of, unknown
@@ -16,6 +17,7 @@ from runner.plan.source.positions import Place
 from runner.plan.values.parameters import note_secrets
 from runner.sdk.plugin import Keys
 from runner.sdk.schema import Schema
+from runner.sdk.trigger import Trigger
 
 
 class ResolvedReference(NamedTuple):
@@ -76,7 +78,13 @@ class ReferenceChecker:
         try:
             yield
         except ValueError as error:
-            self._problems.error(found.locate(keys_of(error)), str(error))
+            keys = keys_of(error)
+            about = found.parameters.get(str(keys[0])) if keys else found.parameters
+            # A trigger is made at load, so it has judged the stand-in for a secret that is not set.
+            if not (
+                issubclass(found.plugin, Trigger) and lacks_secret(about, self._project.secrets)
+            ):
+                self._problems.error(found.locate(keys), str(error))
         except Exception as error:
             self._problems.error(
                 found.locate(()), f"the {found.plugin.type} plugin raised {error!r}"

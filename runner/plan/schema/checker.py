@@ -9,6 +9,7 @@ from jsonschema_rs import ValidationError
 from runner.expressions.parser import Language
 from runner.expressions.template import Template
 from runner.expressions.values import ExpressionError, Json
+from runner.plan.absent_secrets import STAND_IN
 from runner.plan.problems import Problems, nearest, unknown
 from runner.plan.schema.unknown_keys import advice_on, unknown_keys
 from runner.plan.source.positions import Place
@@ -32,8 +33,10 @@ _TYPE_NAMES = {
 class Checker:
     """Checks documents against schemas, and adds what is wrong to `problems`."""
 
-    def __init__(self, problems: Problems, language: Language) -> None:
+    def __init__(self, problems: Problems, language: Language, *, is_strict: bool = False) -> None:
+        """If it `is_strict`, every unknown key is an error."""
         self.problems = problems
+        self._is_strict = is_strict
         self._language = language
         self._validators: dict[int, Validator] = {}
         self.forgives_near_misses = False
@@ -49,9 +52,10 @@ class Checker:
             self._validators[id(schema)] = Validator(schema)
         is_fit = True
         for error in self._validators[id(schema)].errors(document):
-            if not (
+            is_call = (
                 calls_fit_anywhere and _wants_scalar(error) and self._holds_call(error.instance)
-            ):
+            )
+            if not (is_call or _judges_stand_in(error)):
                 self.problems.error(locate(tuple(error.instance_path)), explain(error, schema))
                 is_fit = False
         return is_fit
@@ -79,6 +83,9 @@ class Checker:
 
     def _report_unknown_key(self, place: Place, known: Collection[str]) -> None:
         key, advice = str(place.keys[-1]), advice_on(place.keys, known)
+        if self._is_strict:
+            self.problems.error(place, unknown("key", key, known))
+            return
         if advice and not self.forgives_near_misses:
             self.problems.error(place, f"unknown key {key!r}: {advice}")
             return
@@ -87,6 +94,12 @@ class Checker:
         self.problems.warning(
             place, f"unknown key {key!r} is ignored" + f": {advice}" * bool(advice)
         )
+
+
+def _judges_stand_in(error: ValidationError) -> bool:
+    """Return whether it is about the spelling of a secret that is not set."""
+    is_spelling = error.kind.name in ("pattern", "minLength", "maxLength")
+    return is_spelling and STAND_IN in str(error.instance)
 
 
 def _wants_scalar(error: ValidationError) -> bool:

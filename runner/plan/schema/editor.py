@@ -5,14 +5,17 @@ from runner.plan.model import Project
 from runner.plan.registry import KINDS, Kind, Registry
 from runner.plan.schema import config
 from runner.plan.schema.plan import CHAIN, CHAIN_PATH, PLAN, full_schema
+from runner.plan.schema.tests import TESTS
+from runner.plan.schema.unknown_keys import OWN_PREFIX
 from runner.sdk.schema import Schema
 
-_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_DIALECT = "http://json-schema.org/draft-07/schema#"
+"""The newest that the JSON and YAML language servers of all editors read."""
 _CALL = {"type": "string", "pattern": r"@\w+\("}
 
 
 def config_schema(registry: Registry) -> Json:
-    """Return the schema of config.json."""
+    """Return the schema of a config."""
 
     def by_type(kind: Kind) -> dict[type, list[str]]:
         return {
@@ -27,23 +30,45 @@ def config_schema(registry: Registry) -> Json:
     outline = config.config_schema(registry.shorthand("monitor").defaults_schema)
     body = _with_plugins(_allow_calls(outline), {kind: by_type(kind) for kind in KINDS})
     wrapped = {"config": {"$ref": "#"}}
-    return {"$schema": _DIALECT, **body, "properties": body["properties"] | wrapped}
+    return _for_editors(body | {"properties": body["properties"] | wrapped})
 
 
 def plan_schema(project: Project) -> Json:
-    """Return the schema of plan.json, with the parameters of each id in the project's config."""
+    """Return the schema of a plan, with the parameters of each id in the project's config."""
     entry = {"if": {"required": ["chain_path"]}, "then": CHAIN_PATH, "else": CHAIN}
     chains = {
         "chains": {"type": "array", "items": entry},
         "monitors": {"type": "array", "items": project.registry.shorthand("monitor").schema},
     }
     plan = {**PLAN, "properties": PLAN["properties"] | chains}
-    return {"$schema": _DIALECT, **_with_plugins(plan, _ids(project))}
+    return _for_editors(_with_plugins(plan, _ids(project)))
 
 
 def chain_schema(project: Project) -> Json:
     """Return the schema of a file that holds one chain."""
-    return {"$schema": _DIALECT, **_with_plugins(CHAIN, _ids(project))}
+    return _for_editors(_with_plugins(CHAIN, _ids(project)))
+
+
+def test_schema() -> Json:
+    """Return the schema of a file for `runner test`."""
+    return _for_editors(TESTS)
+
+
+def _for_editors(schema: Schema) -> Json:
+    return {"$schema": _DIALECT, **_closed(schema)}
+
+
+def _closed(node: Json) -> Json:
+    """Have editors mark the keys that a load would report as unknown."""
+    if isinstance(node, list):
+        return [_closed(child) for child in node]
+    if not isinstance(node, dict):
+        return node
+    closed = {key: _closed(child) for key, child in node.items()}
+    is_record = isinstance(node.get("type"), str | list) and node.get("properties")
+    if is_record and "additionalProperties" not in node:
+        closed |= {"additionalProperties": False, "patternProperties": {f"^{OWN_PREFIX}": {}}}
+    return closed
 
 
 def _ids(project: Project) -> dict[Kind, dict[type, list[str]]]:

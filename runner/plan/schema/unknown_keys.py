@@ -76,7 +76,9 @@ def near_miss(key: str, known: Collection[str]) -> str | None:
     for slips, min_length in enumerate((1, _MIN_LENGTH_FOR_ONE_SLIP, _MIN_LENGTH_FOR_TWO_SLIPS)):
         for option in known:
             other = _plain(option)
-            if max(len(plain), len(other)) >= min_length and _is_within(plain, other, slips):
+            # In a short word, only swapped letters are surely a slip: `ssl` is not `ssh`.
+            is_telling = max(len(plain), len(other)) >= min_length or sorted(plain) == sorted(other)
+            if is_telling and _is_within(plain, other, slips):
                 return option
     return None
 

@@ -1,0 +1,1 @@
+"""`runner test`: chains on the real engine, with mocks for executors and a simulated clock."""

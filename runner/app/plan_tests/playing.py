@@ -1,0 +1,139 @@
+"""Running one test's chain on a node of its own."""
+
+import asyncio
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from runner.app.plan_tests.cases import Case
+from runner.app.plan_tests.clock import SimulatedLoop, simulate
+from runner.app.plan_tests.stand_ins import Stage, rehearsed, staged
+from runner.engine.admit import Firing, ManualRun, admit, manual_firing
+from runner.engine.events import Event
+from runner.engine.unit_of_work import UnitOfWork
+from runner.expressions.values import Json, show
+from runner.node.node import Node
+from runner.node.tasks import woken
+from runner.plan.model import Project
+from runner.sdk.errors import InvalidError
+from runner.sdk.events import AttemptEvent, RunEvent
+from runner.store.queries import runs
+from runner.store.temporary import temporary_store
+from runner.timing.wall import DAY
+
+_MAX_DAYS = 400
+_MAX_ATTEMPTS = 3000
+"""Of one process in one run. More means a `repeat` that never ends."""
+
+
+@dataclass
+class Performance:
+    """What a test's run did."""
+
+    stage: Stage
+    status: str = "running"
+    reason: str | None = None
+    result: Json = None
+    seconds: float = 0
+    """By the simulated clock."""
+    delegated: Counter[str] = field(default_factory=Counter)
+    """How often each `call` and `for_each` that has no mock ran."""
+    attempts: list[AttemptEvent] = field(default_factory=list)
+    """Those that ended, in order."""
+
+    def times_run(self, name: str) -> int:
+        return len(self.stage.calls.get(name, ())) or self.delegated[name]
+
+
+class Player:
+    """Plays the tests of one project."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = rehearsed(project)
+
+    def play(self, case: Case) -> Performance:
+        with _environment(case.env):
+            return simulate(case.starts_at, partial(self._play, case))
+
+    async def _play(self, case: Case, loop: SimulatedLoop) -> Performance:
+        done = Performance(Stage(case.mocks))
+        project = staged(self._project, done.stage)
+        with temporary_store(on_write=loop.hold_clock_for) as (store, folder):
+            config = replace(project.config, state_folder=folder)
+            node = Node(replace(project, config=config), store, "one-shot")
+            try:
+                asked = ManualRun(case.values, case.items)
+                chain = project.chains[case.chain.id]
+                firing = manual_firing(chain, asked, "manual", node.state.row.id)
+                firing.scheduled_at = case.starts_at
+                async with node.working():
+                    await _Follower(node, done).follow(firing)
+                    done.seconds = loop.time()
+            except InvalidError as error:
+                done.status, done.reason = "refused", str(error)
+        return done
+
+
+class _Follower:
+    """Starts a run, and notes what it and the runs that it causes do until all have ended."""
+
+    def __init__(self, node: Node, done: Performance) -> None:
+        self._node = node
+        self._done = done
+        self._changed = asyncio.Event()
+        self._attempts: Counter[tuple[str, str]] = Counter()
+        self._endless: str | None = None
+
+    async def follow(self, firing: Firing) -> None:
+        node, done, transact = self._node, self._done, self._node.transactor.transact
+
+        def is_busy(uow: UnitOfWork) -> bool:
+            return runs.any_pinned(uow.tx, node.state.row.id)
+
+        def note_ending(uow: UnitOfWork) -> None:
+            if row := runs.by_id(uow.tx, outcome.run_id or ""):
+                done.status, done.reason = row.status, row.reason
+
+        with node.events.listening(self._hear):
+            outcome = await transact(partial(admit, firing=firing))
+            try:
+                async with asyncio.timeout(_MAX_DAYS * DAY):
+                    while not self._endless and await transact(is_busy):
+                        await woken(self._changed, None)
+            except TimeoutError:
+                self._endless = f"it has not ended after {_MAX_DAYS} days"
+        if self._endless:
+            done.reason = self._endless
+            node.drain(at_once=True)
+        else:
+            done.status, done.reason = "refused", outcome.reason
+            await transact(note_ending)
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, RunEvent) and not event.is_child:
+            self._changed.set()
+        if not isinstance(event, AttemptEvent) or event.status == "running" or not event.process_id:
+            return
+        self._done.attempts.append(event)
+        chain = self._node.transactor.project.chains.get(event.chain_id)
+        if chain and chain.processes[event.process_id].delegates:
+            self._done.delegated[f"{chain.id}/{event.process_id}"] += 1
+        key = event.run_id, event.process_id
+        self._attempts[key] += 1
+        if self._attempts[key] > _MAX_ATTEMPTS:
+            self._endless = f"{event.process_id} has not ended after {_MAX_ATTEMPTS:,} attempts"
+            self._changed.set()
+
+
+@contextlib.contextmanager
+def _environment(variables: Mapping[str, Json]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update({name: show(value) for name, value in variables.items()})
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
