@@ -10,11 +10,14 @@ from runner.expressions.values import (
     Piece,
     Text,
     authored,
+    has_secret,
+    is_data,
     is_outside,
     join,
     pieces,
     show,
     to_json,
+    typed,
 )
 from runner.sdk import schema
 from runner.sdk.errors import (
@@ -31,7 +34,13 @@ from runner.sdk.helpers.paths import confined_path
 from runner.sdk.helpers.process import describe_exit, run_process
 from runner.sdk.hooks import hookimpl
 from runner.sdk.http import Reply, Request, Route
-from runner.sdk.notifier import Notice, Notifier, RetryLaterError, UndeliverableError
+from runner.sdk.notifier import (
+    Notice,
+    Notifier,
+    RetryLaterError,
+    UndeliverableError,
+    attached_paths,
+)
 from runner.sdk.plugin import Advice, ParameterError, Parameters, require
 from runner.sdk.shorthand import Expansion, Shorthand
 from runner.sdk.trigger import Outcome, StateChanges, Trigger, TriggerContext
@@ -78,11 +87,14 @@ __all__ = [
     "TriggerContext",
     "UnavailableError",
     "UndeliverableError",
+    "attached_paths",
     "authored",
     "confined_path",
     "describe_exit",
     "function",
+    "has_secret",
     "hookimpl",
+    "is_data",
     "is_outside",
     "iso",
     "iso_millis",
@@ -98,4 +110,5 @@ __all__ = [
     "schema",
     "show",
     "to_json",
+    "typed",
 ]

@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from runner.expressions import lost_marks
 from runner.expressions.values import Json, Outside, flatten, join, pieces
 from runner.sdk.executor import Executor, Parked, Result, StopReason, Stream
 from runner.sdk.http import Reply, Request
-from runner.sdk.notifier import Notice, Notifier
+from runner.sdk.notifier import Notice, Notifier, attached_paths
 from runner.sdk.plugin import Parameters, Plugin
 from runner.sdk.trigger import Outcome, StateChanges, Trigger
 from runner.sdk.validation import Validator
@@ -112,7 +113,7 @@ class TriggerBench:
         """Call `on_request` as a server does for a JSON body."""
         body = b"" if data is None else json.dumps(data).encode()
         named = {name.lower(): value for name, value in (headers or {}).items()}
-        values = data if isinstance(data, dict) else {}
+        values = (data if isinstance(data, dict) else {}) | {"REQUEST_BODY": body.decode()}
         request = Request(
             method, path, named, {}, {}, body, data, values, named.get("idempotency-key")
         )
@@ -233,10 +234,11 @@ async def try_notifier(plugin: type[Notifier], parameters: Parameters, **facts: 
         "chain": "test",
     } | facts
     title = f"Chain {facts['chain']} failed"
+    message = parameters.get("message", title)
+    paths = attached_paths(parameters.get(plugin.file_key or ""))
+    files = [partial(Path(path).open, "rb") for path in paths]
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(_failing_on_lost_marks(parameters))
         notifier = plugin()
         stack.push_async_callback(notifier.close)
-        await notifier.send(
-            Notice(facts["event"], parameters, title, parameters.get("message", title), facts, str)
-        )
+        await notifier.send(Notice(facts["event"], parameters, title, message, facts, str, files))
