@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from runner.expressions import lost_marks
 from runner.expressions.values import Json, Outside, flatten, join, pieces
@@ -223,6 +223,10 @@ async def try_executor(
     return attempt
 
 
+def _opened(path: str) -> BinaryIO:
+    return open(path, "rb")
+
+
 async def try_notifier(plugin: type[Notifier], parameters: Parameters, **facts: Any) -> None:
     """Check the parameters and send one notice, by default of a failed chain."""
     _check(plugin, parameters)
@@ -236,7 +240,7 @@ async def try_notifier(plugin: type[Notifier], parameters: Parameters, **facts: 
     title = f"Chain {facts['chain']} failed"
     message = parameters.get("message", title)
     paths = attached_paths(parameters.get(plugin.file_key or ""))
-    files = [partial(Path(path).open, "rb") for path in paths]
+    files = [partial(_opened, path) for path in paths]
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(_failing_on_lost_marks(parameters))
         notifier = plugin()

@@ -106,14 +106,15 @@ def names_of_runs(project):
     return [one.get("name") or one.get("subject") or one["remote_name"] for one in values]
 
 
+def outages(project):
+    return project.query("SELECT * FROM rule_state WHERE kind = 'source'")
+
+
 def test_each_item_starts_one_run_through_crashes_and_an_outage(sandbox, source):
     sandbox.env["PASSWORD"] = PASSWORD
     sandbox.install("crashing", CRASHING)
     sandbox.write(source.chain)
     daemon = sandbox.start(env={"CRASH": "before"})
-    sandbox.wait(
-        lambda: "amqp" in str(source.chain) or sandbox.query("SELECT * FROM trigger_state")
-    )
     source.deliver("a")
     assert daemon.wait() == -9
     assert sandbox.runs() == []
@@ -126,11 +127,10 @@ def test_each_item_starts_one_run_through_crashes_and_an_outage(sandbox, source)
     sandbox.wait(lambda: "b" in sandbox.lines())
     source.relay.cut()
     source.deliver("c")
-    (outage,) = sandbox.wait(lambda: sandbox.query("SELECT * FROM source_outages"))
-    assert "127.0.0.1" in outage["reason"]
+    assert "127.0.0.1" in str(sandbox.wait(lambda: outages(sandbox)))
     source.relay.mend()
     sandbox.wait(lambda: "c" in sandbox.lines())
-    sandbox.wait(lambda: not sandbox.query("SELECT * FROM source_outages"))
+    sandbox.wait(lambda: not outages(sandbox))
 
     assert daemon.stop() == 0
     assert names_of_runs(sandbox) == ["a", "b", "c"]
