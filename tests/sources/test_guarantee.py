@@ -107,7 +107,7 @@ def names_of_runs(project):
 
 
 def outages(project):
-    return project.query("SELECT * FROM rule_state WHERE kind = 'source'")
+    return project.query("SELECT * FROM memories WHERE kind = 'source'")
 
 
 def test_each_item_starts_one_run_through_crashes_and_an_outage(sandbox, source):
