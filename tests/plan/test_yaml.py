@@ -95,6 +95,8 @@ def test_scalars_follow_yaml_1_2(written, meant):
         ("b: {command: echo x, y}", 2, "'y' is a key with no value"),
         ("b: {c:1}", 2, "write a space after ':'"),
         ("b:1\nc: 2", 2, "a space after the colon"),
+        ("b:\n  c:\u00a01\n  d: 2", 4, "a no-break space"),
+        ("```", 2, "remove the ``` lines"),
         ("b:\n\tc: 1", 3, "spaces, not tabs"),
         ("b:\n    c: 1\n  d: 2", 4, "indent this line like its neighbours"),
         ("b: [1, 2\nc: 3", 3, "the [ of line 2 is still open"),

@@ -122,6 +122,8 @@ def explain(error: ValidationError, schema: Schema) -> str:
     owner = _owner_of_rule(error, schema)
     known = owner.get("properties", {})
     match rule:
+        case "type" if found is None:
+            return "it has no value: give it one, or remove it"
         case "type":
             written = owner.get("type")
             kinds = written if isinstance(written, list) else wanted

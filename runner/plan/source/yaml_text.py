@@ -49,6 +49,7 @@ _HINTS = {
     "found unexpected end of stream": "the quote that opens here is never closed",
 }
 _STARTS_NO_TEXT = "@`%*&>|"
+_ODD_SPACE = re.compile("[: -][\u00a0\u202f]|^\u00a0")
 _TOLD_WHERE_THEY_BEGAN = ("could not find expected ':'", "found unexpected end of stream")
 
 
@@ -107,6 +108,10 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
     first = text[token.index : token.index + 1]
     if "\t" in (first, text[mark.index : mark.index + 1]):
         hint = "indent with spaces, not tabs"
+    elif _ODD_SPACE.search("".join(text.split("\n")[max(token.line - 1, 0) : mark.line + 1])):
+        hint = "there is a no-break space here, as pasting can leave: type a plain one"
+    elif text.startswith("```", token.index):
+        hint = "remove the ``` lines"
     elif first and first in _STARTS_NO_TEXT and token.line == mark.line:
         hint = f"text cannot start with {first}: {_QUOTE}"
     elif began and began.line < mark.line and first in ("[", "{"):
