@@ -24,6 +24,7 @@ from runner.plan.model import Project
 from runner.plan.problems import Problem, Problems
 from runner.plan.registry import Registry
 from runner.plan.schema.checker import Checker
+from runner.plan.schema.config import WRAPPED_CONFIG
 from runner.plan.schema.plan import CHAIN_PATH, PLAN
 from runner.plan.source.json_text import is_unicode
 from runner.plan.source.locations import (
@@ -192,7 +193,7 @@ class Loader:
         if not all(sources):
             return None
         config = read_config(
-            overlaid([_unwrapped(source) for source in sources if source]),
+            overlaid([self._unwrapped(source) for source in sources if source]),
             Path(location).parent if location and not is_url(location) else Path(),
             self._checker,
             self._registry,
@@ -206,6 +207,13 @@ class Loader:
         base = Project(config, self._registry, self._secrets, config.zone or machine_zone())
         note_document_secrets(base, config.document.get("defaults", {}))
         return base
+
+    def _unwrapped(self, config: Source) -> Place:
+        match config.data:
+            case {"config": dict()}:
+                self._checker.check(config.data, WRAPPED_CONFIG, Place(config).below)
+                return Place(config) / "config"
+        return Place(config)
 
     def _chain_reader(self, base: Project) -> ChainReader:
         options, checker = self._options, self._checker
@@ -253,6 +261,9 @@ class Loader:
         """Return the plan, with the location of the file that holds it."""
         general, place = base.config.general, base.config.place / "general"
         if "plan" in general:
+            if other := self._options.plan or general.get("planFilePath"):
+                message = f"this plan is used, and {shown_name(other)} is ignored"
+                self._problems.warning(place / "plan", message)
             return place / "plan", self._config_holding(place / "plan")
         location = self._options.plan
         if not location and (named := general.get("planFilePath")):
@@ -312,13 +323,6 @@ class Loader:
         for name in set(_SECRET_CALL.findall(json.dumps(document))):
             with contextlib.suppress(ExpressionError):
                 self._secrets.read(name)
-
-
-def _unwrapped(config: Source) -> Place:
-    match config.data:
-        case {"config": dict()}:
-            return Place(config) / "config"
-    return Place(config)
 
 
 def _reads_chains_alike(one: Project, other: Project) -> bool:

@@ -144,3 +144,27 @@ def test_no_secrets_needs_none_and_still_finds_mistakes(sandbox):
     write("eighty")
     assert "port" in sandbox.run("validate", "--no-secrets", code=2).stderr
     assert not (sandbox.path / ".runner").exists()
+
+
+@pytest.mark.parametrize(
+    ("config", "keys", "wanted"),
+    [
+        ({"chains": []}, {}, "is a key of the plan"),
+        ({"config": {}, "executors": []}, {}, "is a key of the config"),
+        ({"general": {"plan": {}, "planFilePath": "p.json"}}, {}, "p.json is ignored"),
+        ({"general": {"node_timeout": 30}}, {}, "raised to 1s"),
+        ({}, {"in_exec": {"type": "python"}}, "the id 'shell' gives the type shell"),
+        (
+            {"general": {"calendarsPath": "a", "calendarsFolder": "b"}},
+            {"on_chain": {"calendars": {"disable": "off"}}},
+            'beside "calendarsFolder"',
+        ),
+        (
+            {"general": {"calendars": {"off": {"path": "a.ics", "refresh": "1h"}}}},
+            {"on_chain": {"calendars": {"disable": "off"}}},
+            "a file is read as it changes",
+        ),
+    ],
+)
+def test_a_setting_that_would_have_no_effect_is_reported(report, config, keys, wanted):
+    assert any(wanted in message for _, message in report(a_chain(**keys), config=config))

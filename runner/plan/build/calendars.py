@@ -102,13 +102,23 @@ class _Shelf:
         self._files = files
         self._general = config.place / "general"
         folder = config.general.get("calendarsFolder") or config.general.get("calendarsPath")
+        if config.general.get("calendarsPath", folder) != folder:
+            message = 'it has no effect beside "calendarsFolder": remove one'
+            problems.error(self._general / "calendarsPath", message)
         self._folder = self._find(folder or "calendars")
         found = map(Path, Glob("*.[iI][cC][sS]", matches_hidden=True).find(str(self._folder)))
         self._in_folder = {path.stem: path for path in found}
 
     def load(self, name: str, uses: list[Place]) -> Calendar | None:
         settings, here = _settings(self._config, name), self._general / "calendars" / name
-        if feed := feed_of(self._config, name):
+        feed = feed_of(self._config, name)
+        if "url" in settings and "path" in settings:
+            self._problems.error(here / "path", 'it has no effect beside "url": remove one')
+        if "refresh" in settings and not feed:
+            self._problems.warning(
+                here / "refresh", "it has no effect: a file is read as it changes"
+            )
+        if feed:
             path = self._fetch(name, feed, here)
         elif "url" in settings:
             self._problems.error(here / "url", "expected an http, https or webcal address")

@@ -73,6 +73,9 @@ def read_config(
     document |= as_written
 
     general, here, issues = document["general"], place / "general", listening_checker.problems
+    node_timeout = parse_duration(general.get("node_timeout", "15s"))
+    if node_timeout < _MIN_NODE_TIMEOUT:
+        problems.warning(here / "node_timeout", "it is raised to 1s; a bare number is milliseconds")
     if only_checks(secrets):
         listening = _without_absent_keys(listening)
     servers = read_servers(listening.get("servers", []), here / "servers", issues)
@@ -97,7 +100,7 @@ def read_config(
         zone=parse_zone(general["timezone"]) if "timezone" in general else None,
         max_parallel_processes=int(general.get("max_parallel_processes", 100)),
         max_parallel_requests=int(general.get("max_parallel_requests", 5000)),
-        node_timeout=max(_MIN_NODE_TIMEOUT, parse_duration(general.get("node_timeout", "15s"))),
+        node_timeout=max(_MIN_NODE_TIMEOUT, node_timeout),
         worker_groups=tuple(general.get("worker_groups", [DEFAULT_GROUP])),
         shutdown_timeout=(
             parse_duration(general["shutdown_timeout"]) if "shutdown_timeout" in general else None

@@ -63,6 +63,10 @@ class ReferenceChecker:
         plugin = self._plugin(kind, entry, parameters, place)
         if plugin is None:
             return None
+        written_type = written.get("type", entry.type)
+        if entry.type and self._project.registry.find(kind, str(written_type)) is not plugin:
+            message = f"it has no effect, as the id {entry.id!r} gives the type {plugin.type}"
+            self._problems.error(place / "type", message)
         if plugin not in self._schemas:
             self._schemas[plugin] = full_schema(kind, plugin)
 

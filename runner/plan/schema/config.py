@@ -39,6 +39,9 @@ GENERAL = s.record(
 )
 
 
+WRAPPED_CONFIG = s.record({"$schema": s.text(), "config": s.mapping()})
+
+
 def config_schema(monitor_defaults: Schema) -> Schema:
     """Return the config's schema. The keys of `defaults.monitor` come from a plugin."""
     return s.record(

@@ -4,15 +4,21 @@ import re
 from collections.abc import Collection, Iterator
 
 from runner.expressions.values import Json
-from runner.plan.schema.config import GENERAL
-from runner.plan.schema.plan import CHAIN, PROCESS
+from runner.plan.schema.config import GENERAL, config_schema
+from runner.plan.schema.plan import CHAIN, PLAN, PROCESS
 from runner.sdk.plugin import Keys
 from runner.sdk.schema import Schema
 
 OWN_PREFIX = "x-"
 """Starts a key that is the author's own, such as one that holds YAML anchors."""
 
-_OWNERS = {"a process": PROCESS, "a chain": CHAIN, "the config's general": GENERAL}
+_OWNERS = {
+    "a process": PROCESS,
+    "a chain": CHAIN,
+    "the plan": PLAN,
+    "the config": config_schema({}),
+    "the config's general": GENERAL,
+}
 _NOT_SETTINGS = ("$schema", "id", "name", "description", "meta", "runnerty.io")
 _USUAL_ELSEWHERE = {
     **dict.fromkeys(
