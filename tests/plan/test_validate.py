@@ -7,9 +7,11 @@ import pytest
 from runner.app.discovery import discover
 from runner.expressions.secrets import Secrets
 from runner.plan.load import Loader, LoadOptions, StoredChain
-from runner.plan.problems import PlanError
+from runner.plan.problems import PlanError, Problems
+from runner.plan.schema.checker import Checker
 from runner.plan.schema.plan import CHAIN, PROCESS
 from runner.plan.schema.unknown_keys import near_miss
+from runner.plan.source.positions import Place, Source
 from runner.sdk import Executor, Result, schema
 from runner.sdk.testing import try_executor
 from support import chain, process, shell
@@ -168,3 +170,17 @@ def test_no_secrets_needs_none_and_still_finds_mistakes(sandbox):
 )
 def test_a_setting_that_would_have_no_effect_is_reported(report, config, keys, wanted):
     assert any(wanted in message for _, message in report(a_chain(**keys), config=config))
+
+
+def test_a_schema_can_say_which_keys_would_have_no_effect():
+    keys = {name: schema.text() for name in "abc"}
+    keys["old"] = {"deprecated": True, "description": "Use `a`."}
+    rules = {"dependentRequired": {"a": ["d"]}, "not": {"required": ["b", "c"]}}
+    problems, written = Problems(), dict.fromkeys(keys, "")
+    checker = Checker(problems, discover().language)
+    checker.check(written, schema.record(keys, **rules), Place(Source("", written)).below)
+    assert sorted(map(str, problems.all())) == [
+        'error: "a" has no effect without "d"',
+        'error: "b" and "c" do not go together: keep one',
+        "warning: old: it has no effect. Use `a`.",
+    ]

@@ -1,7 +1,7 @@
 """Checking a document against a JSON Schema, and saying plainly what is wrong."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from jsonschema_rs import ValidationError
@@ -81,8 +81,12 @@ class Checker:
         except ExpressionError:
             return True  # `check_expressions` reports it
 
-    def _report_unknown_key(self, place: Place, known: Collection[str]) -> None:
-        key, advice = str(place.keys[-1]), advice_on(place.keys, known)
+    def _report_unknown_key(self, place: Place, known: Mapping[str, Schema]) -> None:
+        if (key := str(place.keys[-1])) in known:
+            why = known[key].get("description", "Remove it.")
+            self.problems.warning(place, f"it has no effect. {why}")
+            return
+        advice = advice_on(place.keys, known)
         if self._is_strict:
             self.problems.error(place, unknown("key", key, known))
             return
@@ -128,6 +132,14 @@ def explain(error: ValidationError, schema: Schema) -> str:
             written = owner.get("type")
             kinds = written if isinstance(written, list) else wanted
             return f"expected {' or '.join(_TYPE_NAMES[k] for k in kinds)}, not {_brief(found)}"
+        case "required" if error.schema_path[-1] == "dependentRequired" and isinstance(found, dict):
+            needs = owner.get("dependentRequired", {})
+            key = next((key for key in needs if key in found and wanted in needs[key]), "it")
+            return f'"{key}" has no effect without "{wanted}"'
+        case "not" if isinstance(wanted, dict) and list(wanted) == ["required"]:
+            return (
+                f"{' and '.join(map(json.dumps, wanted['required']))} do not go together: keep one"
+            )
         case "required" if isinstance(found, dict):
             near = nearest(wanted, found.keys() - known.keys())
             return f'"{wanted}" is missing' + (f": is {near!r} meant for it?" if near else "")

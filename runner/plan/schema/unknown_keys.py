@@ -1,7 +1,7 @@
 """Keys that a schema does not know, and whether one was meant as a setting."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from runner.expressions.values import Json
 from runner.plan.schema.config import GENERAL, config_schema
@@ -40,8 +40,8 @@ _MIN_LENGTH_FOR_TWO_SLIPS = 9
 
 def unknown_keys(
     node: Json, schema: Schema, keys: Keys = ()
-) -> Iterator[tuple[Keys, Collection[str]]]:
-    """Yield the way to each unknown key, with the keys that are known there."""
+) -> Iterator[tuple[Keys, Mapping[str, Schema]]]:
+    """Yield the way to each unknown or `deprecated` key, with the keys that are known there."""
     if type(node) is list:
         if isinstance(items := schema.get("items"), dict) and items:
             for index, child in enumerate(node):
@@ -53,7 +53,11 @@ def unknown_keys(
             if child_schema is None:
                 if known and not key.startswith(OWN_PREFIX):
                     yield (*keys, key), known
-            elif type(child) in (dict, list) and isinstance(child_schema, dict):
+            elif type(child_schema) is not dict:
+                continue
+            elif key in known and child_schema.get("deprecated"):
+                yield (*keys, key), known
+            elif type(child) in (dict, list):
                 yield from unknown_keys(child, child_schema, (*keys, key))
 
 
@@ -71,9 +75,9 @@ def advice_on(keys: Keys, known: Collection[str]) -> str | None:
 
 def _owners_near(keys: Keys) -> Collection[str]:
     """Return whose key may have slipped here. Runnerty's plugins had a `timezone` of their own."""
-    if "exec" in keys:
+    if "exec" in keys[:-1]:
         return ("a process",)
-    return () if {"executors", "notifiers", "notifications"} & set(keys) else _OWNERS
+    return () if {"executors", "notifiers", "notifications"} & set(keys[:-1]) else _OWNERS
 
 
 def near_miss(key: str, known: Collection[str]) -> str | None:
