@@ -65,7 +65,12 @@ class WaitExecutor(Executor):
         parameters = attempt.parameters
         output = parameters.get("output")
         if "file" in parameters:
-            path = await _await_file(attempt)
+            deadline = _file_deadline(attempt)
+            if not attempt.state:  # parked for a moment, so that its run shows what it waits for
+                until = iso(min(deadline, _LAST_SHOWN), attempt.zone)
+                summary = f"waits for {parameters['file']} until {until}"
+                return Parked(attempt.started_at, {"is_announced": True}, summary)
+            path = await _await_file(attempt, deadline)
             output = path if output is None else output
         else:
             # Kept, because the parameters are evaluated again when it wakes.
@@ -99,15 +104,18 @@ def _instant(deadline: object, start: datetime) -> float:
         ) from None
 
 
-async def _await_file(attempt: Attempt) -> str:
-    parameters, file = attempt.parameters, attempt.parameters["file"]
-    if not file:
+def _file_deadline(attempt: Attempt) -> float:
+    parameters = attempt.parameters
+    if not parameters["file"]:
         raise ValueError("`file` is empty")
     if "deadline" in parameters:
         start = datetime.fromtimestamp(attempt.started_at, attempt.zone)
-        deadline = _instant(parameters["deadline"], start)
-    else:
-        deadline = attempt.started_at + _seconds(parameters, _DEFAULT_DEADLINE)
+        return _instant(parameters["deadline"], start)
+    return attempt.started_at + _seconds(parameters, _DEFAULT_DEADLINE)
+
+
+async def _await_file(attempt: Attempt, deadline: float) -> str:
+    parameters, file = attempt.parameters, attempt.parameters["file"]
     arrival = Arrival(file, parse_duration(parameters.get("settle", DEFAULT_SETTLE)))
     if path := await arrival.wait(deadline):
         return path

@@ -1,22 +1,23 @@
 """The chains, each with how it stands."""
 
 import time
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, TypeAlias, get_args
 
 from runner.admin import documents
 from runner.admin.context import Context
-from runner.admin.history import ProcessInfo, describe_process, describe_run
+from runner.admin.history import describe_run
 from runner.admin.lookup import find_chain
+from runner.admin.processes import ProcessInfo, describe_process
 from runner.admin.results import OPTIONAL, iso_or_none
 from runner.expressions.values import Json
-from runner.plan.model import Chain, Project
+from runner.plan.chain_parameters import Parameter
+from runner.plan.model import Chain, Project, TriggerEntry
 from runner.plan.timetables import next_firing
 from runner.sdk.api import IsoTime, RunInfo
 from runner.sdk.errors import InvalidError
 from runner.store.db.connect import Connection
-from runner.store.queries import chain_status
+from runner.store.queries import chain_status, sources
 from runner.store.queries.counters import ChainRow
 from runner.store.queries.history import last_runs, recent_of_each
 from runner.timing.instants import iso
@@ -33,6 +34,9 @@ class TriggerInfo:
     id: str
     type: str
     description: str
+    timezone: Annotated[str, "That of a schedule."] | None
+    down_since: IsoTime | None
+    problem: Annotated[str, "Why its source is down."] | None
 
 
 @dataclass
@@ -62,10 +66,11 @@ class ChainInfo:
 
 @dataclass
 class ChainPage:
-    """A page of chains. `counts` is taken before the filter by state."""
+    """A page of chains. `found` and `counts` are taken before the filter by state."""
 
     total: int
-    counts: Annotated[dict[str, int], "By state."]
+    found: int
+    counts: Annotated[dict[str, int], "By state. Any whose last run failed is `failed` too."]
     chains: list[ChainInfo]
 
 
@@ -77,12 +82,24 @@ class ChainLink:
     process: str | None
 
 
+@dataclass
+class ParameterInfo:
+    """A value that a run of the chain is started with."""
+
+    name: str
+    required: bool
+    schema: Annotated[dict[str, Json], "Its JSON Schema. A secret's default is left out."]
+
+
 @dataclass(kw_only=True)
 class ChainDetails(ChainInfo):
     """A chain with its processes, the chains that it is linked to, and its masked document."""
 
     file: str | None
     iterable: str | None
+    overlap: str | None
+    max_concurrent_runs: int
+    parameters: list[ParameterInfo]
     processes: list[ProcessInfo]
     depends_on: list[ChainLink]
     followers: list[ChainLink]
@@ -121,17 +138,21 @@ async def list_chains(
         raise InvalidError(f"unknown state {state!r}: use one of {', '.join(STATES)}")
 
     def query(connection: Connection) -> ChainPage:
-        states = chain_status.states(connection)
+        states, failing = chain_status.states(connection), chain_status.failing(connection)
         found = [
             chain.id
             for chain in project.chains.values()
             if (with_monitors or chain.id not in project.monitors)
             and (not search or matches(chain, search))
         ]
-        counts = Counter(states.get(name, "idle") for name in found)
-        found = [name for name in found if states.get(name, "idle") == state] if state else found
-        page = _describe(connection, project, found[offset:][:limit], history)
-        return ChainPage(len(found), {name: counts[name] for name in STATES}, page)
+        by_state: dict[str, list[str]] = {name: [] for name in STATES}
+        for name in found:
+            by_state[states.get(name, "idle")].append(name)
+        by_state["failed"] = [name for name in found if name in failing]
+        wanted = by_state[state] if state else found
+        page = _describe(connection, project, wanted[offset:][:limit], history)
+        counts = {name: len(ids) for name, ids in by_state.items()}
+        return ChainPage(len(wanted), len(found), counts, page)
 
     return await context.store.read(query)
 
@@ -146,6 +167,9 @@ async def show_chain(context: Context, chain_id: str, *, history: int = 20) -> C
         **vars(listed),
         file=None if chain_id in project.stored_ids else place.source.name,
         iterable=chain.iterable,
+        overlap=chain.overlap,
+        max_concurrent_runs=chain.max_concurrent_runs,
+        parameters=[_describe_parameter(*one) for one in chain.parameters.items()],
         processes=[describe_process(process) for process in chain.processes.values()],
         depends_on=[ChainLink(cause.chain, cause.process) for cause in chain.causes],
         followers=[
@@ -157,11 +181,24 @@ async def show_chain(context: Context, chain_id: str, *, history: int = 20) -> C
     )
 
 
+def _describe_parameter(name: str, parameter: Parameter) -> ParameterInfo:
+    hidden = ("default", "examples") if parameter.is_secret else ()
+    schema = {key: value for key, value in parameter.schema.items() if key not in hidden}
+    return ParameterInfo(name, parameter.is_required, schema)
+
+
 def _describe(
     connection: Connection, project: Project, chain_ids: list[str], history: int
 ) -> list[ChainInfo]:
     now, mask, rows = time.time(), project.secrets.mask, chain_status.rows(connection, chain_ids)
     last_by_number = last_runs(connection, [row.last_run for row in rows if row.last_run])
+    outages = sources.down(connection, project.triggers)
+
+    def describe_trigger(entry: TriggerEntry) -> TriggerInfo:
+        since, problem = outages.get((entry.chain, entry.key), (None, None))
+        zone = str(entry.zone) if entry.trigger.is_timed else None
+        description = mask(entry.trigger.describe())
+        return TriggerInfo(entry.id, entry.type, description, zone, iso_or_none(since), problem)
 
     def describe(row: ChainRow) -> ChainInfo:
         chain, last = project.chains[row.id], last_by_number.get(row.last_run)
@@ -181,10 +218,7 @@ def _describe(
             row.successes,
             row.failures,
             str(chain.zone),
-            [
-                TriggerInfo(e.id, e.type, mask(e.trigger.describe()))
-                for e in project.triggers[row.id]
-            ],
+            list(map(describe_trigger, project.triggers[row.id])),
             [cause.chain for cause in chain.causes],
             iso(upcoming, chain.zone) if upcoming else None,
             describe_run(project, last) if last else None,

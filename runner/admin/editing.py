@@ -13,7 +13,7 @@ from runner.expressions.values import Json
 from runner.plan.load import StoredChain
 from runner.plan.model import Project
 from runner.plan.problems import PlanError, Problem, unknown
-from runner.plan.values.parameters import note_secrets
+from runner.plan.values.documents import note_document_secrets
 from runner.sdk.errors import ConflictError, InvalidError, NotFoundError
 from runner.store.db.connect import Connection
 from runner.store.queries import rule_state, stored_chains
@@ -44,7 +44,7 @@ class StoredInfo:
 
 def describe_stored(project: Project, row: StoredRow) -> StoredInfo:
     if row.id not in project.chains:  # what is not loaded has not made its secrets known
-        note_secrets(row.document, {}, project.secrets)
+        note_document_secrets(project, row.document)
     shown = documents.masked(project.secrets, row.document)
     return StoredInfo(row.id, cast(Kind, row.kind), row.version, shown)
 

@@ -17,6 +17,10 @@ def iso_or_none(instant: float | None) -> str | None:
     return None if instant is None else iso_millis(instant)
 
 
+def seconds_of(started_at: float | None, ended_at: float | None) -> float | None:
+    return round(max(0, ended_at - started_at), 3) if started_at and ended_at else None
+
+
 @cache
 def optional_fields(result_type: type) -> tuple[str, ...]:
     """Return the names of the `OPTIONAL` fields. Raises `TypeError` for what is no dataclass."""

@@ -31,7 +31,7 @@ class RunInfo:
     chain: str
     status: RunStatus
     trigger: str
-    reason: str | None
+    reason: Annotated[str, "Why it did not succeed, or what a success left undone."] | None
     count: Annotated[int, "How many firings a skip stands for."]
     scheduled_at: IsoTime
     created_at: IsoTime
@@ -40,6 +40,7 @@ class RunInfo:
     seconds: float | None
     cause: str | None
     parent_process: str | None
+    item: Annotated[str, "The start of a child run's item."] | None = None
 
 
 @dataclass

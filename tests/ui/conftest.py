@@ -116,6 +116,11 @@ class Tab:
     def leave(self):
         self.page.keyboard.press("Escape")
         self.page.goto(f"{self.base}#/elsewhere")
+        missing = self.page.get_by_text("There is no such page")
+        discard = self.page.get_by_role("button", name="Discard")
+        expect(missing.or_(discard)).to_be_visible()
+        if discard.count():
+            discard.click()
         expect(self.page).to_have_title("Not found · runner")
 
 

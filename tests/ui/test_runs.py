@@ -206,12 +206,12 @@ def test_parents_and_children_lead_to_each_other(site, visit):
 
 
 def test_addresses_that_lead_nowhere_say_so(site, visit):
-    page = visit(site, "chains/gret", refusals=[404])
+    page = visit(site, "chains/gret", refusals=[404, 409])
     expect(page.get_by_text("did you mean 'greet'?")).to_be_visible()
     for route, message in [
         ("runs/ffffffffffff", "no run has an id"),
         ("chains/100%", "unknown chain '100%'"),
-        ("chains/greet/edit", "greet is not in the store"),
+        ("chains/greet/edit", "greet is written in plan.json"),
         ("no/such/page", "There is no such page"),
     ]:
         page.goto(f"{site.url}/#/{route}")

@@ -62,8 +62,11 @@ def test_the_month_of_all_chains_sums_up_frequent_ones(site, visit):
     page = visit(site, "forecast?day=2030-05-02")
     expect(page.locator(".callout", has_text="Paused chains")).to_contain_text("poll")
     expect(day(page, "2030-05-01").locator(".chip.off")).to_have_text("payroll")
+    expect(day(page, "2030-05-02").locator(".chip.off")).to_have_text("poll")
     expect(day(page, "2030-05-02").locator(".chip")).to_have_text(["poll", "payroll"])
-    expect(page.locator(".firings li")).to_have_text(["00:30payroll", "00:00pollfirst of 48+"])
+    expect(page.locator(".firings li")).to_have_text(
+        ["00:30payroll", "00:00pollfirst of 48+ · the chain is paused"]
+    )
     page.get_by_role("searchbox").fill("poll")
     expect(page.locator(".chip")).to_have_text(["poll"])
 

@@ -1,10 +1,12 @@
 """`runner chains`."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import click
 
 from runner.admin.chains import STATES, ChainInfo, list_chains
+from runner.app.terminal import printable
 from runner.cli.operate import operate
 from runner.cli.options import project_options
 from runner.cli.output import json_option, local_time, print_json, print_table
@@ -25,16 +27,27 @@ def chains(search: str, state: str | None, options: LoadOptions, as_json: bool) 
         print_json(listed)
     else:
         print_table(_HEADINGS, map(_cells, listed), if_empty="no chains")
+    for warning in (line for chain in listed for line in _warnings(chain)):
+        click.echo(f"warning: {printable(warning)}", err=True)
+
+
+def _warnings(chain: ChainInfo) -> Iterator[str]:
+    for one in chain.triggers:
+        if one.problem:
+            since = local_time(one.down_since)
+            yield f"{chain.id}: the source of {one.id} is down since {since}: {one.problem}"
 
 
 def _cells(chain: ChainInfo) -> tuple[object, ...]:
     last = chain.last_run
-    causes = [one.type for one in chain.triggers] + [f"after {one}" for one in chain.after]
+    causes = [one.type + " (down)" * bool(one.problem) for one in chain.triggers]
+    causes += [f"after {one}" for one in chain.after]
+    undone = last and last.status == "success" and last.reason
     return (
         chain.id,
         chain.state,
         chain.queued or None,
-        last and last.status,
+        f"success, but {undone}" if undone else last and last.status,
         last and local_time(last.ended_at),
         local_time(chain.next_run),
         ", ".join(causes),

@@ -1,5 +1,7 @@
 """`runner runs`."""
 
+from datetime import datetime, timedelta
+
 import click
 
 from runner.admin import history
@@ -8,6 +10,10 @@ from runner.cli.options import complete_chain, project_options
 from runner.cli.output import json_option, local_time, print_json, print_table, took
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions
+from runner.sdk.api import RunInfo
+
+_LATE = timedelta(minutes=1)
+_ITEM_WIDTH = 40
 
 
 @click.command()
@@ -16,6 +22,7 @@ from runner.plan.load import LoadOptions
 @click.option("--limit", type=click.IntRange(1, 10**9), default=20, show_default=True)
 @click.option("--before", metavar="RUN", help="Only runs older than this one.")
 @click.option("--parent", metavar="RUN", help="Only the child runs of this one.")
+@click.option("--process", metavar="ID", help="With --parent: only the items of this process.")
 @click.option("--all", "include_quiet", is_flag=True, help="Also the passing checks of monitors.")
 @project_options
 @json_option
@@ -38,6 +45,7 @@ def runs(chain: str | None, options: LoadOptions, as_json: bool, **filters: Json
             run.chain,
             run.status,
             run.trigger,
+            _subject(run),
             local_time(run.started_at or run.created_at),
             took(run.seconds),
             run.count if run.count > 1 else None,
@@ -45,5 +53,13 @@ def runs(chain: str | None, options: LoadOptions, as_json: bool, **filters: Json
         )
         for run in listed
     )
-    headings = "RUN", "CHAIN", "STATUS", "TRIGGER", "WHEN", "TOOK", "FIRINGS", "REASON"
+    headings = "RUN", "CHAIN", "STATUS", "TRIGGER", "FOR", "WHEN", "TOOK", "FIRINGS", "REASON"
     return print_table(headings, rows, if_empty="no runs")
+
+
+def _subject(run: RunInfo) -> str | None:
+    """Return what tells a run from its siblings: its item, or the date that it stands for."""
+    delay = datetime.fromisoformat(run.created_at) - datetime.fromisoformat(run.scheduled_at)
+    if run.item is not None:
+        return run.item[:_ITEM_WIDTH]
+    return local_time(run.scheduled_at) if delay > _LATE else None

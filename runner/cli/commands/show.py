@@ -6,8 +6,9 @@ import click
 
 from runner.admin import history
 from runner.admin.context import Context
-from runner.admin.history import ProcessInRun, RunDetails
+from runner.admin.history import RunDetails
 from runner.admin.logs import last_output
+from runner.admin.processes import ProcessInRun
 from runner.app.terminal import coloured, printable
 from runner.cli.operate import operate
 from runner.cli.options import project_options, run_argument
@@ -15,6 +16,7 @@ from runner.cli.output import json_option, local_time, print_json, print_table, 
 from runner.expressions.values import show as as_text
 from runner.plan.load import LoadOptions
 
+_HEADINGS = "PROCESS", "TRY", "STATUS", "STARTED", "TOOK", "CPU", "MEMORY", "CODE", "ERROR"
 _MAX_LOGS_SHOWN = 3
 _TAIL_BYTES = 4096
 _SHOWN_LOG_LINES = 10
@@ -45,13 +47,15 @@ def show(run: str, options: LoadOptions, as_json: bool) -> None:
     if shown.processes:
         click.echo()
         rows = [row for process in shown.processes for row in _process_rows(process)]
-        print_table(("PROCESS", "TRY", "STATUS", "STARTED", "TOOK", "CODE", "ERROR"), rows)
+        print_table(_HEADINGS, rows)
     for process_id, tail in tails.items():
         if lines := printable(tail.decode(errors="replace")).splitlines()[-_SHOWN_LOG_LINES:]:
             click.secho(f"\nLast output of {process_id}:", bold=True)
             click.echo("\n".join(f"  {line}" for line in lines))
     if shown.status in ("failed", "killed"):
         click.echo(f"\nTo go on from where it stopped: runner resume {shown.id}")
+        if shown.is_outdated:
+            click.echo(f"{shown.chain} has been changed since: a resume keeps the old commands")
     return None
 
 
@@ -67,12 +71,12 @@ def _print_summary(run: RunDetails) -> None:
         ("took", took(run.seconds)),
         ("children", children and f"{children} (runner runs --parent {run.id})"),
     ]
-    latest = ((one.id, one.attempts[-1]) for one in run.processes if one.attempts)
-    lines += [
-        ("waiting", f"{name}: {attempt.summary}")
-        for name, attempt in latest
-        if attempt.summary and attempt.ended_at is None
-    ]
+    for wait in run.waiting:
+        until = f" until {local_time(wait.until)}" if wait.until else ""
+        lines.append(("waiting", ": ".join(filter(None, (wait.process, wait.what))) + until))
+    for fault in run.notification_faults:
+        event = f"{fault.event} of {fault.process}" if fault.process else fault.event
+        lines.append(("not sent", f"{event} to {fault.notifier}: {fault.error}"))
     values = [f"{name} = {as_text(value)[:200]}" for name, value in run.values.items()]
     if len(values) > _MAX_VALUES_SHOWN:
         values[_MAX_VALUES_SHOWN:] = [f"and {len(values) - _MAX_VALUES_SHOWN} more: see --json"]
@@ -84,7 +88,7 @@ def _print_summary(run: RunDetails) -> None:
 
 def _process_rows(process: ProcessInRun) -> list[tuple[object, ...]]:
     if not process.attempts:
-        return [(process.id, None, process.status, None, None, None, process.error)]
+        return [(process.id, None, process.status, *[None] * 5, process.error)]
     *earlier, last = process.attempts
     # A process can still fail after its attempt, or wait: through its child runs.
     if last.status == "success":
@@ -96,6 +100,8 @@ def _process_rows(process: ProcessInRun) -> list[tuple[object, ...]]:
             one.status,
             local_time(one.started_at),
             took(one.seconds),
+            took(one.cpu_seconds),
+            one.peak_memory_bytes and f"{one.peak_memory_bytes / 2**20:.0f} MB",
             one.code,
             one.error,
         )

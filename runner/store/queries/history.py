@@ -1,6 +1,6 @@
 """Reading past and present runs with their attempts, for listings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from runner.store.queries.runs import RunRow, is_unfinished, select_runs
 from runner.store.tables import attempts, chains, runs
 
 _RUNS = runs.c
+_MAX_WITH_ITEMS = 2000
+_MAX_INPUTS_LENGTH = 20_000
 
 
 class Outcome(NamedTuple):
@@ -48,6 +50,17 @@ def id_of(connection: Connection, seq: int) -> str | None:
     return found
 
 
+def by_seq(connection: Connection, numbers: Collection[int]) -> list[RunRow]:
+    return fetch(connection, RunRow, select_runs(_RUNS.seq.in_(numbers)))
+
+
+def with_items(connection: Connection, listed: Sequence[RunRow]) -> list[RunRow]:
+    """Return the child runs of a listing again, with their inputs. Large ones are left out."""
+    numbers = [row.seq for row in listed if row.parent][:_MAX_WITH_ITEMS]
+    query = select_runs(_RUNS.seq.in_(numbers), func.length(_RUNS.inputs) <= _MAX_INPUTS_LENGTH)
+    return fetch(connection, RunRow, query) if numbers else []
+
+
 def has_runs(connection: Connection, chain: str) -> bool:
     return connection.scalar(select(_RUNS.seq).where(_RUNS.chain == chain).limit(1)) is not None
 
@@ -57,6 +70,7 @@ def newest(
     *,
     chain: str | None,
     parent: int | None,
+    process: str | None,
     status: str | None,
     before: int | None,
     with_quiet: bool,
@@ -68,6 +82,12 @@ def newest(
         conditions.append(_RUNS.chain == chain)
     if parent is not None:
         conditions.append(_RUNS.parent == parent)
+    if process is not None:  # a retry of the process makes a new batch
+        of_process = _RUNS.parent == parent, _RUNS.parent_process == process
+        batch = connection.scalar(
+            select(_RUNS.batch).where(*of_process).order_by(_RUNS.batch.desc()).limit(1)
+        )
+        conditions.append(_RUNS.batch == (batch or -1))
     if not with_quiet:
         conditions.append(_RUNS.quiet == constant(0))
     if status is not None:

@@ -7,8 +7,9 @@ from starlette.responses import JSONResponse, Response
 
 from runner.admin import control, history
 from runner.admin.context import Context
-from runner.admin.history import AttemptInfo, ProcessInfo, Progress
+from runner.admin.history import Progress
 from runner.admin.lookup import find_chain
+from runner.admin.processes import AttemptInfo, ProcessInfo, describe_process
 from runner.engine.admit import ManualRun
 from runner.expressions.template import evaluate
 from runner.expressions.values import ExpressionError, Json
@@ -232,7 +233,7 @@ def _describe_chain(
         _describe_process(one, one.status, one.attempts[-1] if one.attempts else None)
         for one in progress.processes
     ] or [
-        _describe_process(history.describe_process(one), "pending", None)
+        _describe_process(describe_process(one), "pending", None)
         for one in chain.processes.values()
     ]
     written = project.secrets.mask_all(chain.document.get("custom_values", {}))
@@ -243,6 +244,7 @@ def _describe_chain(
         "name": chain.name,
         "status": _STATUSES.get(status, "running"),
         **({"run_id": run.id} if run else {}),
+        **({"reason": run.reason} if run and run.reason else {}),
         **_times(run),
         "custom_values": written | progress.values,
         "processes": processes,

@@ -8,7 +8,7 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from runner.admin import chains, circuits, forecast, history, instance, monitors
+from runner.admin import chains, circuits, forecast, history, instance, monitors, processes
 from runner.admin.results import optional_fields
 from runner.sdk import schema as s
 from runner.sdk.api import CheckInfo, RunInfo
@@ -19,9 +19,9 @@ _COMPONENTS: dict[Any, str] = {
     RunInfo: "Run",
     CheckInfo: "Check",
     history.RunDetails: "RunInFull",
-    history.ProcessInfo: "Process",
-    history.ProcessInRun: "ProcessInRun",
-    history.AttemptInfo: "Attempt",
+    processes.ProcessInfo: "Process",
+    processes.ProcessInRun: "ProcessInRun",
+    processes.AttemptInfo: "Attempt",
     chains.ChainInfo: "Chain",
     chains.ChainDetails: "ChainInFull",
     monitors.MonitorInfo: "Monitor",

@@ -17,7 +17,9 @@ import { monitorsPage } from "./pages/monitors.js";
 import { nodesPage } from "./pages/nodes.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
+import { closeDialog } from "./parts/dialog.js";
 import { frame } from "./parts/frame.js";
+import { leaveWithConsent } from "./parts/leaving.js";
 import { handleShortcut } from "./parts/shortcuts.js";
 
 const ROUTES = {
@@ -41,6 +43,7 @@ const app = document.getElementById("app");
 let login = null;
 let following = null;
 let openPath = null;
+let openHash = null;
 
 function draw() {
   login = session.token ? null : (login ?? loginPage());
@@ -50,11 +53,25 @@ function draw() {
 
 function navigate() {
   adoptTokenFromAddress();
+  closeDialog();
+  if (currentRoute().path === openPath) {
+    openHash = location.hash;
+    return screen.refresh();
+  }
+  const wanted = location.hash;
+  // The browser has changed the address already, so it is put back while the user is asked.
+  if (screen.hasDraft()) history.pushState(null, "", openHash);
+  leaveWithConsent(() => {
+    history.replaceState(null, "", wanted);
+    openPage();
+  });
+}
+
+function openPage() {
   const { path } = currentRoute();
-  if (path === openPath) return screen.refresh();
   const isFirst = openPath === null;
   const [makePage, params] = matchRoute(ROUTES, path) ?? [missingPage, {}];
-  openPath = path;
+  [openPath, openHash] = [path, location.hash];
   screen.open(makePage, params);
   scrollTo(0, 0);
   if (!isFirst) document.querySelector("main")?.focus({ preventScroll: true });
@@ -72,10 +89,14 @@ navigate();
 connect();
 onSessionChange(() => {
   connect();
+  if (!session.token) closeDialog();
+  // After a sign-out the next user must find nothing. An expired token keeps the draft.
+  if (!session.token && !session.notice) return openPage();
   screen.redraw();
   screen.refresh();
 });
 addEventListener("hashchange", navigate);
+addEventListener("beforeunload", (event) => screen.hasDraft() && event.preventDefault());
 addEventListener("keydown", handleShortcut);
 document.addEventListener("visibilitychange", connect);
 setInterval(() => document.hidden || draw(), 1000); // for "3 min ago" and growing bars

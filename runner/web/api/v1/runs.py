@@ -20,6 +20,7 @@ RUNS = RouteGroup("Runs", "/api/v1")
         "chain": s.text("Only this chain's."),
         "status": s.choice(history.STATUSES),
         "parent": s.text("Only the children of this run."),
+        "process": s.text("With `parent`: only the items or other children of this process."),
         "before": s.text("The `next` of the page before."),
         "limit": {**page_size(50), "minimum": 1},
         "quiet": flag("Include the successes of quiet chains and monitors.", default=False),
@@ -33,6 +34,7 @@ async def list_runs(call: CoreCall) -> Json:
     runs = await history.list_runs(
         call.context,
         query["chain"],
+        process=query["process"],
         status=query["status"],
         parent=query["parent"],
         before=query["before"],

@@ -22,8 +22,8 @@ export async function get(where, query) {
 }
 
 /** A string is sent as it is, so that the daemon judges the very text that was typed. */
-export async function send(method, where, body = {}) {
-  const headers = { "Content-Type": "application/json" };
+export async function send(method, where, body = {}, moreHeaders = {}) {
+  const headers = { "Content-Type": "application/json", ...moreHeaders };
   const text = typeof body === "string" ? body : JSON.stringify(body);
   return read(await request(where, { method, headers, body: text }));
 }

@@ -20,6 +20,8 @@ export const number = (value) => NUMBER.format(value);
 export const plural = (count, noun, many = `${noun}s`) =>
   `${number(count)} ${count === 1 ? noun : many}`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replaceAll("_", " ");
+/** How many characters the longest id has, for a style sheet to make room. */
+export const longestId = (things) => things.reduce((most, { id }) => Math.max(most, id.length), 0);
 export const clock = (instant) => CLOCK.format(new Date(instant));
 
 export function dateTime(instant) {
@@ -59,6 +61,8 @@ export function elapsed({ started_at, ended_at, seconds }) {
 export function percent(share) {
   return share == null ? NOTHING : `${Math.floor(share * 10_000 + 1e-6) / 100}%`;
 }
+
+export const megabytes = (bytes) => `${number(Math.round(bytes / 2 ** 20))} MB`;
 
 export const latency = (milliseconds) =>
   milliseconds == null ? NOTHING : duration(milliseconds / 1000);

@@ -1,7 +1,5 @@
 // JSON as people edit it.
 
-const TOKEN = /"(?:[^"\\]|\\.)*"|[{}[\],]|[^\s"{}[\],:]+/g;
-
 /** As JSON.parse, but an integer too long for a double is written back with all its digits. */
 export function parseJson(text) {
   if (!JSON.rawJSON || !/[^.\d]\d{16}/.test(text)) return JSON.parse(text);
@@ -29,24 +27,4 @@ export function pathOf(root, keys) {
     return `[${(typeof node?.id === "string" && node.id) || key}]`;
   });
   return steps.join("").replace(/^\./, "");
-}
-
-/** The line of valid JSON text that comes nearest to a problem's path. */
-export function lineOf(text, wanted) {
-  const root = JSON.parse(text);
-  const keys = []; // null where an object's next key is still to come
-  let best = { length: 0, index: 0 };
-  for (const { 0: token, index } of text.matchAll(TOKEN)) {
-    const last = keys.length - 1;
-    if (token === "}" || token === "]") keys.pop();
-    else if (token === ",") keys[last] = typeof keys[last] === "number" ? keys[last] + 1 : null;
-    else {
-      if (keys[last] === null) keys[last] = JSON.parse(token);
-      const here = pathOf(root, keys);
-      if (here.length > best.length && isWithin(wanted, here))
-        best = { length: here.length, index };
-      if (token === "{" || token === "[") keys.push(token === "[" ? 0 : null);
-    }
-  }
-  return text.slice(0, best.index).split("\n").length;
 }

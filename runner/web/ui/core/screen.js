@@ -5,6 +5,7 @@
 //   load(query)         fetches all that it shows
 //   view(data, query)   describes it, with the query that the data was loaded for
 //   follows(event)      whether a run or attempt event may change it; by default none does
+//   hasDraft()          whether leaving it would lose what was typed
 
 import { Paced } from "./pacing.js";
 import { currentRoute } from "./router.js";
@@ -35,6 +36,7 @@ export function open(makePage, params) {
 
 export const redraw = () => draw();
 export const refresh = () => current.loader.now();
+export const hasDraft = () => Boolean(current?.page.hasDraft?.());
 export const title = () => current.page.title;
 
 /** With no event, anything may have changed. */

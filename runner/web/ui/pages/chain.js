@@ -5,14 +5,21 @@ import { h } from "../core/dom.js";
 import { number } from "../core/format.js";
 import { pretty } from "../core/json.js";
 import { chainHref, monitorHref, path, runHref } from "../core/router.js";
-import { backfillButton, editButtons, pauseButton, startButton } from "../parts/actions.js";
+import {
+  backfillButton,
+  disableButton,
+  editButtons,
+  pauseButton,
+  startButton,
+} from "../parts/actions.js";
 import { ago, at, callout, card, facts, heading, twoLines } from "../parts/blocks.js";
 import { button, choices } from "../parts/controls.js";
 import { graph } from "../parts/graph.js";
 import { monthLoader } from "../parts/month-data.js";
 import { month } from "../parts/month.js";
+import { linkedReason } from "../parts/run-notes.js";
 import { loadRuns, runTable, statusFilter } from "../parts/run-table.js";
-import { badge, historyBars } from "../parts/status.js";
+import { badge, historyBars, statusOf } from "../parts/status.js";
 
 const HISTORY = 20;
 const TABS = [{ value: "", label: "Overview" }, { value: "forecast" }, { value: "definition" }];
@@ -23,11 +30,9 @@ export function chainPage({ id }) {
   async function load(query) {
     const chain = await get(path`chains/${id}`);
     if (query.tab === "forecast")
-      return { chain, forecast: await loadMonth(query, chain.timezone) };
+      return { chain, forecast: await loadMonth(query, scheduleZone(chain) ?? chain.timezone) };
     if (query.tab === "definition") return { chain };
-    const latest =
-      chain.recent.find((run) => run.status === "running") ??
-      chain.recent.find((run) => run.started_at);
+    const latest = chain.recent.find((run) => run.status === "running") ?? chain.last_run;
     const [run, runs] = await Promise.all([
       latest && get(path`runs/${latest.id}`),
       loadRuns(query, { chain: id, limit: 20 }),
@@ -44,6 +49,8 @@ export function chainPage({ id }) {
   return { title: id, load, view, follows: (event) => event.chain === id };
 }
 
+const scheduleZone = (chain) => chain.triggers.find((trigger) => trigger.timezone)?.timezone;
+
 function view(data, query) {
   const { chain, forecast, runs } = data;
   return [
@@ -56,7 +63,8 @@ function view(data, query) {
         chain.kind === "monitor" &&
           button("Monitor", { icon: "monitors", href: monitorHref(chain.id) }),
         chain.stored && editButtons(`${chain.kind}s`, chain.id),
-        chain.triggers.some((trigger) => trigger.type === "schedule") && backfillButton(chain),
+        chain.stored && disableButton(`${chain.kind}s`, chain.id),
+        scheduleZone(chain) && backfillButton(chain.id, scheduleZone(chain)),
         pauseButton(chain.id, chain.paused),
         startButton(chain.id),
       ],
@@ -68,8 +76,11 @@ function view(data, query) {
   ];
 }
 
-function notice({ paused, paused_at, last_run: last }) {
+function notice({ paused, paused_at, last_run: last, triggers }) {
+  const outage = ({ id, down_since, problem }) =>
+    callout("bad", [`The source of ${id} went down `, ago(down_since)], h("p.reason", problem));
   return [
+    triggers.filter((trigger) => trigger.problem).map(outage),
     paused &&
       callout(
         "warn",
@@ -80,8 +91,16 @@ function notice({ paused, paused_at, last_run: last }) {
       callout(
         "bad",
         ["The last run failed ", ago(last.ended_at)],
-        h("p.reason", last.reason),
+        linkedReason(last.reason),
         h("p", h("a", { href: runHref(last.id) }, "See its output, or resume it")),
+      ),
+    last &&
+      statusOf(last) === "partial" &&
+      callout(
+        "warn",
+        ["The last run left work undone ", ago(last.ended_at)],
+        linkedReason(last.reason),
+        h("p", h("a", { href: runHref(last.id, { status: "failed" }) }, "See what failed")),
       ),
   ];
 }
@@ -90,15 +109,13 @@ function summary(chain) {
   const link = ({ chain: id, process }) =>
     h("div", h("a", { href: chainHref(id) }, id), process && h("span.note", ` at ${process}`));
   const links = (linked) => linked.length > 0 && h("div.few", linked.map(link));
-  const triggers = chain.triggers.map(({ type, description }) =>
-    h("div", { title: type }, description),
+  const triggers = chain.triggers.map(({ type, description, timezone }) =>
+    h("div", { title: type }, description, timezone && h("div.note", timezone)),
   );
   return card(
     {},
     facts({
-      Triggers: triggers.length
-        ? [triggers, h("div.note", chain.timezone)]
-        : !chain.depends_on.length && "By hand only",
+      Triggers: triggers.length ? triggers : !chain.depends_on.length && "By hand only",
       "Runs after": links(chain.depends_on),
       Starts: links(chain.followers),
       "Next run": chain.next_run && twoLines(ago(chain.next_run), at(chain.next_run)),

@@ -6,7 +6,7 @@ import { chainHref, runHref } from "../core/router.js";
 import { pauseButton, startButton } from "../parts/actions.js";
 import { ago, rowTitle, twoLines } from "../parts/blocks.js";
 import { listingPage } from "../parts/listing.js";
-import { badge, historyBars, mark } from "../parts/status.js";
+import { badge, historyBars, mark, statusOf } from "../parts/status.js";
 
 const HISTORY = 14;
 
@@ -56,7 +56,7 @@ function lastRun(run) {
   const link = h(
     "a.with-mark",
     { href: runHref(run.id) },
-    mark(run.status),
+    mark(statusOf(run)),
     ago(run.ended_at ?? run.created_at),
   );
   return twoLines(link, run.reason ?? `took ${duration(elapsed(run))}`);
@@ -68,5 +68,7 @@ function nextRun({ next_run, paused, triggers, after }) {
     ...after.map((id) => `after ${id}`),
   ];
   const otherwise = paused ? "Paused" : causes.length ? "When triggered" : "By hand";
+  const down = triggers.find((trigger) => trigger.problem);
+  if (down) return twoLines(badge("down", "Source down"), down.problem);
   return twoLines(next_run ? ago(next_run) : h("span.note", otherwise), causes.join(", "));
 }

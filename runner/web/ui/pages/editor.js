@@ -1,19 +1,20 @@
 // Adding or editing a stored chain or monitor, in a form or as JSON.
 
-import { ApiError, get, send } from "../core/api.js";
+import { post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { sentence } from "../core/format.js";
-import { isWithin, lineOf, parseJson, pathOf, pretty } from "../core/json.js";
+import { isWithin, pathOf, pretty } from "../core/json.js";
 import { go, path } from "../core/router.js";
 import { redraw } from "../core/screen.js";
 import { callout, card, heading } from "../parts/blocks.js";
 import { button, checkbox, field, writeButton } from "../parts/controls.js";
 import { toast } from "../parts/dialog.js";
-import { FORMS, textOf, withTyped } from "../parts/forms.js";
+import { FORMS, textOf, typingProblems, withTyped } from "../parts/forms.js";
 import { jsonEditor } from "../parts/json-editor.js";
+import { loadStored, replaceStored } from "../parts/stored.js";
 
 /** `kind` is `chain` or `monitor`. With no `id` it is a new one. */
-export function editorPage(kind, { id, signal }) {
+export function editorPage(kind, { id }) {
   const form = FORMS[kind];
   const collection = `${kind}s`;
   const title = id ? `Edit ${id}` : `New ${kind}`;
@@ -24,13 +25,19 @@ export function editorPage(kind, { id, signal }) {
   let problems = [];
   let isChanged = false;
   let isSaving = false;
-
-  addEventListener("beforeunload", (event) => isChanged && event.preventDefault(), { signal });
+  // The version that the draft began from, and the one that somebody else has saved since.
+  let stored = null;
+  let theirs = null;
 
   async function load() {
     if (base) return; // a refresh must not undo what was typed
-    base = id ? await loadStored(id) : form.blank();
-    if (!form.fits(base)) text = pretty(base);
+    startFrom(id && (await loadStored(id)));
+  }
+
+  function startFrom(version) {
+    [stored, theirs, base] = [version, null, version?.document ?? form.blank()];
+    [typed, problems, isChanged] = [new Map(), [], false];
+    text = form.fits(base) ? null : pretty(base);
   }
 
   /** Wraps a handler, so that the page shows its result or what was wrong. */
@@ -38,20 +45,20 @@ export function editorPage(kind, { id, signal }) {
     try {
       await handler(event);
     } catch (error) {
-      problems = problemsOf(error, text);
+      problems = problemsOf(error);
     }
     redraw();
     if (event.type === "submit") document.querySelector("[aria-invalid=true]")?.focus();
   };
 
   const showJson = handling(() => {
-    text ??= pretty(withTyped(base, typed));
-    problems = [];
+    problems = text === null ? typingProblems(base, typed) : [];
+    if (!problems.length) text ??= pretty(withTyped(base, typed));
   });
 
-  const showForm = handling(() => {
+  const showForm = handling(async () => {
     if (text === null) return;
-    const edited = parseJson(text);
+    const edited = await parse(text);
     if (edited?.constructor !== Object || !form.fits(edited))
       throw new Error(`This does not fit the form. ${form.about}`);
     [base, typed, text, problems] = [edited, new Map(), null, []];
@@ -60,25 +67,55 @@ export function editorPage(kind, { id, signal }) {
   const save = handling(async (event) => {
     event.preventDefault();
     if (isSaving) return;
-    const edited = text === null ? withTyped(base, typed) : parseJson(text);
-    const [method, where] = id ? ["PUT", path`${collection}/${id}`] : ["POST", collection];
+    problems = text === null ? typingProblems(base, typed) : [];
+    if (problems.length) return;
     isSaving = true;
-    const { warnings } = await send(method, where, text ?? edited).finally(
-      () => (isSaving = false),
-    );
-    isChanged = false;
-    toast("good", `${edited.id ?? "The list"} is saved`);
-    for (const warning of warnings ?? []) toast("warn", warning.message ?? warning);
-    if (edited.disable) go(`#/${collection}?state=disabled`);
-    else go(edited.id ? path`#/${collection}/${edited.id}` : `#/${collection}`);
+    try {
+      await store();
+    } catch (error) {
+      if (error.status !== 412) throw error;
+      theirs = await loadStored(id);
+    } finally {
+      isSaving = false;
+    }
   });
+
+  async function store() {
+    const edited = text === null ? withTyped(base, typed) : await parse(text);
+    const body = text ?? edited;
+    const { warnings } = await (id ? replaceStored(stored, body) : post(collection, body));
+    const savedId = id ?? edited.id;
+    isChanged = false;
+    toast("good", `${savedId ?? "The list"} is saved`);
+    for (const warning of warnings) toast("warn", warning.message);
+    if (edited.disable) go(`#/${collection}?state=disabled`);
+    else go(savedId ? path`#/${collection}/${savedId}` : `#/${collection}`);
+  }
+
+  function conflict() {
+    const overwrite = (event) => {
+      [stored, theirs] = [theirs, null];
+      return save(event);
+    };
+    return callout(
+      "bad",
+      `Not saved: somebody else has changed ${id}`,
+      h("p", "Your draft is still here. This is what the store has now:"),
+      h("pre", { tabindex: 0 }, pretty(theirs.document)),
+      h(
+        "div.actions",
+        button("Start again from theirs", { onclick: handling(() => startFrom(theirs)) }),
+        writeButton("Replace theirs with mine", { look: "danger", onclick: overwrite }),
+      ),
+    );
+  }
 
   function fields() {
     const edited = withTyped(base, typed);
     const shown = form.fields.filter((one) => !one.applies || one.applies(base));
     const isAbout = (one, problem) => isWithin(problem.path ?? "", pathOf(edited, one.keys));
     const input = (one) => {
-      const { label, keys, show, read, applies, ...props } = one;
+      const { label, keys, show, read, check, applies, ...props } = one;
       return field(label, {
         ...props,
         name: keys.at(-1),
@@ -123,7 +160,11 @@ export function editorPage(kind, { id, signal }) {
         { onsubmit: save, oninput: () => (isChanged = true) },
         card(
           { title: "Definition", tools: modes },
-          h("div.body", text === null ? fields() : jsonEditor(text, problems, onTyping)),
+          h(
+            "div.body",
+            text === null ? fields() : jsonEditor(text, problems, onTyping),
+            theirs && conflict(),
+          ),
           h(
             "footer",
             h("span.note", "It is checked first, and applies at once."),
@@ -137,30 +178,18 @@ export function editorPage(kind, { id, signal }) {
     ];
   }
 
-  return { title, load, view };
+  return { title, load, view, hasDraft: () => isChanged };
 }
 
-async function loadStored(id) {
-  const found = (await get("stored")).stored.find((one) => one.id === id);
-  if (!found)
-    throw new ApiError(
-      404,
-      `${id} is not in the store. What is written in a file is edited there.`,
-    );
-  return found.document;
-}
+/** The daemon reads the text, so that the editor takes and refuses what a file would. */
+const parse = async (text) => (await post("parse", text)).document;
 
-/** `{line, path, message}` for each thing that is wrong. `text` is null in the form. */
-function problemsOf(error, text) {
-  if (error instanceof SyntaxError) {
-    return [
-      { line: Number(error.message.match(/\bline (\d+)/)?.[1]) || null, message: error.message },
-    ];
-  }
+/** `{line, path, message}` for each thing that is wrong. */
+function problemsOf(error) {
   if (!error.problems?.length) return [{ message: error.message }];
-  return error.problems.map(({ file, path: where, message }) => {
-    const isElsewhere = file && !file.startsWith("stored ");
-    if (isElsewhere) return { message: [file, where, message].filter(Boolean).join(": ") };
-    return { line: text && lineOf(text, where), path: where, message };
+  return error.problems.map((problem) => {
+    const { file, path: where, message } = problem;
+    const isElsewhere = file && !file.startsWith("stored ") && file !== "body.json";
+    return isElsewhere ? { message: [file, where, message].filter(Boolean).join(": ") } : problem;
   });
 }

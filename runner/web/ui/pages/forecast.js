@@ -39,7 +39,7 @@ function view({ chains, total, forecast }, query) {
       paused.length > 0 &&
       callout(
         "warn",
-        "Paused chains are shown, but will not run until they are unpaused",
+        "Paused chains are struck through, and will not run until they are unpaused",
         h("p", paused.join(", ")),
       ),
     forecast ? month(forecast, query, (id) => found.has(id)) : chooser(chains, total),

@@ -8,7 +8,7 @@ import { callout } from "../parts/blocks.js";
 import { button, field } from "../parts/controls.js";
 import { brand } from "../parts/frame.js";
 
-const TOKEN_HINT = "The daemon prints a link with a token when it starts. Paste either one.";
+const TOKEN_HINT = "The command “runner link” prints a link with a token. Paste either one.";
 
 export function loginPage() {
   let hasUsers = false;

@@ -4,7 +4,7 @@ import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { dateTime, latency, NOTHING, percent, plural } from "../core/format.js";
 import { path, runHref } from "../core/router.js";
-import { editButtons, pauseButton } from "../parts/actions.js";
+import { disableButton, editButtons, pauseButton } from "../parts/actions.js";
 import {
   ago,
   callout,
@@ -63,7 +63,7 @@ function view({ monitor, checks }, query) {
       status: badge(state),
       about: monitor.description,
       actions: [
-        monitor.stored && editButtons("monitors", id),
+        monitor.stored && [editButtons("monitors", id), disableButton("monitors", id)],
         pauseButton(id, state === "paused"),
         writeButton("Check now", { icon: "play", look: "primary", onclick: checkNow }),
       ],

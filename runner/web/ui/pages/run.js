@@ -2,34 +2,28 @@
 
 import { download, get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { duration, elapsed, NOTHING, number, plural } from "../core/format.js";
+import { duration, elapsed, megabytes, NOTHING, number } from "../core/format.js";
 import { asText } from "../core/json.js";
-import { chainHref, hrefWith, path, runHref } from "../core/router.js";
+import { chainHref, hrefWith, path, queryString, runHref } from "../core/router.js";
 import { session } from "../core/session.js";
 import { killButton, resumeButton, startButton } from "../parts/actions.js";
-import { ago, at, callout, card, facts, heading, table, twoLines } from "../parts/blocks.js";
-import { button, choices, offsetOf, pager, searchField } from "../parts/controls.js";
+import { ago, at, card, facts, heading, table, twoLines } from "../parts/blocks.js";
+import { button, choices, offsetOf, pager, searchBox } from "../parts/controls.js";
 import { report } from "../parts/dialog.js";
 import { graph } from "../parts/graph.js";
 import { Log } from "../parts/log.js";
+import { itemProgress } from "../parts/process-kinds.js";
+import { runNotes } from "../parts/run-notes.js";
 import { loadRuns, runTable, statusFilter } from "../parts/run-table.js";
-import { badge, toneOf } from "../parts/status.js";
+import { badge, runBadge } from "../parts/status.js";
 import { timeline } from "../parts/timeline.js";
 
 const PAGE_SIZE = 100;
-const MOST_FAILURES_NAMED = 3;
 const FEWEST_TO_FILTER = 12;
-const VERDICTS = {
-  failed: "This run failed",
-  killed: "This run was killed",
-  skipped: "This firing was skipped",
-  queued: "This run is waiting",
-};
 
 export function runPage({ id, signal }) {
   let run = null;
   let log = null;
-  let search = "";
 
   signal.addEventListener("abort", () => log?.close());
   // A hidden tab gives its connection up, and the refresh on its return takes it again.
@@ -42,39 +36,36 @@ export function runPage({ id, signal }) {
     if (!log || log.process !== selected?.id) {
       log?.close();
       log = new Log(run, selected?.id);
-      log.filter(search);
     }
+    log.filter(query.search ?? "");
     const mayGrow = !log.hasEnded || !run.ended_at || run.ended_at !== endedAt;
     if (mayGrow && !signal.aborted && !document.hidden) log.open();
     const hasChildren = Object.keys(run.children).length > 0;
+    const filters = { parent: run.id, process: selected?.items ? selected.id : null, limit: 20 };
     return {
       run,
       log,
       selected,
-      children: hasChildren && (await loadRuns(query, { parent: run.id, limit: 20 })),
+      children: hasChildren && (await loadRuns(query, filters)),
     };
   }
 
   function view({ run, log, selected, children }, query) {
-    const filter = searchField("Filter lines", {
-      value: search,
-      oninput: (event) => log.filter((search = event.target.value)),
-    });
-    const total = Object.values(run.children).reduce((sum, count) => sum + count, 0);
+    const results = run.processes.filter((process) => process.result !== null);
     return [
       header(run),
-      verdict(run),
+      runNotes(run),
       summary(run),
       run.processes.length > 0 && [
         processes(run, selected, query),
-        output(run, selected, log, filter),
+        selected?.call || selected?.for_each ? delegated(selected) : output(run, selected, log),
       ],
-      children &&
-        card(
-          { title: "Child runs", note: number(total), tools: statusFilter() },
-          runTable(children, query),
-        ),
-      Object.keys(run.values).length > 0 && values(run),
+      children && childRuns(run, selected, children, query),
+      values("Results", [
+        ...results.map(({ id, result }) => [id, result]),
+        ...(run.result == null ? [] : [["The chain's result", run.result]]),
+      ]),
+      values("Values", Object.entries(run.values)),
     ];
   }
 
@@ -88,29 +79,20 @@ function header(run) {
     title: [run.chain, " ", h("span.run-id", run.id)],
     trail: [
       ["Runs", "#/runs"],
-      [run.chain, chainHref(run.chain)],
+      [run.chain, run.in_plan ? chainHref(run.chain) : ownListing(run)],
     ],
-    status: badge(run.status),
+    status: runBadge(run),
     actions: [
-      startButton(run.chain, ""),
+      run.in_plan && startButton(run.chain, ""),
       !run.ended_at && killButton(run),
       canResume && resumeButton(run),
     ],
   });
 }
 
-function verdict(run) {
-  if (!run.reason || !VERDICTS[run.status]) return null;
-  const failed = run.processes.filter((process) => process.status === "failed");
-  const link = ({ id }) => h("a", { href: hrefWith({ process: id }) }, `Output of ${id}`);
-  const title =
-    run.count > 1 ? `${plural(run.count, "firing")} were skipped` : VERDICTS[run.status];
-  return callout(
-    toneOf(run.status),
-    title,
-    h("p.reason", run.reason),
-    failed.length > 0 && h("p.links", failed.slice(0, MOST_FAILURES_NAMED).map(link)),
-  );
+/** Where the siblings are of an item, or of a run whose chain is gone. */
+function ownListing({ chain, parent, parent_process }) {
+  return parent ? runHref(parent, { process: parent_process }) : `#/runs${queryString({ chain })}`;
 }
 
 function summary(run) {
@@ -123,16 +105,19 @@ function summary(run) {
       Trigger: run.trigger,
       "Parent run": run.parent && twoLines(link(run.parent), run.parent_process),
       "Caused by": run.cause !== run.parent && run.cause && link(run.cause),
+      Item: run.item,
       Due: !isPunctual && moment(run.scheduled_at),
       Started: moment(run.started_at),
       Ended: run.started_at && moment(run.ended_at),
       Took: run.started_at && duration(elapsed(run)),
+      "Times out": !run.ended_at && moment(run.deadline),
     }),
   );
 }
 
 function processes(run, selected, query) {
-  const hrefOf = (id) => hrefWith({ process: id === selected?.id ? null : id });
+  const hrefOf = (id) =>
+    hrefWith({ process: id === selected?.id ? null : id, status: null, before: null });
   const byStatus = Map.groupBy(run.processes, (process) => process.status);
   const shown = query.only ? (byStatus.get(query.only) ?? []) : run.processes;
   const isGraph = query.view === "graph";
@@ -155,12 +140,39 @@ function processes(run, selected, query) {
   );
 }
 
-function output(run, selected, log, filter) {
+/** A call or a for_each, whose output is that of its child runs. */
+function delegated(process) {
+  const { id, call, called_run, items } = process;
+  const link = call && h("a", { href: chainHref(call) }, call);
+  const sentence = called_run
+    ? ["It calls ", link, " in run ", h("a.code", { href: runHref(called_run) }, called_run), "."]
+    : call && ["It calls ", link, process.for_each ? " for each item." : "."];
+  return card(
+    { title: id, tools: button("All processes", { href: hrefWith({ process: null }) }) },
+    process.attempts.length > 0 && attempts(process),
+    h("p.remark", sentence, items && " Each item is a run, with its own output."),
+  );
+}
+
+function childRuns(run, selected, page, query) {
+  const { items } = selected ?? {};
+  const total = Object.values(run.children).reduce((sum, count) => sum + count, 0);
+  return card(
+    {
+      title: items ? `Items of ${selected.id}` : "Child runs",
+      note: items ? itemProgress(items) : number(total),
+      tools: statusFilter(items?.counts ?? run.children),
+    },
+    runTable(page, query, { withChain: !items }),
+  );
+}
+
+function output(run, selected, log) {
   const save = () =>
     report(download(path`runs/${run.id}/log`, { process: selected?.id }, `${run.id}.log`));
   const tools = [
     selected && button("All processes", { href: hrefWith({ process: null }) }),
-    filter,
+    searchBox("Filter lines", {}),
     button("Download the whole log", { icon: "download", look: "bare", onclick: save }),
   ];
   return card(
@@ -192,8 +204,16 @@ function attempts(process) {
     class: "clip wide",
     cell: (attempt) => twoLines(attempt.node ?? NOTHING, attempt.worker_group),
   };
+  const usage = [
+    { label: "CPU", class: "snug number wide", cell: (attempt) => duration(attempt.cpu_seconds) },
+    {
+      label: "Memory",
+      class: "snug number wide",
+      cell: ({ peak_memory_bytes: bytes }) => (bytes ? megabytes(bytes) : NOTHING),
+    },
+  ];
   const columns = [
-    { label: "Attempt", class: "snug", cell: (attempt) => attempt.number },
+    { label: process.repeat ? "Round" : "Attempt", class: "snug", cell: (attempt) => attempt.number },
     { label: "Status", class: "snug", cell: (attempt) => badge(attempt.status) },
     { label: "Result", class: "grow reason", cell: (attempt) => attempt.error ?? attempt.summary },
     ...(session.instance?.cluster ? [where] : []),
@@ -203,6 +223,7 @@ function attempts(process) {
       cell: ({ started_at, due_at }) => (started_at ? at(started_at) : ["due ", ago(due_at)]),
     },
     { label: "Took", class: "snug number", cell: (attempt) => duration(elapsed(attempt)) },
+    ...(process.attempts.some((attempt) => attempt.cpu_seconds !== null) ? usage : []),
   ];
   return h(
     "div.attempts",
@@ -210,13 +231,16 @@ function attempts(process) {
   );
 }
 
-function values(run) {
+function values(title, entries) {
   const columns = [
-    { label: "Name", class: "clip code", cell: ([name]) => name },
+    { label: "Name", class: "clip code", cell: ([name]) => h("span", { title: name }, name) },
     { label: "Value", class: "grow code", cell: ([, value]) => h("div.value", asText(value)) },
   ];
-  return card(
-    { title: "Values" },
-    table(columns, Object.entries(run.values), ([name]) => name),
+  return (
+    entries.length > 0 &&
+    card(
+      { title },
+      table(columns, entries, ([name]) => name),
+    )
   );
 }

@@ -1,13 +1,20 @@
 // What ran, across all chains.
 
+import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { go, runHref, setQuery } from "../core/router.js";
 import { card, heading } from "../parts/blocks.js";
 import { checkbox, searchField } from "../parts/controls.js";
 import { loadRuns, runTable, statusFilter } from "../parts/run-table.js";
 
+const MOST_SUGGESTED = 200;
+
 export function runsPage() {
-  const load = (query) => loadRuns(query, { chain: query.chain, quiet: query.quiet });
+  let chainIds = null;
+  async function load(query) {
+    chainIds ??= (await get("chains", { limit: MOST_SUGGESTED })).chains.map(({ id }) => id);
+    return { chainIds, ...(await loadRuns(query, { chain: query.chain, quiet: query.quiet })) };
+  }
   return { title: "Runs", load, view, follows: (event) => !event.process };
 }
 
@@ -18,15 +25,27 @@ function view(page, query) {
     heading({
       title: query.chain ? `Runs of ${query.chain}` : "Runs",
       trail: query.chain && [["Runs", "#/runs"]],
+      actions: searchField("Open a run by its id", { onkeydown: openRun }),
     }),
     h(
       "div.toolbar",
       statusFilter(),
+      h("input.chain-filter", {
+        "aria-label": "Only this chain",
+        placeholder: "Only this chain",
+        list: "chain-ids",
+        value: query.chain ?? "",
+        onchange: (event) => setQuery({ chain: event.target.value.trim(), before: null }),
+      }),
+      h(
+        "datalist",
+        { id: "chain-ids" },
+        page.chainIds.map((id) => h("option", id)),
+      ),
       checkbox("Passing checks and quiet chains too", {
         checked: Boolean(query.quiet),
         onchange: (event) => setQuery({ quiet: event.target.checked || null, before: null }),
       }),
-      searchField("Open a run by its id", { onkeydown: openRun }),
     ),
     card({}, runTable(page, query)),
   ];

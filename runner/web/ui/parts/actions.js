@@ -1,12 +1,13 @@
 // The buttons that act on chains, monitors and runs.
 
 import { post, send } from "../core/api.js";
-import { h } from "../core/dom.js";
 import { sentence } from "../core/format.js";
 import { go, path } from "../core/router.js";
-import { field, writeButton } from "./controls.js";
-import { confirmFirst, openDialog, report, toast } from "./dialog.js";
+import { openBackfillDialog } from "./backfill.js";
+import { writeButton } from "./controls.js";
+import { confirmFirst, report, toast } from "./dialog.js";
 import { openStartDialog } from "./start.js";
+import { setDisabled } from "./stored.js";
 
 /** In a list, `look` is `bare`, and the label has to name the row. */
 const labelOf = (verb, id, look) => (look === "bare" ? `${verb} ${id}` : verb);
@@ -44,21 +45,23 @@ export function editButtons(collection, id, look) {
   ];
 }
 
-export function backfillButton({ id, timezone }) {
-  const body = () => [
-    h("p", `Queues a run for each time that the schedule was due, in ${timezone}.`),
-    h(
-      "div.fields",
-      field("From", { name: "from", type: "datetime-local", required: true }),
-      field("Until, but not including", { name: "to", type: "datetime-local", required: true }),
-    ),
-  ];
-  const submit = async (range) => {
-    await post(path`chains/${id}/backfill`, range);
-    toast("good", "The backfill is queued");
+export function disableButton(collection, id) {
+  const disable = async () => {
+    await setDisabled(id, true);
+    go(`#/${collection}?state=disabled`);
   };
-  const onclick = () => openDialog({ title: `Backfill ${id}`, body, action: "Queue runs", submit });
-  return writeButton("Backfill", { icon: "back", onclick });
+  const explanation = "It stays stored, but is not loaded. Runs under way go on.";
+  const onclick = () => confirmFirst(`Disable ${id}?`, explanation, "Disable", disable);
+  return writeButton("Disable", { icon: "passed", onclick });
+}
+
+export function enableButton(id) {
+  const onclick = () => report(setDisabled(id, false), `${id} is enabled`);
+  return writeButton(`Enable ${id}`, { icon: "play", look: "bare", onclick });
+}
+
+export function backfillButton(id, zone) {
+  return writeButton("Backfill", { icon: "back", onclick: () => openBackfillDialog(id, zone) });
 }
 
 export function killButton({ id, chain }) {
@@ -68,12 +71,19 @@ export function killButton({ id, chain }) {
   return writeButton("Kill", { key: "kill", icon: "stop", look: "danger", onclick });
 }
 
-export function resumeButton({ id }) {
+export function resumeButton({ id, chain, is_outdated }) {
+  const resume = () => post(path`runs/${id}/resume`);
+  const explanation =
+    `${chain} has been changed since this run was accepted. A resumed run goes on with the ` +
+    "commands that it had then. To use the new ones, choose Run now.";
   return writeButton("Resume", {
     key: "resume",
     icon: "again",
     look: "primary",
     title: "Go on from the failed processes, with the same values",
-    onclick: () => report(post(path`runs/${id}/resume`), "The run is resumed"),
+    onclick: () =>
+      is_outdated
+        ? confirmFirst("Resume with the old definition?", explanation, "Resume run", resume)
+        : report(resume(), "The run is resumed"),
   });
 }

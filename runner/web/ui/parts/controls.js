@@ -23,7 +23,9 @@ export function button(label, { icon: iconName, look = "", ...props }) {
 /** A button that changes something, which a read-only token may not. */
 export function writeButton(label, props) {
   const locked = isReadOnly() && { disabled: true, title: "Your token is read-only" };
-  return button(label, { ...props, ...locked });
+  // The second click of a double click may land on what the first has made of the button.
+  const onclick = props.onclick && ((event) => event.detail < 2 && props.onclick(event));
+  return button(label, { ...props, onclick, ...locked });
 }
 
 /** The field that `/` goes to. */
@@ -36,10 +38,10 @@ export function searchField(label, props) {
   );
 }
 
-export function searchBox(label) {
+export function searchBox(label, resets = { offset: null }) {
   return searchField(label, {
     value: currentRoute().query.search ?? "",
-    oninput: (event) => setQuery({ search: event.target.value, offset: null }),
+    oninput: (event) => setQuery({ search: event.target.value, ...resets }),
   });
 }
 
@@ -57,8 +59,8 @@ export function choices(look, key, options, resets = {}) {
 }
 
 /** "All", then each state with how many are in it. */
-export function stateFilter(counts, states, ...more) {
-  const all = Object.values(counts).reduce((sum, count) => sum + count, 0);
+export function stateFilter({ counts, found }, states, ...more) {
+  const all = found ?? Object.values(counts).reduce((sum, count) => sum + count, 0);
   const each = states.map((value) => ({ value, count: counts[value] ?? 0 }));
   return choices("segments", "state", [{ value: "", label: "All", count: all }, ...each, ...more], {
     offset: null,
@@ -85,7 +87,10 @@ export function pager(offset, size, total) {
   );
 }
 
-/** A labelled input, textarea or select, with a hint or what is wrong with it below. */
+/**
+ * A labelled input, textarea or select, with a hint or what is wrong with it below.
+ * @type {(label: string, props: Record<string, unknown>) => unknown}
+ */
 export function field(label, { tag = "input", options, hint, errors = [], span, ...props }) {
   const id = `field-${props.name}`;
   const described = { id: id, "aria-describedby": `${id}-note`, "aria-invalid": errors.length > 0 };

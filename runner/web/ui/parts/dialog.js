@@ -8,9 +8,12 @@ import { icon } from "./icons.js";
 
 const TOAST_MS = { good: 4000, warn: 12_000, bad: 12_000 };
 
+export const STAY_OPEN = Symbol("stay open");
+
 /**
  * `body(redraw)` describes the content. `submit(values)` gets the form's fields by name; if it
- * throws, the dialog stays open and says why. Without `submit` there is only a Close button.
+ * throws, the dialog stays open and says why. It may also return `STAY_OPEN`.
+ * Without `submit` there is only a Close button.
  */
 export function openDialog({ title, body, action, look = "primary", submit }) {
   if (document.querySelector("dialog")) return;
@@ -24,13 +27,15 @@ export function openDialog({ title, body, action, look = "primary", submit }) {
     [isSending, error] = [true, null];
     draw();
     try {
-      await submit(Object.fromEntries(new FormData(event.target)));
-      dialog.close();
+      const outcome = await submit(Object.fromEntries(new FormData(event.target)));
       refresh();
+      if (outcome !== STAY_OPEN) return dialog.close();
     } catch (failure) {
-      [isSending, error] = [false, failure.message];
-      draw();
+      error = failure.message;
     }
+    isSending = false;
+    draw();
+    dialog.querySelector("[aria-invalid=true]")?.focus();
   }
 
   function draw() {
@@ -54,6 +59,10 @@ export function openDialog({ title, body, action, look = "primary", submit }) {
   draw();
   document.body.append(dialog);
   dialog.showModal();
+}
+
+export function closeDialog() {
+  document.querySelector("dialog")?.remove();
 }
 
 export function confirmFirst(title, explanation, action, submit) {

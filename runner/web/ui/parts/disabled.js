@@ -2,7 +2,7 @@
 
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { editButtons } from "./actions.js";
+import { editButtons, enableButton } from "./actions.js";
 import { empty, table, twoLines } from "./blocks.js";
 import { badge } from "./status.js";
 
@@ -25,7 +25,7 @@ export function disabledTable(kind, disabled) {
     {
       label: "",
       class: "snug",
-      cell: ({ id }) => h("div.actions", editButtons(`${kind}s`, id, "bare")),
+      cell: ({ id }) => h("div.actions", enableButton(id), editButtons(`${kind}s`, id, "bare")),
     },
   ];
   return table(columns, disabled, (one) => one.id);

@@ -3,15 +3,22 @@
 //
 // A field has the `keys` of its place. It may have `applies`, to say when it is offered, and `show`
 // and `read`, to turn a value into text and back. What `read` cannot make sense of it passes on,
-// for the daemon to refuse with a reason.
+// for the daemon to refuse with a reason. `check` refuses what the daemon would take, but not as
+// it was meant.
 
-import { asText, parseJson } from "../core/json.js";
+import { asText, parseJson, pathOf } from "../core/json.js";
 import { session } from "../core/session.js";
 
 const CRON_HINT = "Minute, hour, day, month and weekday; or @daily, @hourly…";
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
 const wholeNumber = (text) => (/^\s*\d+\s*$/.test(text) ? Number(text) : text);
+
+const needsUnit = (text) =>
+  /^[\d\s.,]+$/.test(text) && `Add a unit, such as ${text.trim()} s or ${text.trim()} min.`;
+const needsUrl = (text) =>
+  !/^\s*(https?:\/\/|@\w+\(|\*\*\*)/i.test(text) &&
+  "This must be a URL that starts with https:// or http://. For mail, name a notifier in the JSON.";
 
 const NAMING = [
   {
@@ -69,6 +76,7 @@ export const FORMS = {
         keys: ["processes", 0, "timeout"],
         placeholder: "30 min",
         hint: "For each attempt. Empty: none.",
+        check: needsUnit,
         show: (timeout) => asText(timeout.delay ?? timeout),
         read: (text, timeout) =>
           timeout?.delay === undefined ? text : { ...timeout, delay: text },
@@ -123,7 +131,7 @@ export const FORMS = {
             .map(wholeNumber),
       },
       { label: "The body must contain", keys: ["contains"] },
-      { label: "Timeout", keys: ["timeout"], placeholder: "10 s" },
+      { label: "Timeout", keys: ["timeout"], placeholder: "10 s", check: needsUnit },
       {
         label: "Retries",
         keys: ["retries"],
@@ -136,6 +144,8 @@ export const FORMS = {
         keys: ["alert"],
         class: "code",
         span: true,
+        placeholder: "https://example.com/alerts",
+        check: needsUrl,
         hint: "Called once when it goes down, and once when it is up again.",
         applies: ({ alert }) => !alert || typeof alert.endpoint === "string",
         show: (alert) => alert.endpoint,
@@ -150,6 +160,14 @@ const valueAt = (document, keys) => keys.reduce((node, key) => node?.[key], docu
 export function textOf(document, { keys, show = asText }) {
   const value = valueAt(document, keys);
   return value == null ? "" : show(value);
+}
+
+/** `{path, message}` for each typed text that its field's `check` refuses. */
+export function typingProblems(document, typed) {
+  return [...typed].flatMap(([{ keys, check }, text]) => {
+    const message = text.trim() && check?.(text);
+    return message ? [{ path: pathOf(document, keys), message }] : [];
+  });
 }
 
 /** A copy of the document with what was typed, a Map from field to text. Empty text removes a key. */

@@ -8,6 +8,7 @@ import { isReadOnly, session, signOut } from "../core/session.js";
 import { callout, card, empty } from "./blocks.js";
 import { button } from "./controls.js";
 import { icon } from "./icons.js";
+import { leaveWithConsent } from "./leaving.js";
 import { SECTIONS, showShortcuts } from "./shortcuts.js";
 import { switchTheme } from "./theme.js";
 
@@ -91,7 +92,11 @@ function sidebar() {
         onclick: switchTheme,
       }),
       button("Keyboard shortcuts", { icon: "keyboard", look: "bare wide", onclick: showShortcuts }),
-      button("Sign out", { icon: "leave", look: "bare", onclick: () => signOut() }),
+      button("Sign out", {
+        icon: "leave",
+        look: "bare",
+        onclick: () => leaveWithConsent(() => signOut()),
+      }),
     ),
   );
 }

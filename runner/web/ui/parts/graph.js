@@ -1,8 +1,10 @@
 // A chain's processes and what each waits for, coloured by how a run stands.
 
 import { h } from "../core/dom.js";
-import { duration } from "../core/format.js";
+import { duration, longestId } from "../core/format.js";
+import { chainHref, runHref } from "../core/router.js";
 import { layOut } from "./graph-layout.js";
+import { traitsOf, withFinallyLast } from "./process-kinds.js";
 import { arrowKeys } from "./shortcuts.js";
 import { mark, toneOf } from "./status.js";
 
@@ -21,25 +23,28 @@ export function graph(processes, hrefOf, selected) {
 }
 
 function describe(processes, hrefOf, selected) {
-  const { places, edges, columns, rows } = layOut(processes);
+  const { places, edges, columns, rows } = layOut(withFinallyLast(processes));
   const byId = new Map(processes.map((process) => [process.id, process]));
   const notable =
     byId.get(selected) ?? processes.find(({ status }) => ["failed", "running"].includes(status));
   const entry = notable?.id ?? places.keys().next().value;
 
   const node = ([id, { column, row }]) => {
-    const { name, executor, status = "pending", attempts = [] } = byId.get(id);
+    const process = byId.get(id);
+    const { name, executor, status = "pending", attempts = [], call, called_run } = process;
+    const traits = traitsOf(process);
     const took = attempts.at(-1)?.seconds;
     const detail = [
-      executor,
+      ...(traits.length ? traits : [executor]),
       took != null && duration(took),
-      attempts.length > 1 && `${attempts.length} attempts`,
-    ];
+      attempts.length > 1 && !process.repeat && `${attempts.length} attempts`,
+    ].filter(Boolean);
+    const called = called_run ? runHref(called_run) : call && !process.items && chainHref(call);
     const props = {
       key: id,
-      class: `${toneOf(status)} is-${status}`,
-      href: hrefOf(id),
-      title: name === id ? id : `${id}: ${name}`,
+      class: `${toneOf(status)} is-${status}${process.for_each ? " stack" : ""}`,
+      href: called || hrefOf(id),
+      title: [name === id ? id : `${id}: ${name}`, ...detail].join(" · "),
       tabindex: id === entry ? 0 : -1,
       "aria-current": id === selected,
       style: { "--column": column, "--row": row },
@@ -49,8 +54,8 @@ function describe(processes, hrefOf, selected) {
       "a.node",
       props,
       mark(status),
-      h("strong", id),
-      h("span.note", detail.filter(Boolean).join(" · ")),
+      h("strong.tail", h("bdi", id)),
+      h("span.note", detail.join(" · ")),
     );
   };
   const line = ({ from, to, test }) => {
@@ -65,12 +70,18 @@ function describe(processes, hrefOf, selected) {
     );
   };
 
+  const style = {
+    "--columns": columns - GAP,
+    "--rows": rows,
+    "--box": BOX,
+    "--id": longestId(processes),
+  };
   return h(
     "div.graph",
     { role: "group", "aria-label": "Graph of the processes", tabindex: -1, onkeydown },
     h(
       "div.cells",
-      { style: { "--columns": columns - GAP, "--rows": rows, "--box": BOX } },
+      { style },
       h(
         "svg",
         { viewBox: `0 0 ${columns - GAP} ${rows}`, preserveAspectRatio: "none" },

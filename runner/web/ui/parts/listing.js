@@ -22,7 +22,7 @@ export function listingPage({ kind, title, columns, states, firstStep, filters =
     };
   }
 
-  function view({ [plural]: rows, counts, total, disabled }, query) {
+  function view({ [plural]: rows, total, disabled, ...page }, query) {
     const add = writeButton(`New ${kind}`, { icon: "plus", look: "primary", href: `#/new/${kind}` });
     const nothing =
       query.search || query.state
@@ -32,7 +32,7 @@ export function listingPage({ kind, title, columns, states, firstStep, filters =
       heading({ title, actions: add }),
       h(
         "div.toolbar",
-        stateFilter(counts, states, { value: "disabled" }),
+        stateFilter(page, states, { value: "disabled" }),
         searchBox(`Search ${plural}`),
       ),
       card(

@@ -5,7 +5,7 @@
 
 import { events } from "../core/api.js";
 import { build, h } from "../core/dom.js";
-import { clock } from "../core/format.js";
+import { clock, longestId } from "../core/format.js";
 import { sleep } from "../core/pacing.js";
 import { path } from "../core/router.js";
 import { redraw } from "../core/screen.js";
@@ -48,6 +48,7 @@ export class Log {
   constructor(run, process) {
     this.process = process;
     this.#namesProcesses = !process && run.processes.length !== 1;
+    this.element.style.setProperty("--id", longestId(run.processes));
     this.#request = [path`runs/${run.id}/log/stream`, { process, tail: TAIL_BYTES }];
   }
 

@@ -7,6 +7,7 @@ import { path } from "../core/router.js";
 /** For each chain and day, so that one that fires every second does not fill the answer. */
 const MOST_FIRINGS = 48;
 const KEEP_MS = 30_000;
+const PAUSED = "the chain is paused";
 
 /** What one chain has due on one day. If `isCut`, these are only the first of its firings. */
 class Due {
@@ -14,7 +15,8 @@ class Due {
     this.chain = chain;
     this.isCut = firings.length > MOST_FIRINGS;
     this.firings = firings.slice(0, MOST_FIRINGS);
-    this.isSkipped = !this.isCut && !firings.some((firing) => firing.runs);
+    this.beginsSkipped = !firings.some((firing) => firing.runs);
+    this.isSkipped = this.beginsSkipped && (!this.isCut || firings.at(-1).reason === PAUSED);
     this.count = `${this.firings.length}${this.isCut ? "+" : ""}`;
   }
 }
@@ -37,15 +39,25 @@ export function monthLoader(chain) {
 
 async function loadDays(dates, chain) {
   const range = (from, last) => ({ from, to: addDays(last, 1) });
-  const [blocked, ...forecasts] = await Promise.all([
-    chain && get(path`chains/${chain}/blocked-days`, range(dates[0], dates.at(-1))),
-    ...dates.map((date) =>
-      get("forecast", { chain, ...range(date, date), limit: MOST_FIRINGS + 1 }),
-    ),
-  ]);
+  const dueOn = async (date) => {
+    const query = { chain, ...range(date, date), limit: MOST_FIRINGS + 1, outlook: true };
+    const { firings } = await get("forecast", query);
+    return [...Map.groupBy(firings, (firing) => firing.chain)].map((entry) => new Due(entry));
+  };
+  const dues = await Promise.all(dates.map(dueOn));
+  // When the first firings of a day are skipped, the calendars say whether the rest are.
+  const inDoubt = dues.flat().filter((one) => one.beginsSkipped && !one.isSkipped);
+  const ids = new Set(chain ? [chain] : inDoubt.map((one) => one.chain));
+  const blockedOf = async (id) => {
+    const { days } = await get(path`chains/${id}/blocked-days`, range(dates[0], dates.at(-1)));
+    return [id, days];
+  };
+  const blocked = new Map(await Promise.all([...ids].map(blockedOf)));
   return dates.map((date, index) => {
-    const byChain = Map.groupBy(forecasts[index].firings, (firing) => firing.chain);
-    const block = blocked?.days.find((day) => day.date === date);
-    return { date, block, due: [...byChain].map((entry) => new Due(entry)) };
+    const blockOf = (id) => blocked.get(id)?.find((day) => day.date === date);
+    for (const one of dues[index]) {
+      one.isSkipped ||= one.beginsSkipped && Boolean(blockOf(one.chain)?.whole_day);
+    }
+    return { date, block: blockOf(chain), due: dues[index] };
   });
 }

@@ -80,10 +80,9 @@ function chip(label, isSkipped) {
   return h("span.chip", { class: isSkipped ? "warn off" : "busy", title: label }, label);
 }
 
-function times({ due: [due], block }) {
+function times({ due: [due] }) {
   if (!due) return null;
-  if (due.firings.length > MOST_CHIPS)
-    return chip(`${due.count} times`, due.isSkipped || block?.whole_day);
+  if (due.firings.length > MOST_CHIPS) return chip(`${due.count} times`, due.isSkipped);
   return due.firings.map((firing) => chip(timeOf(firing), !firing.runs));
 }
 

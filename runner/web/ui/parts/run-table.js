@@ -2,20 +2,23 @@
 
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { duration, elapsed, number } from "../core/format.js";
+import { dateTime, duration, elapsed, number } from "../core/format.js";
 import { hrefWith, runHref } from "../core/router.js";
 import { ago, at, empty, table, twoLines } from "./blocks.js";
 import { button, choices } from "./controls.js";
-import { badge } from "./status.js";
+import { runBadge } from "./status.js";
 
+const LATE_MS = 60_000;
 const STATUSES = ["running", "queued", "failed", "killed", "skipped", "success"];
 
 export function loadRuns({ status, before }, filters) {
   return get("runs", { status, before, limit: 50, ...filters });
 }
 
-export function statusFilter() {
-  const options = [{ value: "", label: "All" }, ...STATUSES.map((value) => ({ value }))];
+/** With `counts` by status, it offers only those that occur. */
+export function statusFilter(counts) {
+  const each = STATUSES.map((value) => ({ value, count: counts?.[value] }));
+  const options = [{ value: "", label: "All" }, ...each.filter((one) => !counts || one.count)];
   return choices("segments", "status", options, { before: null });
 }
 
@@ -30,7 +33,7 @@ export function runTable({ runs, next }, query, { withChain = true } = {}) {
         );
   }
   const columns = [
-    { label: "Status", class: "snug", cell: (run) => badge(run.status) },
+    { label: "Status", class: "snug", cell: runBadge },
     { label: "Run", class: "clip grow", cell: (run) => nameAndReason(run, withChain) },
     { label: "Trigger", class: "clip wide", cell: (run) => h("span.note", run.trigger) },
     { label: "Started", class: "snug wide", cell: (run) => at(run.started_at ?? run.created_at) },
@@ -52,8 +55,17 @@ export function runTable({ runs, next }, query, { withChain = true } = {}) {
   ];
 }
 
-function nameAndReason({ id, chain, count, reason }, withChain) {
+/** What tells a run from its siblings: its item, or the date that it stands for. */
+function subjectOf({ item, scheduled_at, created_at }) {
+  const isLate = new Date(created_at) - new Date(scheduled_at) > LATE_MS;
+  return item ?? (isLate && `for ${dateTime(scheduled_at)}`);
+}
+
+function nameAndReason(run, withChain) {
+  const { id, chain, count, reason } = run;
+  const subject = subjectOf(run);
   const name = withChain ? [chain, " ", h("code.note.wide", id)] : h("code", id);
   const repeats = count > 1 && h("span.tag", `×${number(count)}`);
-  return twoLines([h("a.row-link", { href: runHref(id) }, name), repeats], reason);
+  const link = h("a.row-link", { href: runHref(id) }, name);
+  return twoLines([link, repeats, subject && h("span.tag", { title: subject }, subject)], reason);
 }

@@ -4,39 +4,52 @@ import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { asText, parseJson } from "../core/json.js";
 import { go, path, runHref } from "../core/router.js";
+import { callout } from "./blocks.js";
 import { button, checkbox, field } from "./controls.js";
-import { openDialog } from "./dialog.js";
+import { openDialog, STAY_OPEN } from "./dialog.js";
+import { parameterFields, parameterValues } from "./parameters.js";
+
+const WHEN_BUSY = {
+  replace: "This kills the run that is under way, as the chain has overlap: replace.",
+  skip: "A run is under way, and the chain has overlap: skip, so this one will be skipped.",
+};
 
 export async function openStartDialog(id) {
   const chain = await get(path`chains/${id}`);
   // The chain's own values are only hints: sent back, their expressions would not be evaluated.
-  const rows = Object.entries(chain.document.custom_values ?? {}).map(([name, value]) => ({
-    name,
-    value: "",
-    usual: asText(value),
-  }));
+  const { parameters } = chain;
+  const rows = Object.entries(chain.document.custom_values ?? {})
+    .filter(([name]) => !parameters.some((parameter) => parameter.name === name))
+    .map(([name, value]) => ({ name, value: "", usual: asText(value) }));
+  const warning = chain.running >= chain.max_concurrent_runs && WHEN_BUSY[chain.overlap];
+  let problems = [];
   const processes = chain.processes.map((process) => [process.id, `Only ${process.id}`]);
 
   const body = (redraw) => [
     h("p", "It starts whatever its calendars or a pause say."),
-    h(
-      "fieldset.pairs",
-      h("legend", "Values for this run"),
-      rows.map(valueRow),
-      button("Add a value", {
-        icon: "plus",
-        onclick: () => {
-          rows.push({ name: "", value: "" });
-          redraw();
-        },
-      }),
-    ),
+    warning && callout("warn", warning),
+    parameterFields(parameters, problems),
+    (rows.length > 0 || !parameters.length) &&
+      h(
+        "fieldset.pairs",
+        h("legend", "Values for this run"),
+        rows.map(valueRow),
+        !parameters.length &&
+          button("Add a value", {
+            icon: "plus",
+            onclick: () => {
+              rows.push({ name: "", value: "" });
+              redraw();
+            },
+          }),
+      ),
     (chain.iterable || chain.document.input) &&
       field("Input items", {
         tag: "textarea",
         name: "items",
         class: "code",
         rows: 3,
+        required: Boolean(chain.iterable),
         hint: "A JSON list, or one object.",
       }),
     processes.length > 1 && [
@@ -52,11 +65,27 @@ export async function openStartDialog(id) {
     ],
   ];
 
-  async function submit({ items, process, dependents }) {
+  async function submit(form) {
+    problems = [];
+    try {
+      await start(form);
+    } catch (error) {
+      if (!error.problems?.length || !error.problems.every(isAtField)) throw error;
+      problems = error.problems;
+      return STAY_OPEN;
+    }
+  }
+
+  const isAtField = (problem) => parameters.some(({ name }) => name === problem.path);
+
+  async function start({ items, process, dependents, ...form }) {
     const given = rows.filter((row) => row.value !== "" || (row.name && row.usual === undefined));
     if (given.some((row) => !row.name.trim())) throw new Error("Each value needs a name.");
     const run = await post(path`chains/${id}/start`, {
-      custom_values: Object.fromEntries(given.map((row) => [row.name.trim(), row.value])),
+      custom_values: {
+        ...Object.fromEntries(given.map((row) => [row.name.trim(), row.value])),
+        ...parameterValues(parameters, form),
+      },
       ...(items?.trim() && { input_values: parseItems(items) }),
       ...(process && { process, process_dependents: Boolean(dependents) }),
     });

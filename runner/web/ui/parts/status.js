@@ -10,8 +10,9 @@ const LOOKS = [
   ["bad", "bad", "failed timeout lost down open dead unserved"],
   ["busy", "busy", "running"],
   ["busy", "waiting", "due"],
-  ["warn", "waiting", "queued half_open draining standby"],
+  ["warn", "waiting", "queued not_yet half_open draining standby"],
   ["warn", "held", "paused"],
+  ["warn", "warning", "partial"],
   ["warn", "stopped", "killed"],
   ["quiet", "passed", "skipped ignored disabled"],
 ];
@@ -19,6 +20,12 @@ const LOOK_OF = new Map(
   LOOKS.flatMap(([tone, shape, names]) => names.split(" ").map((name) => [name, { tone, shape }])),
 );
 const lookOf = (status) => LOOK_OF.get(status) ?? { tone: "quiet", shape: "blank" };
+
+/** A run that succeeded with a reason has left work undone. */
+export const statusOf = (run) => (run.status === "success" && run.reason ? "partial" : run.status);
+
+export const runBadge = (run) =>
+  badge(statusOf(run), statusOf(run) === "partial" ? "Partial success" : undefined);
 
 /** The class that sets `--tone` and `--tint`. */
 export const toneOf = (status) => lookOf(status).tone;
@@ -40,10 +47,10 @@ export function historyBars(runs, places) {
   const bar = (run) => {
     const took = elapsed(run);
     const when = dateTime(run.started_at ?? run.created_at);
-    const facts = [sentence(run.status), when, took != null && duration(took), run.reason];
+    const facts = [sentence(statusOf(run)), when, took != null && duration(took), run.reason];
     return h("a", {
       key: run.id,
-      class: toneOf(run.status),
+      class: toneOf(statusOf(run)),
       href: runHref(run.id),
       title: facts.filter(Boolean).join(" · "),
       tabindex: -1, // the keyboard reaches the same runs through the chain's page

@@ -1,7 +1,8 @@
 // When each attempt of a run's processes began and ended.
 
 import { h } from "../core/dom.js";
-import { clock, duration, elapsed, sentence } from "../core/format.js";
+import { clock, duration, elapsed, longestId, sentence } from "../core/format.js";
+import { traitsOf } from "./process-kinds.js";
 import { mark, toneOf } from "./status.js";
 
 const MOST_TICKS = 6;
@@ -30,7 +31,8 @@ export function timeline(run, processes, hrefOf, selected) {
       style: { left: share(start - origin), width: share(secondsOf(attempt.ended_at) - start) },
     });
   };
-  const row = ({ id, name, status, attempts }) => {
+  const row = (process) => {
+    const { id, name, status, attempts } = process;
     const started = attempts.filter((attempt) => attempt.started_at);
     const took = started.reduce((sum, attempt) => sum + elapsed(attempt), 0);
     return h(
@@ -41,10 +43,11 @@ export function timeline(run, processes, hrefOf, selected) {
         { href: hrefOf(id), "aria-current": id === selected },
         h(
           "span.process",
-          { title: name },
+          { title: name === id ? id : `${id}: ${name}` },
           mark(status),
-          h("span", id),
-          attempts.length > 1 && h("span.tag", `×${attempts.length}`),
+          h("span.tail", h("bdi", id)),
+          attempts.length > 1 && !process.repeat && h("span.tag", `×${attempts.length}`),
+          traitsOf(process).map((trait) => h("span.tag", { title: trait }, trait)),
         ),
         h("span.track", started.map(bar)),
         h("span.note", started.length ? duration(took) : sentence(status)),
@@ -52,6 +55,7 @@ export function timeline(run, processes, hrefOf, selected) {
     );
   };
 
+  const labels = processes.map((one) => ({ id: [one.id, ...traitsOf(one)].join("   ") }));
   const tick = (seconds) =>
     h(
       "span",
@@ -60,7 +64,7 @@ export function timeline(run, processes, hrefOf, selected) {
     );
   return h(
     "div.timeline",
-    { style: { "--tick": share(step) } },
+    { style: { "--tick": share(step), "--id": longestId(labels) } },
     h("div.axis", { "aria-hidden": true }, h("span"), h("span.ticks", ticks.map(tick))),
     h("ol", processes.map(row)),
   );
