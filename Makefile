@@ -1,13 +1,34 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.15
 BIN := .venv/bin
+UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 
-.PHONY: run test lint soak fuzz bench compiled
+.PHONY: run test test-lowest test-newest lint soak fuzz bench compiled
 
 run: .venv/installed
 	$(BIN)/runner --config examples/config.json --plan examples/plan.json --ui
 
 test: compiled
 	$(BIN)/pytest -n 4 $(ARGS)
+
+# These two run the tests that lean on libraries, in environments of their own.
+LIBRARY_TESTS := tests/calendars tests/conformance tests/expressions tests/filewatcher/test_events.py \
+	tests/http_executor tests/notifiers tests/plan tests/servers tests/sql_executor tests/store \
+	tests/api/test_routes.py tests/cluster/test_dispatch.py tests/cluster/test_pgqueuer.py \
+	tests/shell/test_ssh.py
+
+test-lowest: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(UV_INSTALL) --python .venv-lowest --resolution lowest-direct --editable '.[all]'
+	$(UV_INSTALL) --python .venv-lowest --editable '.[dev]'
+	.venv-lowest/bin/python -m compileall -q runner plugins
+	.venv-lowest/bin/pytest -n 4 $(or $(ARGS),$(LIBRARY_TESTS))
+
+test-newest: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) .venv-newest
+	$(UV_INSTALL) --python .venv-newest --editable '.[dev]'
+	.venv-newest/bin/python -m compileall -q runner plugins
+	.venv-newest/bin/pytest -n 4 $(or $(ARGS),$(LIBRARY_TESTS))
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
