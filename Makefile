@@ -15,7 +15,7 @@ test: compiled
 LIBRARY_TESTS := tests/calendars tests/conformance tests/expressions tests/filewatcher/test_events.py \
 	tests/http_executor tests/notifiers tests/plan tests/servers tests/sql_executor tests/store \
 	tests/api/test_routes.py tests/cluster/test_dispatch.py tests/cluster/test_pgqueuer.py \
-	tests/shell/test_ssh.py
+	tests/shell/test_ssh.py tests/sources
 
 test-lowest: .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
