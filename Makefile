@@ -18,23 +18,24 @@ LIBRARY_TESTS := tests/calendars tests/conformance tests/expressions tests/filew
 	tests/shell/test_ssh.py tests/sources
 
 test-lowest: .venv/installed-dev
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
-	$(UV_INSTALL) --python .venv-lowest --resolution lowest-direct --editable '.[all]'
-	$(UV_INSTALL) --python .venv-lowest --editable '.[dev]'
-	.venv-lowest/bin/python -m compileall -q runner plugins
-	.venv-lowest/bin/pytest -n 4 $(or $(ARGS),$(LIBRARY_TESTS))
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(UV_INSTALL) --python .venv/lowest --resolution lowest-direct --editable '.[all]'
+	$(UV_INSTALL) --python .venv/lowest --editable '.[dev]'
+	.venv/lowest/bin/python -m compileall -q runner plugins
+	.venv/lowest/bin/pytest -n 4 $(or $(ARGS),$(LIBRARY_TESTS))
 
 test-newest: .venv/installed-dev
-	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) .venv-newest
-	$(UV_INSTALL) --python .venv-newest --editable '.[dev]'
-	.venv-newest/bin/python -m compileall -q runner plugins
-	.venv-newest/bin/pytest -n 4 $(or $(ARGS),$(LIBRARY_TESTS))
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) .venv/newest
+	$(UV_INSTALL) --python .venv/newest --editable '.[dev]'
+	.venv/newest/bin/python -m compileall -q runner plugins
+	.venv/newest/bin/pytest -n 4 $(or $(ARGS),$(LIBRARY_TESTS))
 
-lint: .venv/installed-dev
+lint: .venv/installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 soak: compiled
 	SOAK_KILLS=100 $(BIN)/pytest --timeout 3600 tests/faults/test_soak.py
@@ -48,6 +49,9 @@ bench: compiled
 # pip does this for an ordinary install. Without it, PYTHONDONTWRITEBYTECODE slows every start.
 compiled: .venv/installed-dev
 	$(BIN)/python -m compileall -q runner plugins
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --no-audit --no-fund
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
