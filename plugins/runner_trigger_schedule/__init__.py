@@ -23,6 +23,7 @@ from runner_trigger_schedule.fields import CronError
 from runner_trigger_schedule.words import in_words
 
 _STARTS_WITH_YEAR = re.compile(r"\s*\d{4}")
+_ZONE_PREFIX = re.compile(r"\s*(?:CRON_)?TZ=(\S+)\s+")  # as Kubernetes and Go's cron write it
 _RULE = "A cron expression, an alias such as @daily, or an ISO time for a single run."
 
 
@@ -59,6 +60,11 @@ class ScheduleTrigger(Trigger):
                     self.zone = parse_zone(rule["tz"])
             rule, keys = rule["rule"], [*keys, "rule"]
         with _reporting_at(*keys):
+            if prefix := _ZONE_PREFIX.match(rule):
+                own, rule = parse_zone(prefix[1]), rule[prefix.end() :]
+                if own != self.zone and (self.zone is not zone or "timezone" in parameters):
+                    raise ValueError(f"it names two time zones, {own} and {self.zone}: remove one")
+                self.zone = own
             self._rule = self._read_rule(rule)
         self._offset = parse_duration(parameters["offset"]) if "offset" in parameters else 0.0
         self._start, self._end = -math.inf, math.inf

@@ -12,6 +12,9 @@ from runner.admin.context import Context
 from runner.admin.forecast import check_range, slots_of
 from runner.admin.lookup import find_chain
 from runner.engine.backfill import Backfill, history_begins
+from runner.engine.firings import Firing, needs_screening, screen
+from runner.engine.values.latest import LatestInStore
+from runner.plan.model import TriggerEntry
 from runner.plan.timetables import timed_entries
 from runner.sdk.api import IsoTime
 from runner.sdk.errors import InvalidError
@@ -61,10 +64,24 @@ async def backfill(
     asked = Backfill(chain, known_from, again)
 
     slots = slots_of(project, chain_id, start, min(end, time.time()))
+
+    def next_batch() -> list[tuple[Firing, TriggerEntry]]:
+        batch = [(asked.firing(slot, entry), entry) for slot, entry in islice(slots, _BATCH)]
+        shared = LatestInStore(context.store.read_now)
+        for firing, entry in batch:
+            if not firing.blocked and needs_screening(chain, entry):
+                screen(project, entry, firing, shared, time.time())
+                if firing.fault and not firing.is_ignored:
+                    when = iso(firing.scheduled_at or 0, chain.zone)
+                    raise InvalidError(
+                        f"{when}: {firing.fault} ({total['queued']} queued before it)"
+                    )
+        return batch
+
     total: Counter[str] = Counter()
     stopped_at = None
-    while stopped_at is None and (batch := await in_thread(list, islice(slots, _BATCH))):
-        counts, stopped_at = await context.transact(partial(asked.queue, slots=batch), chain_id)
+    while stopped_at is None and (batch := await in_thread(next_batch)):
+        counts, stopped_at = await context.transact(partial(asked.queue, firings=batch), chain_id)
         total += counts
     stopped = None if stopped_at is None else iso(stopped_at, chain.zone)
     return BackfillResult(chain_id, **total, stopped_at=stopped)

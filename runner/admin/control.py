@@ -11,14 +11,19 @@ from runner.engine import attempts
 from runner.engine import kill as killing
 from runner.engine import pause as pausing
 from runner.engine import resume as resuming
-from runner.engine.admit import ManualRun, admit, manual_firing
+from runner.engine.admit import admit
+from runner.engine.firings import ManualRun, manual_firing
+from runner.engine.parameters import bind
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
+from runner.engine.values.latest import LatestInStore
 from runner.plan.problems import unknown
 from runner.sdk.api import RunInfo
 from runner.sdk.errors import ConflictError, NotFoundError
 from runner.sdk.executor import Result
+from runner.store.queries import chain_status
 from runner.store.queries.runs import RunRow
+from runner.threads import in_thread
 
 _POLL_SECONDS = 0.05
 
@@ -26,6 +31,9 @@ _POLL_SECONDS = 0.05
 async def start(context: Context, chain_id: str, asked: ManualRun | None = None) -> RunInfo:
     """Queue a run, whatever the calendars or a pause say. The chain's `overlap` may skip it."""
     firing = manual_firing(find_chain(context.project, chain_id), asked or ManualRun(), "manual")
+    if firing.chain.parameters:
+        run, shared = firing.as_run(context.store.now()), LatestInStore(context.store.read_now)
+        await in_thread(bind, context.project, run, shared=shared)
     outcome = await context.transact(partial(admit, firing=firing), chain_id)
     if outcome.run_id is None:
         raise ConflictError(outcome.reason)
@@ -84,9 +92,31 @@ async def pause(context: Context, chain_id: str) -> bool:
 
 
 async def unpause(context: Context, chain_id: str) -> bool:
-    """End a pause. Returns False if there was none."""
-    find_chain(context.project, chain_id)
+    """End a pause, also of a chain that has left the plan. Returns False if there was none."""
+    await _find_backlog(context, chain_id)
     return await context.transact(partial(pausing.unpause, chain_id=chain_id), chain_id)
+
+
+async def drop_backlog(context: Context, chain_id: str) -> int:
+    """End a chain's queued runs, also if it has left the plan. Returns how many there were."""
+    await _find_backlog(context, chain_id)
+    dropped, drop = 0, partial(pausing.drop_backlog, chain_id=chain_id)
+    while count := await context.transact(drop, chain_id):
+        dropped += count
+    return dropped
+
+
+async def stranded(context: Context) -> dict[str, int]:
+    """Return how many runs are held for each chain that is no longer in the plan."""
+    return await context.store.read(partial(pausing.stranded, project=context.project))
+
+
+async def _find_backlog(context: Context, chain_id: str) -> None:
+    """Raise `NotFoundError` unless the chain is in the plan, is paused or has a backlog."""
+    if chain_id not in context.project.chains:
+        (row,) = await context.store.read(partial(chain_status.rows, chain_ids=[chain_id]))
+        if row.paused_at is None and not row.queued:
+            find_chain(context.project, chain_id)
 
 
 def _with_process(uow: UnitOfWork, row: RunRow, process_id: str) -> RunState:

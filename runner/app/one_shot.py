@@ -6,8 +6,9 @@ from functools import partial
 
 from runner.app.process import ConsoleOptions, forced_firings, run_node
 from runner.app.project import Opened, open_project
-from runner.engine.admit import ManualRun, admit
+from runner.engine.admit import admit
 from runner.engine.events import ChangedEvent, Event
+from runner.engine.firings import ManualRun
 from runner.engine.unit_of_work import UnitOfWork
 from runner.node.node import Node
 from runner.node.tasks import woken
@@ -19,7 +20,7 @@ from runner.store.queries import runs
 def run_once(
     options: LoadOptions, console: ConsoleOptions, chain_ids: Sequence[str], asked: ManualRun
 ) -> bool:
-    """Run these chains and what they cause. True if every forced or dependent run succeeded."""
+    """Run these chains and what they cause. True if all succeeded, children included."""
     serve = partial(_serve, chain_ids, asked)
     return run_node("one-shot", partial(open_project, options), console, serve)
 
@@ -46,7 +47,12 @@ async def _serve(
 
     def all_succeeded(uow: UnitOfWork) -> bool:
         rows = (run_id and runs.by_id(uow.tx, run_id) for run_id in own_runs)
-        return all(row and row.status == "success" for row in rows)
+        return all(
+            row
+            and row.status == "success"
+            and not (row.reason and uow.run(row.seq, row).has_failed_children)
+            for row in rows
+        )
 
     async def wake_on_stop() -> None:
         await stopping.wait()

@@ -1,129 +1,57 @@
 """Admission: whether a firing becomes a run, a recorded skip or a refusal."""
 
 import json
-from dataclasses import dataclass, field
 from typing import Literal
 
 from runner.engine import kill, start
+from runner.engine.firings import (
+    Firing,
+    ManualRun,
+    manual_firing,
+    needs_screening,
+    screen,
+    trigger_firing,
+)
 from runner.engine.notify import notify
-from runner.engine.run_state import Inputs, RunState
+from runner.engine.parameters import bind, handed_on
+from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
-from runner.engine.values.scope import RunScope
-from runner.expressions.conditions import holds
-from runner.expressions.values import Json, flatten, show
+from runner.plan.chain_parameters import InvalidParametersError
 from runner.plan.model import Chain, TriggerEntry
-from runner.plan.problems import unknown
-from runner.rules.flow import with_dependents
-from runner.sdk.errors import InvalidError
-from runner.sdk.trigger import Outcome, Overlap
+from runner.sdk.trigger import Outcome
 from runner.store.queries import runs
-from runner.store.queries.runs import RunRow, Status
+from runner.store.queries.runs import RunRow
+
+__all__ = ["Firing", "ManualRun", "manual_firing", "trigger_firing"]
 
 PAUSED = "the chain is paused"
 _REFUSALS_PER_ROW_SECONDS = 60
 
 
-@dataclass(slots=True)
-class Firing:
-    """A request for a run of a chain, from a trigger, an operator or another chain."""
-
-    chain: Chain
-    trigger: str
-    """A trigger's key, or what else started it: `manual`, `forced`, `dependency`."""
-    inputs: Inputs = field(default_factory=Inputs)
-    key: str | None = None
-    """A second firing of this trigger with the same key starts nothing."""
-    scheduled_at: float | None = None
-    overlap: Overlap = "queue"
-    """The rule to apply if the chain has none of its own."""
-    blocked: str | None = None
-    """Why a calendar forbids it."""
-    waits_if_blocked: bool = False
-    """Blocked or paused, it is kept until it may run, and not skipped."""
-    obeys_pause: bool = True
-    is_backfill: bool = False
-    """It waits for its turn whatever the overlap rule says, and nothing replaces it."""
-    pinned: str = ""
-    cause: str | None = None
-    """The id of the run whose success it follows."""
-    traceparent: str | None = None
-
-
-@dataclass(frozen=True)
-class ManualRun:
-    """What an operator asks of a run, by `-f`, by `runner start` or through the API."""
-
-    custom_values: dict[str, Json] | None = None
-    input_values: Json = None
-    """A list of items, or one object, which is flattened."""
-    process: str | None = None
-    """Run only this process, whatever it depends on."""
-    process_dependents: bool = False
-    chain_dependents: bool = True
-
-
-def trigger_firing(chain: Chain, entry: TriggerEntry, inputs: Inputs | None = None) -> Firing:
-    """A trigger's firing, with all that its entry in the plan adds."""
-    inputs, parameters = inputs or Inputs(), entry.parameters
-    if custom := parameters.get("custom_values"):
-        inputs["custom"] = custom
-    if given := parameters.get("input_values"):
-        items = given if isinstance(given, list) else [given]
-        if chain.iterable:
-            inputs["items"] = items
-        elif isinstance(items[0], dict):
-            inputs["fields"] = {name: show(value) for name, value in items[0].items()}
-        else:
-            inputs["item"] = items[:1]
-    waits = entry.on_blocked == "next" and not entry.trigger.is_timed
-    return Firing(chain, entry.key, inputs, overlap=entry.trigger.overlap, waits_if_blocked=waits)
-
-
-def manual_firing(chain: Chain, asked: ManualRun, trigger: str, pinned: str = "") -> Firing:
-    """An operator's firing, which no calendar or pause stops.
-
-    Raises `InvalidError` for an unknown process.
-    """
-    inputs = Inputs()
-    if asked.custom_values:
-        inputs["operator"] = asked.custom_values
-    if asked.input_values is not None:
-        given = asked.input_values
-        items = given if isinstance(given, list) else [flatten(given)]
-        if chain.iterable:
-            inputs["items"] = items
-        elif items:
-            inputs["item"] = items[:1]
-    if asked.process is not None:
-        if asked.process not in chain.processes:
-            raise InvalidError(unknown(f"process of {chain.id}", asked.process, chain.processes))
-        rest = with_dependents(chain, asked.process) if asked.process_dependents else set()
-        inputs["only"] = [asked.process, *sorted(rest - {asked.process})]
-    if not asked.chain_dependents:
-        inputs["alone"] = True
-    return Firing(chain, trigger, inputs, obeys_pause=False, pinned=pinned)
-
-
 def offer(uow: UnitOfWork, entry: TriggerEntry, firing: Firing) -> Outcome:
     """Admit a trigger's firing, if it meets the trigger's `when`."""
-    if entry.when is not None:
-        would_be = RunState(_row(uow, firing, "queued"), firing.chain, firing.inputs)
-        try:
-            if not holds(entry.when, RunScope(uow.project, would_be, uow.shared())):
-                return Outcome("ignored")
-        except ValueError as error:
-            firing.blocked, firing.waits_if_blocked = f"its `when` failed: {error}", False
-    return admit(uow, firing)
+    if not firing.is_screened and needs_screening(firing.chain, entry):
+        screen(uow.project, entry, firing, uow.shared(), uow.now)
+    return Outcome("ignored") if firing.is_ignored else admit(uow, firing)
 
 
 def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
-    """Check a firing's key, calendar, pause, overlap rule and backlog, then write its run."""
+    """Check a firing's key, parameters, calendar, pause, overlap and backlog, then write its run.
+
+    Raises `InvalidParametersError` for an operator's firing. Any other is recorded as a skip.
+    """
     chain = firing.chain
     counts = uow.chains[chain.id]
     if firing.key is not None and (
         first := runs.by_key(uow.tx, chain.id, firing.trigger, firing.key)
     ):
-        return _outcome("duplicate", first)
+        if first.status != "skipped":
+            return _outcome("duplicate", first)
+        runs.set_key(uow.tx, first.seq, None)  # it started nothing, so it has not used the key up
+    if chain.parameters and "parameters" not in firing.inputs:
+        _bind(uow, firing)
+    if firing.fault:
+        return skip(uow, firing, firing.fault)
 
     paused = firing.obeys_pause and counts.paused_at is not None
     overlap = "queue" if firing.is_backfill else chain.overlap or firing.overlap
@@ -131,7 +59,7 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
     if obstacle := firing.blocked or (PAUSED if paused else None):
         if not firing.waits_if_blocked:
             return skip(uow, firing, obstacle)
-    elif overlap != "queue" and _is_busy(uow, chain):
+    elif overlap != "queue" and is_busy(uow, chain):
         if overlap == "skip":
             return skip(uow, firing, "the chain is still busy with an earlier run")
         replaces = True
@@ -146,10 +74,11 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
 
     starts_now = (
         has_room
-        and not (obstacle or counts.queued or chain.queue)
+        and not (obstacle or counts.queued or chain.pools)
         and uow.node.serves(firing.pinned)
     )
-    row = _row(uow, firing, "running" if starts_now else "queued")
+    row = firing.row("running" if starts_now else "queued", uow.now)
+    row.id, row.key = firing.run_id or row.id, firing.key
     row.definition, row.queue = uow.keep_definition(chain), start.queue_of(chain)
     row.priority, row.inputs = chain.priority, json.dumps(firing.inputs)
     row.link = "backfill" if firing.is_backfill else None
@@ -173,7 +102,7 @@ def skip(uow: UnitOfWork, firing: Firing, reason: str, count: int = 1) -> Outcom
 def _record_skip(
     uow: UnitOfWork, firing: Firing, reason: str, count: int, key: str | None
 ) -> RunRow:
-    row = _row(uow, firing, "skipped")
+    row = firing.row("skipped", uow.now)
     row.reason, row.ended_at = uow.project.secrets.mask(reason), uow.now
     row.count, row.key = count, key
     runs.insert(uow.tx, row)
@@ -192,26 +121,24 @@ def _refuse(uow: UnitOfWork, firing: Firing) -> Outcome:
     return Outcome("refused", reason=reason, backlog_full=True)
 
 
-def _row(uow: UnitOfWork, firing: Firing, status: Status) -> RunRow:
-    return RunRow(
-        chain=firing.chain.id,
-        status=status,
-        trigger=firing.trigger,
-        created_at=uow.now,
-        scheduled_at=uow.now if firing.scheduled_at is None else firing.scheduled_at,
-        root_chain=firing.chain.id,
-        key=firing.key,
-        pinned=firing.pinned,
-        quiet=int(firing.chain.quiet),
-        cause=firing.cause,
-    )
+def _bind(uow: UnitOfWork, firing: Firing) -> None:
+    run, given = firing.as_run(uow.now), None
+    if firing.cause and (cause := runs.by_id(uow.tx, firing.cause)):
+        given = handed_on(uow.project, uow.run(cause.seq), run)
+    try:
+        bind(uow.project, run, given, uow.shared())
+    except InvalidParametersError as error:
+        if firing.is_by_hand:
+            del firing.inputs["parameters"]  # so that it fails again if the work is done again
+            raise
+        firing.fault = str(error)
 
 
 def _outcome(status: Literal["accepted", "duplicate", "skipped"], row: RunRow) -> Outcome:
     return Outcome(status, row.id, row.status, row.reason)
 
 
-def _is_busy(uow: UnitOfWork, chain: Chain) -> bool:
+def is_busy(uow: UnitOfWork, chain: Chain) -> bool:
     """Whether one more run would have to wait. Held runs do not count."""
     counts = uow.chains[chain.id]
     room = chain.max_concurrent_runs - counts.running

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from runner.engine.admit import offer
+from runner.engine.firings import Firing
 from runner.engine.schedule import timed_firing
 from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.model import Chain, TriggerEntry
@@ -23,24 +24,28 @@ class Backfill:
     again: bool
     """Whether slots that have run are repeated."""
 
+    def firing(self, slot: Slot, entry: TriggerEntry) -> Firing:
+        firing = timed_firing(self.chain, entry, slot)
+        firing.obeys_pause, firing.is_backfill = False, True
+        return firing
+
     def queue(
-        self, uow: UnitOfWork, slots: Iterable[tuple[Slot, TriggerEntry]]
+        self, uow: UnitOfWork, firings: Iterable[tuple[Firing, TriggerEntry]]
     ) -> tuple[Counter[str], float | None]:
         """Returns what became of the slots, and the first that the backlog had no room for."""
         uow.lock(self.chain.id)
         counts: Counter[str] = Counter()
-        for slot, entry in slots:
-            outcome = self._offer(uow, slot, entry) if slot.runs else "blocked"
+        for firing, entry in firings:
+            outcome = "blocked" if firing.blocked else self._offer(uow, firing, entry)
             if outcome == "refused":
-                return counts, slot.at
+                return counts, firing.scheduled_at
             counts[outcome] += 1
         return counts, None
 
-    def _offer(self, uow: UnitOfWork, slot: Slot, entry: TriggerEntry) -> str:
-        firing = timed_firing(self.chain, entry, slot)
-        firing.obeys_pause, firing.is_backfill = False, True
+    def _offer(self, uow: UnitOfWork, firing: Firing, entry: TriggerEntry) -> str:
+        assert firing.scheduled_at is not None
         earlier = runs.by_key(uow.tx, self.chain.id, entry.key, str(firing.key))
-        if earlier is None and slot.at < self.known_from:
+        if earlier is None and firing.scheduled_at < self.known_from:
             return "beyond_history"
         if earlier:
             is_to_come = earlier.ended_at is None

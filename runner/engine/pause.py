@@ -2,14 +2,17 @@
 
 import math
 
+from runner.engine.kill import drop_queued
 from runner.engine.start import promote_free_queues
 from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.model import Project
 from runner.plan.timetables import gate_of, gate_of_run
-from runner.store.queries import runs
+from runner.store.db.connect import Connection
+from runner.store.queries import backlogs, runs
 from runner.timing.gate import Gate
 from runner.timing.wall import DAY
 
+_MAX_DROPPED_AT_ONCE = 500
 _OPERATOR_TRIGGERS = ("manual", "forced")
 """An operator who starts a paused chain means it."""
 
@@ -27,14 +30,31 @@ def pause(uow: UnitOfWork, chain_id: str) -> bool:
 
 
 def unpause(uow: UnitOfWork, chain_id: str) -> bool:
-    """End a pause, and let the backlog go. False if it was not paused."""
+    """End a pause, and let the backlog go. False if that changes nothing."""
     counts = uow.chains[chain_id]
-    if counts.paused_at is None:
-        return False
-    counts.paused_at, counts.unpaused_at = None, uow.now
-    uow.queues_to_promote |= dict.fromkeys(runs.release(uow.tx, chain_id, "pause"))
+    was_paused, queues = counts.paused_at is not None, runs.release(uow.tx, chain_id, "pause")
+    if was_paused:
+        counts.paused_at, counts.unpaused_at = None, uow.now
+    if chain_id not in uow.project.chains:  # no calendar is left that could let them go
+        queues += runs.release(uow.tx, chain_id, "blocked")
+    uow.queues_to_promote |= dict.fromkeys(queues)
     uow.announce_change()
-    return True
+    return was_paused or bool(queues)
+
+
+def drop_backlog(uow: UnitOfWork, chain_id: str) -> int:
+    """End some of a chain's queued runs, few enough to hold up nothing. Returns how many."""
+    uow.lock(chain_id)
+    rows = backlogs.oldest(uow.tx, chain_id, _MAX_DROPPED_AT_ONCE)
+    for row in rows:
+        drop_queued(uow, row, "killed", "dropped from the backlog by an operator")
+    return len(rows)
+
+
+def stranded(connection: Connection, project: Project) -> dict[str, int]:
+    """How many runs are held for each chain that is not in the plan."""
+    held = backlogs.held(connection)
+    return {chain_id: count for chain_id, count in held.items() if chain_id not in project.chains}
 
 
 def release_blocked(uow: UnitOfWork, chain_id: str, trigger: str) -> float:

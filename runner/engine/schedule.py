@@ -2,11 +2,13 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Mapping
 from datetime import tzinfo
 from operator import attrgetter
 from typing import NamedTuple
 
-from runner.engine.admit import PAUSED, Firing, offer, skip, trigger_firing
+from runner.engine.admit import PAUSED, is_busy, offer, skip
+from runner.engine.firings import Firing, trigger_firing
 from runner.engine.notify import notify_without_run
 from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.event_values import EventValues
@@ -57,10 +59,16 @@ def timed_firing(chain: Chain, entry: TriggerEntry, slot: Slot) -> Firing:
     return firing
 
 
-def tick(uow: UnitOfWork, entry: TriggerEntry, known: Cursor, found: CatchUp) -> Tick:
+def tick(
+    uow: UnitOfWork,
+    entry: TriggerEntry,
+    known: Cursor,
+    found: CatchUp,
+    screened: Mapping[Slot, Firing],
+) -> Tick:
     """Offer the due slots and record the others. What another daemon did is behind the cursor."""
     chain = uow.project.chains.get(entry.chain)
-    if chain is None:
+    if chain is None or all(one.key != entry.key for one in uow.project.triggers[chain.id]):
         return Tick(known, was_refused=True)
     counts = uow.chains[chain.id]
     stored = cursors.read(uow.tx, chain.id, entry.key) or known
@@ -78,9 +86,11 @@ def tick(uow: UnitOfWork, entry: TriggerEntry, known: Cursor, found: CatchUp) ->
     recorder.missed(_within(passed, unpaused, paused))
 
     through, was_refused = found.through, False
+    # A run that has lasted through a restart would have turned these slots away on time too.
+    take_turns = found.is_caught_up and not (found.spans_restart and is_busy(uow, chain))
     for slot in due:
-        firing = timed_firing(chain, entry, slot)
-        if found.is_caught_up:
+        firing = screened.get(slot) or timed_firing(chain, entry, slot)
+        if take_turns:
             firing.overlap = "queue"
         if offer(uow, entry, firing).status == "refused":
             through, was_refused = math.nextafter(slot.at, -math.inf), True

@@ -13,6 +13,7 @@ from runner.expressions.values import Json, as_number
 from runner.plan.problems import Problem, unknown
 from runner.plan.schema.checker import explain
 from runner.plan.schema.parameters import KEYWORDS_BY_TYPE, TYPES
+from runner.plan.values.names import is_built_in
 from runner.sdk.errors import InvalidError
 from runner.sdk.plugin import ParameterError
 from runner.sdk.schema import Schema
@@ -29,9 +30,10 @@ _BOOLEANS = {
 class InvalidParametersError(InvalidError, ValueError):
     """The values given for a run do not fit. The `path` of each problem is a parameter's name."""
 
-    def __init__(self, messages: Mapping[str, str]) -> None:
+    def __init__(self, messages: Mapping[str, str], *, names_them: bool = False) -> None:
         self.problems = [Problem("", None, name, text) for name, text in messages.items()]
-        super().__init__("; ".join(f"parameter {name}: {text}" for name, text in messages.items()))
+        named = (f"parameter {name}: {text}" for name, text in messages.items())
+        super().__init__("; ".join(messages.values() if names_them else named))
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,11 @@ class Parameter:
     def is_secret(self) -> bool:
         return bool(self.schema.get("secret"))
 
-    def accept(self, given: Json) -> Json:
+    def may_take(self, other: "Parameter") -> bool:
+        """Whether another chain's parameter may hand its value to this one, which might show it."""
+        return self.is_secret or not other.is_secret
+
+    def accept(self, given: Json, *, hides_value: bool = False) -> Json:
         """Return a value with its text converted. Raises `ValueError` if it does not fit."""
         value = _converted(given, self.schema)
         try:
@@ -60,14 +66,11 @@ class Parameter:
             raise ValueError("it is not valid Unicode text") from None
         if not errors:
             return value
-        error = errors[0]
-        message = (
-            f'it does not fit its "{error.kind.name}"'
-            if self.is_secret
-            else explain(error, self.schema).replace(" in double quotes", "")
-        )
-        where = ".".join(map(str, error.instance_path))
-        raise ValueError(f"at {where}: {message}" if where and not self.is_secret else message)
+        if hides_value or self.is_secret:
+            raise ValueError(f'it does not fit its "{errors[0].kind.name}"')
+        message = explain(errors[0], self.schema).replace(" in double quotes", "")
+        where = ".".join(map(str, errors[0].instance_path))
+        raise ValueError(f"at {where}: {message}" if where else message)
 
     def is_listed(self, value: Json) -> bool:
         """Whether an accepted value can only be made of what the author wrote in the schema."""
@@ -81,6 +84,8 @@ def read_parameters(written: Mapping[str, Json], language: Language) -> Mapping[
         try:
             if not _NAME.fullmatch(name):
                 raise ValueError("a name has letters, digits, _ and -, and no digit first")
+            if is_built_in(name):
+                raise ValueError("runner supplies a value of this name: choose another")
             parameters[name] = _read(schema, language)
         except ParameterError as error:
             raise ParameterError(str(error), "parameters", name, *error.keys) from None

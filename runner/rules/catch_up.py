@@ -44,6 +44,8 @@ class CatchUp:
     has_more: bool = False
     """More were missed or blocked than are listed."""
     is_caught_up: bool = False
+    spans_restart: bool = False
+    """They fell due while the daemon replaced its code."""
 
 
 def catch_up(

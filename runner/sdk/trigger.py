@@ -21,20 +21,25 @@ StateChanges: TypeAlias = Mapping[str, Json]
 class Outcome:
     """What became of a firing."""
 
-    status: Literal["accepted", "duplicate", "skipped", "ignored", "refused"]
-    """`ignored` failed the trigger's `when`. After `refused` neither the key nor the state is
-    kept, so offer the firing again later."""
+    status: Literal["accepted", "duplicate", "skipped", "ignored", "invalid", "refused"]
+    """`ignored` failed the trigger's `when`. A request is `invalid` if its values do not fit the
+    chain's parameters; any other firing is then `skipped`. After `refused` neither the key nor
+    the state is kept, so offer the firing again later."""
     run_id: str | None = None
     run_status: str | None = None
     reason: str | None = None
     backlog_full: bool = False
     """The other cause of a refusal is a store that cannot be written."""
+    field: str | None = None
+    """The first value that made it invalid."""
 
     def reply(self) -> Reply:
         """Return the standard answer to the request that caused the firing."""
         if self.status == "refused":
             code = 429 if self.backlog_full else 503
             return Reply(code, {"error": self.reason}, {"retry-after": "5"})
+        if self.status == "invalid":
+            return Reply(400, {"error": self.reason, "field": self.field})
         if self.status == "ignored":
             return Reply(200, {"status": "ignored"})
         if self.run_status == "skipped":
@@ -72,8 +77,8 @@ class TriggerContext(Protocol):
         """Offer a firing. When this returns, the run or its skip is on disk, with `state`.
 
         `values` are outside data for that run alone; `fallbacks` likewise, but they yield to every
-        other value of the same name. A `key` that this trigger has used before starts nothing and
-        gives the first run. Concurrent calls share one commit and keep their order.
+        other value of the same name. A `key` that has started a run of this trigger before starts
+        nothing, and gives that run. Concurrent calls share one commit and keep their order.
         `traceparent` is the W3C trace context that came with the firing.
         """
 

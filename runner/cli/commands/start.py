@@ -8,7 +8,7 @@ from runner.admin import control
 from runner.cli.operate import operate_on_run
 from runner.cli.options import JsonText, chain_argument, project_options, wait_option
 from runner.cli.output import EXIT_FAILED, json_option
-from runner.engine.admit import ManualRun
+from runner.engine.firings import ManualRun
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions
 
@@ -27,7 +27,7 @@ def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
     metavar="NAME=VALUE",
     multiple=True,
     callback=_assignments,
-    help="A custom value.",
+    help="The value of a parameter, or a custom value.",
 )
 @click.option("--custom_values", type=JsonText(dict), help="Laid over the chain's custom_values.")
 @click.option("--input_values", type=JsonText(list, dict), help="The items for the chain's input.")
@@ -55,6 +55,8 @@ def start(
     Example:
       runner start REPORT --set day=2030-01-31 --wait
     """
+    if dependents and process is None:
+        raise click.UsageError("--dependents needs --process")
     asked = ManualRun((custom_values or {}) | assigned, input_values, process, dependents)
     run = operate_on_run(
         options,

@@ -6,24 +6,26 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeVar
 
-from runner.engine.schedule import MAX_SET_BACK, Tick, starting_cursor, tick
+from runner.engine.firings import Firing, needs_screening
+from runner.engine.schedule import MAX_SET_BACK, Tick, starting_cursor, tick, timed_firing
 from runner.engine.unit_of_work import UnitOfWork
 from runner.expressions.values import Json
 from runner.node.tasks import Supervisor, Task, cancel
 from runner.node.transactor import Transactor
-from runner.plan.model import TriggerEntry
+from runner.node.triggers.asker import Asker
+from runner.node.triggers.screener import Screener
+from runner.plan.model import Chain, TriggerEntry
 from runner.plan.timetables import timetable_of
-from runner.rules.catch_up import CatchUp, Policy, catch_up
+from runner.rules.catch_up import MERELY_LATE, CatchUp, Policy, catch_up
 from runner.store.db.connect import StoreError
 from runner.store.queries import cursors
 from runner.store.queries.cursors import Cursor
 from runner.store.queries.trigger_state import TriggerKey
-from runner.threads import in_thread
 from runner.timing.durations import brief
 from runner.timing.slots import Slot, Timetable, just_after
 
@@ -62,7 +64,17 @@ class _Timer:
 class Clock:
     """Wakes when the next slot of any schedule is due, and has the engine tick for it."""
 
-    def __init__(self, transactor: Transactor, tasks: Supervisor) -> None:
+    def __init__(
+        self,
+        transactor: Transactor,
+        tasks: Supervisor,
+        on_health: Callable[[TriggerKey, BaseException | None], None],
+        restarted_at: float | None,
+    ) -> None:
+        """Every slot since `restarted_at`, when earlier code stopped this clock, is still due."""
+        self._on_health = on_health
+        self._restarted_at = math.inf if restarted_at is None else restarted_at
+        self._asker = Asker[_Timer]()
         self._transactor = transactor
         self._supervisor = tasks
         self._now = transactor.store.now
@@ -142,19 +154,10 @@ class Clock:
     async def _ask(
         self, timers: list[_Timer], question: Callable[[_Timer], T]
     ) -> list[tuple[_Timer, T]]:
-        """Ask schedules and calendars off the loop. A trigger that raises is asked again later."""
-        answers, crashed = list[tuple[_Timer, T]](), list[_Timer]()
-
-        def ask() -> None:
-            for timer in timers:
-                try:
-                    answers.append((timer, question(timer)))
-                except (Exception, SystemExit) as error:
-                    _report_crash(timer, error)
-                    crashed.append(timer)
-
-        await in_thread(ask)
-        for timer in crashed:
+        """Ask schedules and calendars off the loop. One that raises or hangs is asked later."""
+        answers, failures = await self._asker.ask(timers, question)
+        for timer, error in failures:
+            self._report_crash(timer, error)
             timer.upcoming = None
             self._push(timer, self._now() + _AFTER_A_CRASH)
         return answers
@@ -213,16 +216,26 @@ class Clock:
         await self._serve(await self._ask(late, self._judge(late, now)), now)
 
     async def _serve(self, due: list[tuple[_Timer, CatchUp]], now: float) -> None:
-        ticks = {timer: self._offer(timer, found, now) for timer, found in due}
+        chains, ticks = self._transactor.project.chains, {}
+        for timer, found in due:
+            chain = chains.get(timer.entry.chain)
+            if chain and needs_screening(chain, timer.entry):  # which no other timer waits for
+                self._spawn(self._settle({timer: self._screen_and_offer(chain, timer, found, now)}))
+            else:
+                ticks[timer] = self._offer(timer, found, now, {})
+        await self._settle(ticks)
+
+    async def _settle(self, ticks: Mapping[_Timer, Awaitable[Tick | None]]) -> None:
         results = await asyncio.gather(*ticks.values(), return_exceptions=True)
         for timer, result in zip(ticks, results, strict=True):
             if isinstance(result, StoreError):
                 log.error("schedules wait for the store: %s", result, extra={"once": True})
                 timer.not_before = self._now() + _OFFER_AGAIN_AFTER
             elif isinstance(result, BaseException):
-                _report_crash(timer, result)
+                self._report_crash(timer, result)
                 timer.not_before = self._now() + _AFTER_A_CRASH
             elif result:
+                self._on_health(timer.name, None)
                 timer.cursor = result.cursor
                 timer.not_before = self._now() + _OFFER_AGAIN_AFTER if result.was_refused else 0
         await self._schedule(list(ticks))
@@ -231,21 +244,39 @@ class Clock:
         distinct = len({(timer.timetable, timer.cursor.at) for timer in late})
         limit = max(_MAX_COUNTED // distinct, 10)
         shared = cache(partial(catch_up, now=now, up_since=self._up_since, limit=limit))
-        return lambda t: shared(t.timetable, Policy.of(t.entry.parameters), t.cursor.at)
 
-    def _offer(self, timer: _Timer, found: CatchUp, now: float) -> "asyncio.Future[Tick | None]":
+        def judge(timer: _Timer) -> CatchUp:
+            first, timetable = timer.upcoming, timer.timetable
+            if first and self._restarted_at - MERELY_LATE <= first.at < self._up_since:
+                found = shared(timetable, Policy("all", math.inf), timer.cursor.at)
+                return replace(found, spans_restart=True)
+            return shared(timetable, Policy.of(timer.entry.parameters), timer.cursor.at)
+
+        return judge
+
+    async def _screen_and_offer(
+        self, chain: Chain, timer: _Timer, found: CatchUp, now: float
+    ) -> Tick | None:
+        screener, entry = Screener(self._transactor), timer.entry
+        firings = {slot: timed_firing(chain, entry, slot) for slot in found.due}
+        await asyncio.gather(*(screener.screen(entry, one) for one in firings.values()))
+        return await self._offer(timer, found, max(now, self._now()), firings)
+
+    def _offer(
+        self, timer: _Timer, found: CatchUp, now: float, screened: Mapping[Slot, Firing]
+    ) -> "asyncio.Future[Tick | None]":
         cursor = timer.cursor
 
         def work(uow: UnitOfWork) -> Tick | None:
             if not found.through <= uow.now <= now + _STALE_AFTER:
                 return None
-            return tick(uow, timer.entry, cursor, found)
+            return tick(uow, timer.entry, cursor, found, screened)
 
         return self._transactor.transact(work, timer.entry.chain)
 
-
-def _report_crash(timer: _Timer, error: BaseException) -> None:
-    extra = {"chain": timer.entry.chain, "once": True}
-    message = "trigger %s crashed, and is asked again in %s: %r"
-    log.error(message, timer.entry.key, brief(_AFTER_A_CRASH), error, extra=extra)
-    log.debug("where it crashed", exc_info=error)
+    def _report_crash(self, timer: _Timer, error: BaseException) -> None:
+        extra = {"chain": timer.entry.chain, "once": True}
+        message = "trigger %s crashed, and is asked again in %s: %r"
+        log.error(message, timer.entry.key, brief(_AFTER_A_CRASH), error, extra=extra)
+        log.debug("where it crashed", exc_info=error)
+        self._on_health(timer.name, error)

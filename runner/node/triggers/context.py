@@ -1,14 +1,14 @@
 """What a trigger's `context` does: from `fire` to admission."""
 
 import asyncio
-import hashlib
-import json
 import logging
+import socket
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 
-from runner.engine.admit import offer, trigger_firing
+from runner.engine.admit import offer
+from runner.engine.firings import needs_screening, storable_key, trigger_firing
 from runner.engine.run_state import Inputs
 from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.event_values import failure_values
@@ -18,6 +18,7 @@ from runner.expressions.values import Json
 from runner.node.logs import LogWithFields
 from runner.node.tasks import Supervisor
 from runner.node.transactor import Transactor
+from runner.node.triggers.screener import Screener
 from runner.node.triggers.waiters import Waiters
 from runner.plan.model import TriggerEntry
 from runner.plan.timetables import gate_of
@@ -26,7 +27,6 @@ from runner.sdk.trigger import Outcome, StateChanges
 from runner.store.db.connect import StoreError
 from runner.store.queries import runs, sources, trigger_state
 
-_MAX_KEY_LENGTH = 200
 _MAX_PROBLEM_LENGTH = 500
 _CRASHED = "it crashed: "
 
@@ -59,6 +59,10 @@ class Context:
     def log(self) -> LogWithFields:
         return LogWithFields(logging.getLogger("runner.trigger"), {"chain": self.chain_id})
 
+    @cached_property
+    def _screener(self) -> Screener:
+        return Screener(self._transactor)
+
     @property
     def own_folder(self) -> Path:
         file = self._transactor.store.file
@@ -82,21 +86,20 @@ class Context:
         )
         if chain is None or entry is None:
             return Outcome("refused", reason="the chain or its trigger has been removed")
-        gate = gate_of(project, entry)
-        inputs = Inputs()
+        gate, inputs = gate_of(project, entry), Inputs()
         if values:
             inputs["trigger"] = dict(values)
         if fallbacks:
             inputs["fallbacks"] = dict(fallbacks)
         firing = trigger_firing(chain, self.entry, inputs)
-        firing.key, firing.scheduled_at = None if key is None else _storable(key), scheduled_at
+        firing.key, firing.scheduled_at = None if key is None else storable_key(key), scheduled_at
         firing.traceparent = tracing.accepted(traceparent)
         if self.entry.trigger.is_local and self._transactor.store.postgres:
-            firing.pinned = self._node_id
+            firing.pinned, firing.inputs["host"] = self._node_id, socket.gethostname()
 
         def work(uow: UnitOfWork) -> Outcome:
             firing.blocked = gate.obstacle(uow.now) if gate else None
-            outcome = offer(uow, self.entry, firing)
+            outcome = offer(uow, entry, firing)
             if firing.blocked and firing.waits_if_blocked:
                 uow.tx.after_commit.append(self._on_held)
             if state and outcome.status != "refused":
@@ -104,6 +107,15 @@ class Context:
             return outcome
 
         try:
+            if needs_screening(chain, entry):
+                await self._screener.screen(entry, firing)
+            if firing.is_ignored and not state:
+                return Outcome("ignored")
+            if firing.field_at_fault and not (firing.is_ignored or entry.trigger.is_active):
+                # The caller is told, so there is nothing to record.
+                if state:
+                    await self.save(state)
+                return Outcome("invalid", reason=firing.fault, field=firing.field_at_fault)
             return await self._transactor.transact(work, chain.id)
         except StoreError as error:
             self.log.error("refused a firing: %s", error, extra={"once": True})
@@ -166,7 +178,7 @@ class Context:
             self._transactor.project,
             await self._transactor.transact(scope_of, self.chain_id),
         )
-        return project.secrets.mask_all(evaluate(project.registry.language.compile(written), scope))
+        return scope.secrets.mask_all(evaluate(project.registry.language.compile(written), scope))
 
     def _change_state(self, changes: StateChanges, uow: UnitOfWork) -> None:
         trigger_state.change(uow.tx, self.chain_id, self.entry.key, changes)
@@ -178,10 +190,3 @@ class Context:
                 self.state.pop(key, None)
             else:
                 self.state[key] = value
-
-
-def _storable(key: str) -> str:
-    """Any text as one that both databases can index."""
-    if len(key) <= _MAX_KEY_LENGTH and key.isascii() and key.isprintable():
-        return key
-    return hashlib.sha256(json.dumps(key).encode()).hexdigest()

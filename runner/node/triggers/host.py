@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from functools import partial
 
+from runner.engine import trigger_keys
 from runner.expressions.values import Json
 from runner.node.backends.base import Peers
 from runner.node.events import EventBus
@@ -20,6 +21,7 @@ from runner.sdk.trigger import Trigger
 from runner.store.db.connect import StoreError
 from runner.store.queries import trigger_state
 from runner.store.queries.trigger_state import TriggerKey
+from runner.threads import in_thread
 
 _MAX_RESTART_DELAY = 60.0
 _RECOVERED_AFTER = 5.0
@@ -38,13 +40,16 @@ class TriggerHost:
         peers: Peers,
         events: EventBus,
         tasks: Supervisor,
+        *,
+        restarted_at: float | None = None,
     ) -> None:
+        """`restarted_at` is when the code that this process ran before stopped its triggers."""
         self._transactor = transactor
         self._node_id = node_id
         self._peers = peers
         self._supervisor = tasks
         self._waiters = Waiters(transactor.store, events)
-        self._clock = Clock(transactor, tasks)
+        self._clock = Clock(transactor, tasks, self._note_health, restarted_at)
         self._releaser = Releaser(transactor, events)
         self._contexts: dict[TriggerKey, Context] = {}
         self._tasks: dict[TriggerKey, Task] = {}
@@ -75,6 +80,8 @@ class TriggerHost:
         await cancel([*self._chores, *changed])
         for name in self._contexts.keys() - kept.keys():
             self._contexts[name].clear_problem()
+        identities = await in_thread(trigger_keys.identities, project)
+        await self._transactor.persist(partial(trigger_keys.remember, by_chain=identities))
         states = await self._read_states()
         self._contexts = {
             name: kept.get(name) or self._start(entry, states.get(name, {}))
@@ -85,9 +92,18 @@ class TriggerHost:
         self._chores = [keep("releasing blocked runs", self._releaser.run, max_delay=5)]
         if project.calendars:
             self._chores.append(keep("calendar upkeep", partial(calendars.keep_fresh, project)))
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_START_TIMEOUT):
-                await asyncio.gather(*map(self._started, starting), return_exceptions=True)
+        if waits := [asyncio.create_task(self._started(entry)) for entry in starting]:
+            try:
+                await asyncio.wait(waits, timeout=_START_TIMEOUT)
+            finally:
+                for wait in waits:
+                    wait.cancel()
+
+    def _note_health(self, name: TriggerKey, error: BaseException | None) -> None:
+        if (context := self._contexts.get(name)) and error:
+            context.note_crash(error)
+        elif context:
+            context.forget_crash()
 
     async def _read_states(self, chain_id: str | None = None) -> dict[TriggerKey, dict[str, Json]]:
         # Through the writer, so that the last firings of stopped triggers are in what is read.
@@ -96,11 +112,12 @@ class TriggerHost:
         )
 
     async def _started(self, entry: TriggerEntry) -> None:
-        if not entry.trigger.every_node:
-            turn = self._turns.setdefault((entry.chain, entry.key), asyncio.Event())
-            timeout = _TURN_TIMEOUT if self._transactor.store.postgres else None
-            await asyncio.wait_for(turn.wait(), timeout)
-        await entry.trigger.started()
+        with contextlib.suppress(Exception, SystemExit):  # it only delays the word "ready"
+            if not entry.trigger.every_node:
+                turn = self._turns.setdefault((entry.chain, entry.key), asyncio.Event())
+                timeout = _TURN_TIMEOUT if self._transactor.store.postgres else None
+                await asyncio.wait_for(turn.wait(), timeout)
+            await entry.trigger.started()
 
     def _start(self, entry: TriggerEntry, state: dict[str, Json]) -> Context:
         context = Context(

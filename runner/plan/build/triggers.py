@@ -4,8 +4,10 @@ import re
 from collections import Counter
 
 from runner.expressions.conditions import Condition, parse_condition
+from runner.expressions.template import Compiled
 from runner.expressions.values import Json
 from runner.plan.build.calendars import read_rule
+from runner.plan.build.parameters import check_trigger
 from runner.plan.build.references import ReferenceChecker, ResolvedReference
 from runner.plan.model import Chain, Project, TriggerEntry
 from runner.plan.problems import unknown
@@ -15,6 +17,7 @@ from runner.plan.values.parameters import evaluate_at_load, note_secrets
 from runner.plan.values.scopes import ChainScope
 from runner.sdk.http import Route
 from runner.sdk.plugin import ParameterError
+from runner.sdk.trigger import Trigger
 from runner.timing.instants import parse_zone
 
 
@@ -74,9 +77,18 @@ class TriggerReader:
             on_blocked=on_blocked,
             trigger=trigger,
             when=self._condition(parameters, trigger.route_parameter),
+            written=found.parameters,
+            idempotency_key=self._idempotency_key(trigger),
         )
+        check_trigger(chain, entry, language)
+        for name in (
+            parameters.keys() & {"catch_up", "catch_up_window"} if not trigger.is_timed else ()
+        ):
+            self._checker.problems.warning(
+                found.locate((name,)), "it has no effect, as this trigger is no schedule"
+            )
         for route in trigger.routes() if self._listens else ():
-            self._check_route(route, entry, found)
+            self._check_route(route, chain, entry, found)
         return entry
 
     def _condition(self, parameters: Json, route_parameter: str) -> Condition | None:
@@ -90,11 +102,35 @@ class TriggerReader:
         except ValueError as error:
             raise ParameterError(str(error), *holder, "when") from None
 
-    def _check_route(self, route: Route, entry: TriggerEntry, found: ResolvedReference) -> None:
+    def _idempotency_key(self, trigger: Trigger) -> Compiled:
+        """Compile the `idempotency_key` of an HTTP trigger, or else that of its server."""
+        route = trigger.parameters.get(trigger.route_parameter)
+        if not (isinstance(route, dict) and trigger.routes()):
+            return None
+        server = self._project.config.servers.get(route.get("id", ""))
+        written = route.get("idempotency_key") or trigger.parameters.get("idempotency_key")
+        written = written or (server and server.idempotency_key)
+        if not isinstance(written, str):
+            return None
+        compile_ = self._project.registry.language.compile
+        # One key for all requests makes no sense, so text with no call names a value.
+        return compile_(written) if compile_(written) != written else compile_(f"@GV('{written}')")
+
+    def _check_route(
+        self, route: Route, chain: Chain, entry: TriggerEntry, found: ResolvedReference
+    ) -> None:
         servers, parameter = self._project.config.servers, entry.trigger.route_parameter
         if route.server not in servers:
             message = unknown("server", route.server, servers, "add it to general.servers")
             raise ParameterError(message, parameter, "id")
+        defaults = (name for name, one in chain.parameters.items() if not one.is_required)
+        taken = {*defaults, *chain.custom_values, *entry.parameters.get("custom_values", ())}
+        for name in (
+            re.findall(r"(?:^|/):([^/]+)", route.path) if servers[route.server].signing else ()
+        ):
+            if name in taken:
+                message = f"the path is not signed, so :{name} cannot replace the plan's value"
+                self._checker.problems.warning(found.locate((parameter, "path")), message)
         address = (
             route.server,
             route.method.upper(),

@@ -36,6 +36,11 @@ def save(tx: Transaction, kind: Kind, name: str, state: Mapping[str, Json]) -> N
     tx.run(_SAVE, {"kind": kind, "name": name, "state": json.dumps(state)})
 
 
+def create(tx: Transaction, kind: Kind, name: str, state: Mapping[str, Json]) -> None:
+    """Save a state unless there is one. Thousands go in one statement, and need no lock."""
+    tx.defer(_CREATE, {"kind": kind, "name": name, "state": json.dumps(state)})
+
+
 def delete(tx: Transaction, kind: Kind, name: str) -> None:
     tx.run(_DELETE, {"kind": kind, "name": name})
 

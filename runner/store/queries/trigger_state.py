@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from runner.expressions.values import Json
 from runner.store.db.statements import Statement, matches, upsert_into
 from runner.store.db.transaction import Transaction
-from runner.store.tables import trigger_state
+from runner.store.tables import runs, trigger_state
 
 TriggerKey: TypeAlias = tuple[str, str]
 """A chain's id and a trigger's key."""
@@ -43,6 +43,26 @@ def create(tx: Transaction, chain: str, trigger: str, key: str, value: Json) -> 
 def get(tx: Transaction, chain: str, trigger: str, key: str) -> Json:
     found = tx.one(_GET, **_row(chain, trigger, key))
     return json.loads(found[0]) if found else None
+
+
+def move(tx: Transaction, chain: str, trigger: str, to: str) -> None:
+    """Give a trigger's state, and its runs with their keys, to another in place of its own."""
+    execute, state, rows = tx.connection.execute, trigger_state.c, runs.c
+    execute(trigger_state.delete().where(state.chain == chain, state.trigger == to))
+    execute(
+        trigger_state.update()
+        .where(state.chain == chain, state.trigger == trigger)
+        .values(trigger=to)
+    )
+    keyed = runs.update().where(rows.chain == chain, rows.key.is_not(None))
+    execute(keyed.where(rows.trigger == to).values(key=None))
+    execute(keyed.where(rows.trigger == trigger).values(trigger=to))
+
+
+def chains_with_numbered_keys(connection: Connection) -> set[str]:
+    """The chains that have had several triggers with one id."""
+    query = select(trigger_state.c.chain).where(trigger_state.c.trigger.contains("#"))
+    return set(connection.scalars(query.distinct()))
 
 
 def read_all(connection: Connection, chain: str | None = None) -> dict[TriggerKey, dict[str, Json]]:

@@ -1,0 +1,164 @@
+"""Giving a run the values of its chain's `parameters`."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from runner.engine.run_state import RunState
+from runner.engine.values.latest import Latest
+from runner.engine.values.scope import RunScope
+from runner.expressions.template import Compiled, calls_in, evaluate_typed
+from runner.expressions.values import (
+    Json,
+    Outside,
+    Value,
+    has_secret,
+    is_data,
+    typed,
+    without_final_newlines,
+)
+from runner.plan.chain_parameters import InvalidParametersError, Parameter
+from runner.plan.model import Project
+from runner.plan.problems import nearest
+
+_USUAL_HEADERS = frozenset(
+    (
+        "host",
+        "accept",
+        "connection",
+        "date",
+        "from",
+        "origin",
+        "referer",
+        "priority",
+        "range",
+        "via",
+    )
+)
+"""A client sends these unasked, so they do not stand for a parameter that it has left out."""
+
+
+class _Expression(NamedTuple):
+    """A value that the plan gives, and that is still to be evaluated."""
+
+    compiled: Compiled
+
+
+def bind(
+    project: Project,
+    run: RunState,
+    given: Mapping[str, Value] | None = None,
+    shared: Latest | None = None,
+) -> None:
+    """Convert and check a run's parameters, and put them in its inputs, defaults included.
+
+    They are `given` by a call, or else found among what the run and its parents were started
+    with. On an `InvalidParametersError`, the inputs hold those that were sound.
+    """
+    parameters, problems = run.chain.parameters, dict[str, str]()
+    bound = run.inputs["parameters"] = {}
+    # A copy, since a scope notes a run's secrets once, and these are not known yet.
+    scope = RunScope(project, copy.copy(run), shared or {}, before_start=True)
+    found = {name: _source(scope, name, one, given) for name, one in parameters.items()}
+    # Expressions come last, as they may read the other parameters.
+    for name, value in sorted(found.items(), key=lambda pair: _has_calls(pair[1])):
+        try:
+            if value is None:
+                raise ValueError(_missing(run, name))
+            if isinstance(value, _Expression):
+                value = evaluate_typed(value.compiled, scope)
+            bound[name] = scope.stored(_checked(parameters[name], value))
+        except ValueError as error:
+            problems[name] = scope.secrets.mask(str(error))
+    if problems:
+        raise InvalidParametersError({name: problems[name] for name in found if name in problems})
+
+
+def handed_on(project: Project, cause: RunState, follower: RunState) -> dict[str, Value]:
+    """Return what a dependent chain's parameters get from the run that it follows."""
+    scope, theirs = RunScope(project, cause, {}), cause.chain.parameters
+    stored = {
+        name: value
+        for name, value in cause.inputs.get("parameters", {}).items()
+        if name in (own := follower.chain.parameters) and own[name].may_take(theirs[name])
+    }
+    stored |= {
+        name: cause.shared[name] for name in follower.chain.parameters if name in cause.shared
+    }
+    return {name: _restored(scope, value) for name, value in stored.items()}
+
+
+def _source(
+    scope: RunScope, name: str, parameter: Parameter, given: Mapping[str, Value] | None
+) -> Value:
+    """Return the first value that there is for a parameter. Null counts as none."""
+    for value in _offered(scope, name) if given is None else [given.get(name)]:
+        if isinstance(value, _Expression) or typed(value) is not None:
+            return value
+    if not parameter.is_required:
+        return _Expression(parameter.default)
+    fallback = _sent(scope.run.inputs.get("fallbacks", {}), name)
+    return None if name.casefold() in _USUAL_HEADERS or typed(fallback) is None else fallback
+
+
+def _offered(scope: RunScope, name: str) -> Iterator[Value]:
+    inputs = scope.run.inputs
+    yield _restored(scope, inputs.get("fields", {}).get(name))
+    if "stored_item" in inputs or "item" in inputs:
+        item = (
+            inputs["item"][0]
+            if "item" in inputs
+            else typed(_restored(scope, inputs["stored_item"]))
+        )
+        yield Outside(item.get(name)) if isinstance(item, dict) else None
+    run: RunState | None = scope.run
+    while run:
+        inputs = run.inputs
+        yield _restored(scope, run.shared.get(name))
+        yield _restored(scope, inputs.get("parameters", {}).get(name))
+        yield Outside(inputs.get("operator", {}).get(name))
+        yield _sent(inputs.get("trigger", {}), name)
+        if inputs.get("custom", {}).get(name) is not None:
+            yield _Expression(scope.project.registry.language.compile(inputs["custom"][name]))
+        if run.chain.custom_values.get(name) is not None:
+            yield _Expression(run.chain.custom_values[name])
+        run = run.parent
+
+
+def _sent(values: Mapping[str, Json], name: str) -> Outside:
+    """A trigger's values are found in any case, as `@GV` finds them."""
+    if name in values:
+        return Outside(values[name])
+    wanted = name.casefold()
+    return Outside(next((value for key, value in values.items() if key.casefold() == wanted), None))
+
+
+def _restored(scope: RunScope, stored: Json) -> Value:
+    """A value that was made while something was missing counts as missing."""
+    before = len(scope.missing)
+    value = scope.completed(scope.restored(stored))
+    return without_final_newlines(value) if len(scope.missing) == before else None
+
+
+def _has_calls(value: Value) -> bool:
+    return isinstance(value, _Expression) and any(calls_in(value.compiled))
+
+
+def _checked(parameter: Parameter, value: Value) -> Value:
+    """Return a value converted, and marked as whose it is. Raises `ValueError`."""
+    if value is None:  # a default of null, which fits any type
+        return None
+    plain = typed(value)
+    accepted = parameter.accept(plain, hides_value=has_secret(value))
+    if has_secret(value):
+        return value
+    if not is_data(value) or (parameter.is_listed(accepted) and not parameter.is_secret):
+        return accepted
+    is_unchanged_text = isinstance(value, str) and accepted == plain and isinstance(plain, str)
+    return value if is_unchanged_text else Outside(accepted)
+
+
+def _missing(run: RunState, name: str) -> str:
+    sent = run.inputs.get("trigger", {}).keys() - run.chain.parameters.keys()
+    near = nearest(name, (one for one in sent if len(one) < 2 * len(name)), cutoff=0.8)
+    return "it is missing" + (f": is {near!r} meant for it?" if near else "")
