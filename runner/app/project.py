@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from runner.app.discovery import discover
+from runner.app.remembered import matched_with_store
 from runner.expressions.secrets import Secrets
 from runner.plan.load import Loader, LoadOptions, StoredChain
 from runner.plan.model import Project
@@ -65,6 +66,5 @@ def load_with_store(loader: Loader, store: Store, earlier: Project | None = None
     rows = store.read_now(stored_chains.read_all)
     stored = [StoredChain(row.kind, row.document, is_accepted=True) for row in rows]
     zone = store.read_now(lambda connection: settings.read(connection, "timezone"))
-    return Opened(
-        loader.project(stored, parse_zone(zone) if zone else None, earlier), store, version
-    )
+    project = loader.project(stored, parse_zone(zone) if zone else None, earlier)
+    return Opened(matched_with_store(project, store), store, version)

@@ -13,6 +13,7 @@ from pathlib import Path
 from runner.app.discovery import discover
 from runner.app.file_changes import wait_for_change
 from runner.app.project import Opened, load_with_store
+from runner.app.remembered import matched_with_store
 from runner.engine.events import ChangedEvent
 from runner.node.events import EventBus
 from runner.node.tasks import Supervisor, backoff, cancel, woken
@@ -172,9 +173,8 @@ class Reloader:
 
     def load_with(self, stored: Sequence[StoredChain]) -> Project:
         """Load the files with these stored chains, to check an edit. It blocks."""
-        return self._loader().project(
-            stored, self._transactor.project.zone, self._transactor.project
-        )
+        current, store = self._transactor.project, self._transactor.store
+        return matched_with_store(self._loader().project(stored, current.zone, current), store)
 
     async def apply_edit(self, project: Project, version: int) -> None:
         """Take up the project that an edit of the stored chains was checked with."""

@@ -138,7 +138,7 @@ def runner(
     """
     with without_collection():
         from runner.app.process import ConsoleOptions
-        from runner.engine.admit import ManualRun
+        from runner.engine.firings import ManualRun
 
     if not forced and (end or any(value not in (None, False) for value in manual_run.values())):
         raise click.UsageError("these options need -f CHAIN")

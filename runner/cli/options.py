@@ -64,6 +64,20 @@ def _note_options(ctx: click.Context, given: dict[str, Any]) -> None:
     ctx.meta["config"] = configs
 
 
+def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if any("=" not in one for one in given):
+        raise click.BadParameter("expected NAME=VALUE")
+    return dict(one.split("=", 1) for one in given)
+
+
+set_option = click.option(
+    "--set",
+    "assigned",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_assignments,
+    help="The value of a parameter, or a custom value.",
+)
 wait_option = click.option("--wait", is_flag=True, help="Wait for the run to end.")
 
 

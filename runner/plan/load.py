@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import ExpressionError, Json
-from runner.plan.build import dependencies
+from runner.plan.build import dependencies, parameters
 from runner.plan.build.calendars import load_calendars
 from runner.plan.build.chain_reader import ChainReader
 from runner.plan.build.children import link_children
@@ -161,10 +161,13 @@ class Loader:
             problems.add(Problem("", None, "", f"no chain is in the namespace {wanted}"))
         self._report_plugins(base)
         problems.raise_errors()
+        chains = link_children(reader.chains)  # only now, as it needs them free of cycles
+        parameters.check_chains(chains, reader.places, problems)
+        problems.raise_errors()
         self._registry.settle()
         return replace(
             base,
-            chains=link_children(reader.chains),
+            chains=chains,
             triggers=reader.triggers,
             places=reader.places,
             stored_ids=frozenset(reader.chains.keys() - from_files),

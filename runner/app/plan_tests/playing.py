@@ -11,8 +11,9 @@ from functools import partial
 from runner.app.plan_tests.cases import Case
 from runner.app.plan_tests.clock import SimulatedLoop, simulate
 from runner.app.plan_tests.stand_ins import Stage, rehearsed, staged
-from runner.engine.admit import Firing, ManualRun, admit, manual_firing
+from runner.engine.admit import admit
 from runner.engine.events import Event
+from runner.engine.firings import Firing, ManualRun, manual_firing
 from runner.engine.unit_of_work import UnitOfWork
 from runner.expressions.values import Json, show
 from runner.node.node import Node
