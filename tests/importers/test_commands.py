@@ -112,3 +112,22 @@ def test_migrate_cron_reads_the_users_own_crontab(sandbox):
     sandbox.write_file("saved", "@weekly backup\n")
     sandbox.run("mc", "from-file", "saved")
     assert len(chains_in(sandbox, "from-file/plan.json")) == 1
+
+
+def test_a_crontab_as_people_write_it(sandbox):
+    lines = [
+        "# d\xeda",
+        "APP=/srv",
+        "15 2 * sept tues,thurs env A=1 $APP/tidy",
+        "*/20 * * * * * * -n poll",
+    ]
+    sandbox.write_file("app/etc/crontab", "\n".join(lines).encode("latin-1"))
+    assert "Imported 2 jobs" in sandbox.run("import", "app/etc/crontab").stdout
+    rows = sandbox.json("forecast", "--from", "2030-01-01T00:00:01", "--limit", "1")
+    assert [(row["chain"], row["at"][:19]) for row in rows] == [
+        ("poll", "2030-01-01T00:00:20"),
+        ("tidy", "2030-09-03T02:15:00"),
+    ]
+    prefixed = sandbox.read("plan.json").replace("15 2 ", "CRON_TZ=Europe/Oslo 15 2 ")
+    sandbox.write_file("plan.json", prefixed)
+    assert "T02:15:00+02:00" in sandbox.run("validate").stdout
