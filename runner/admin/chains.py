@@ -10,6 +10,7 @@ from runner.admin.history import describe_run
 from runner.admin.lookup import find_chain
 from runner.admin.processes import ProcessInfo, describe_process
 from runner.admin.results import OPTIONAL, iso_or_none
+from runner.expressions.secrets import is_secret_name
 from runner.expressions.values import Json
 from runner.plan.chain_parameters import Parameter
 from runner.plan.model import Chain, Project, TriggerEntry
@@ -25,6 +26,8 @@ from runner.timing.instants import iso
 State: TypeAlias = Literal["paused", "running", "queued", "failed", "idle"]
 """A chain is in the first state that applies. `failed` means that its last run failed."""
 STATES: tuple[State, ...] = get_args(State)
+
+_REVEALING = ("default", "examples", "enum", "const")
 
 
 @dataclass
@@ -182,8 +185,9 @@ async def show_chain(context: Context, chain_id: str, *, history: int = 20) -> C
 
 
 def _describe_parameter(name: str, parameter: Parameter) -> ParameterInfo:
-    hidden = ("default", "examples") if parameter.is_secret else ()
-    schema = {key: value for key, value in parameter.schema.items() if key not in hidden}
+    schema = dict(parameter.schema)
+    if parameter.is_secret or is_secret_name(name):
+        schema = {k: v for k, v in schema.items() if k not in _REVEALING} | {"secret": True}
     return ParameterInfo(name, parameter.is_required, schema)
 
 

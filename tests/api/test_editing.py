@@ -99,3 +99,13 @@ def test_a_body_is_read_as_a_file_is(api):
     for bad_id in (".", "..", " ", "A ", "", "a\nb"):
         assert refusal(api, "POST", "chains", chain(bad_id, "true"))["path"] == "id"
     assert api.get("stored") == {"stored": []}
+
+
+def test_an_export_is_masked_unless_it_is_asked_for_whole(sandbox):
+    document = {"id": "OFF", "disable": True, "processes": [login("ONE", "first-pw")]}
+    sandbox.run("add", "--file", "-", stdin=json.dumps(document))
+    masked = sandbox.run("export", code=1)
+    assert "first-pw" not in masked.stdout
+    assert "--with-secrets" in masked.stderr
+    sandbox.run("add", "--replace", "--file", "-", stdin=masked.stdout)
+    assert sandbox.json("export", "--with-secrets") == {"chains": [document]}
