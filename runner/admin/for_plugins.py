@@ -9,7 +9,7 @@ from runner.admin.editing import Editor
 from runner.admin.health import StoreProbe
 from runner.admin.history import get_run
 from runner.admin.lookup import find_chain, find_monitor
-from runner.engine.admit import ManualRun
+from runner.engine.firings import ManualRun
 from runner.expressions.values import Json
 from runner.importers import ruok
 from runner.plan.model import Project

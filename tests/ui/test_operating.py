@@ -1,5 +1,6 @@
 """Pages that say what is so: about schedules, waits, backfills, and starting and resuming runs."""
 
+import json
 import re
 
 import pytest
@@ -227,3 +228,47 @@ def test_long_ids_are_whole_and_the_log_filter_is_in_the_address(site, visit):
     expect(page).to_have_url(f"{site.url}/#/runs/{run}?search=b")
     page.reload()
     expect(page.get_by_role("log").locator("div:visible")).to_have_text(["b"])
+
+
+FEED = """
+import asyncio
+from runner.sdk import Trigger, hookimpl
+
+class Feed(Trigger):
+    type = "feed"
+
+    async def run(self):
+        self.context.report("cannot reach the feed")
+        await asyncio.Event().wait()
+
+@hookimpl
+def runner_triggers():
+    return [Feed]
+"""
+
+
+def test_a_source_that_is_down_and_backlogs_whose_chains_are_gone(own_site, visit):
+    own_site.sandbox.install("feed", FEED)
+    fed, gone = chain("fed", "true", triggers=[{"id": "feed"}]), ["kept", "dropped"]
+    holding = "until test -e go; do sleep 0.05; done"
+    site = own_site.start(fed, *(chain(n, holding, triggers=schedule("0 0 1 1 *")) for n in gone))
+    for name in gone:
+        site.call("POST", f"chains/{name}/backfill", {"from": "2020-01-01", "to": "2023-01-01"})
+        site.call("POST", f"chains/{name}/pause")
+    site.sandbox.write_file("plan.json", json.dumps({"chains": [fed]}))
+    site.sandbox.write_file("go", "")
+    page = visit(site, "chains")
+    expect(page.get_by_role("row", name="fed")).to_contain_text("Source downcannot reach the feed")
+    page.get_by_role("link", name="fed", exact=True).click()
+    expect(page.get_by_role("alert")).to_contain_text("The source of feed went down")
+    printed = site.sandbox.run("chains").stderr
+    assert "cannot reach the feed" in printed
+    assert "kept is no longer in the plan, but its pause holds 2 queued run(s)" in printed
+
+    for name, verb in zip(gone, ("Release", "Drop"), strict=True):
+        banner = page.locator(".banners .callout", has_text=f"{name} is no longer in the plan")
+        banner.get_by_role("button", name=verb).click()
+        dialog(page).get_by_role("button", name=verb).click()
+        expect(banner).to_have_count(0)
+    assert [run["status"] for run in site.sandbox.wait_for_runs(3, "kept")] == ["success"] * 3
+    assert [bool(run["started_at"]) for run in site.sandbox.runs("dropped")] == [True, False, False]

@@ -1,11 +1,12 @@
 """`runner chains`."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import click
 
+from runner.admin import control
 from runner.admin.chains import STATES, ChainInfo, list_chains
+from runner.admin.context import Context
 from runner.app.terminal import printable
 from runner.cli.operate import operate
 from runner.cli.options import project_options
@@ -22,20 +23,31 @@ _HEADINGS = "CHAIN", "STATE", "QUEUED", "LAST RUN", "ENDED", "NEXT RUN", "STARTE
 @json_option
 def chains(search: str, state: str | None, options: LoadOptions, as_json: bool) -> None:
     """List the chains: state, last run and next run."""
-    listed = operate(options, partial(list_chains, search=search, state=state)).chains
+
+    async def gather(context: Context) -> tuple[list[ChainInfo], dict[str, int]]:
+        page = await list_chains(context, search=search, state=state)
+        return page.chains, await control.stranded(context)
+
+    listed, stranded = operate(options, gather)
     if as_json:
         print_json(listed)
     else:
         print_table(_HEADINGS, map(_cells, listed), if_empty="no chains")
-    for warning in (line for chain in listed for line in _warnings(chain)):
+    for warning in _warnings(listed, stranded):
         click.echo(f"warning: {printable(warning)}", err=True)
 
 
-def _warnings(chain: ChainInfo) -> Iterator[str]:
-    for one in chain.triggers:
-        if one.problem:
-            since = local_time(one.down_since)
-            yield f"{chain.id}: the source of {one.id} is down since {since}: {one.problem}"
+def _warnings(listed: list[ChainInfo], stranded: dict[str, int]) -> Iterator[str]:
+    for chain in listed:
+        for one in chain.triggers:
+            if one.problem:
+                since = local_time(one.down_since)
+                yield f"{chain.id}: the source of {one.id} went down at {since}: {one.problem}"
+    for name, count in stranded.items():
+        yield (
+            f"{name} is no longer in the plan, but its pause holds {count} queued run(s):"
+            f" `runner unpause {name}` runs them, or with --drop ends them"
+        )
 
 
 def _cells(chain: ChainInfo) -> tuple[object, ...]:

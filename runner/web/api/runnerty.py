@@ -10,7 +10,7 @@ from runner.admin.context import Context
 from runner.admin.history import Progress
 from runner.admin.lookup import find_chain
 from runner.admin.processes import AttemptInfo, ProcessInfo, describe_process
-from runner.engine.admit import ManualRun
+from runner.engine.firings import ManualRun
 from runner.expressions.template import evaluate
 from runner.expressions.values import ExpressionError, Json
 from runner.plan.model import Chain, Project

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from runner.admin import chains, control
-from runner.engine.admit import ManualRun
+from runner.engine.firings import ManualRun
 from runner.expressions.values import Json
 from runner.sdk import schema as s
 from runner.sdk.api import OFFSET, RouteGroup, RunInfo, page_size
@@ -68,3 +68,12 @@ async def pause_chain(call: CoreCall) -> Json:
 @CHAINS.route("POST /chains/{id}/unpause", "End a pause", answer=_PAUSE)
 async def unpause_chain(call: CoreCall) -> Json:
     return {"paused": False, "changed": await control.unpause(call.context, call.path["id"])}
+
+
+@CHAINS.route(
+    "POST /chains/{id}/drop-backlog",
+    "End its queued runs, also if it has left the plan",
+    answer=shape(dropped=int),
+)
+async def drop_backlog(call: CoreCall) -> Json:
+    return {"dropped": await control.drop_backlog(call.context, call.path["id"])}

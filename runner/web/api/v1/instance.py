@@ -4,7 +4,7 @@ from typing import Annotated
 
 from starlette.responses import JSONResponse
 
-from runner.admin import instance, pruning
+from runner.admin import control, instance, pruning
 from runner.expressions.values import Json
 from runner.sdk import schema as s
 from runner.sdk.api import IsoTime, RouteGroup
@@ -23,6 +23,7 @@ _INSTANCE = shape(
     **field_types(instance.InstanceInfo),
     access=Access,
     reload_problems=Annotated[list[str], "Why the last reload failed. Empty when all is well."],
+    stranded=Annotated[dict[str, int], "The held runs of each chain that has left the plan."],
 )
 
 
@@ -49,8 +50,11 @@ async def log_in(call: CoreCall) -> Json:
 
 @INSTANCE.route("GET /instance", "This daemon, and what the token may do", answer=_INSTANCE)
 async def show_instance(call: CoreCall) -> Json:
-    more = {"access": await call.access(), "reload_problems": call.services.reload_problems()}
-    return vars(instance.describe_instance(call.context)) | more
+    return vars(instance.describe_instance(call.context)) | {
+        "access": await call.access(),
+        "reload_problems": call.services.reload_problems(),
+        "stranded": await control.stranded(call.context),
+    }
 
 
 @INSTANCE.route(

@@ -10,6 +10,7 @@ import { button } from "./controls.js";
 import { icon } from "./icons.js";
 import { leaveWithConsent } from "./leaving.js";
 import { SECTIONS, showShortcuts } from "./shortcuts.js";
+import { strandedBanners } from "./stranded.js";
 import { switchTheme } from "./theme.js";
 
 const CONNECTIONS = {
@@ -50,6 +51,7 @@ export function frame({ key, content, error }) {
           callout("bad", "This page could not be refreshed", h("p", error.message)),
         reloadBanner(),
         unservedBanner(),
+        strandedBanners(session.instance?.stranded ?? {}),
       ),
       h(
         "div.page",
