@@ -1,6 +1,8 @@
 """Makes an HTTP request."""
 
 import asyncio
+import re
+from itertools import takewhile
 
 from runner.sdk import (
     Attempt,
@@ -8,15 +10,22 @@ from runner.sdk import (
     ParameterError,
     Parameters,
     Result,
+    authored,
     confined_path,
+    encoding,
     hookimpl,
+    is_outside,
     parse_duration,
+    pieces,
+    show,
 )
 from runner.sdk.web import Client, check_url
 from runner_executor_http.parameters import SCHEMA
 from runner_executor_http.reading import Reply
 from runner_executor_http.sending import Request
 
+_BEFORE_SERVER = re.compile(r"(https?://([^/?#]*[:.@-])?)?", re.IGNORECASE)
+"""The start of a URL that stops short of its host or port, whatever its calls give."""
 _UNSUPPORTED = ("pagination", "socketPath")
 """Runnerty's. Passing over them would quietly fetch something else than the plan asks for."""
 
@@ -39,6 +48,15 @@ class HttpExecutor(Executor):
                 raise ParameterError(f"the http executor does not support {key}", key)
         if parameters.get("check_only") is True and "responseToFile" in parameters:
             raise ParameterError("check_only reads too little for responseToFile", "check_only")
+
+    @classmethod
+    def check_data(cls, parameters: Parameters) -> None:
+        authored(parameters.get("method"), "the method")
+        authored(parameters.get("httpsAgent"), "httpsAgent")
+        url = parameters["url"]
+        start = "".join(map(show, takewhile(lambda one: not is_outside(one), pieces(url))))
+        if _BEFORE_SERVER.fullmatch(start):
+            encoding.url(url)
 
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from runner.sdk import (
     Attempt,
     Executor,
+    ParameterError,
     Parameters,
     Result,
     authored,
@@ -17,10 +18,11 @@ from runner.sdk import (
     pieces,
     require,
 )
+from runner_executor_sql.binding import check_places
 from runner_executor_sql.databases.mysql import check_local_file
 from runner_executor_sql.parameters import MYSQL, POSTGRES, SQL
 from runner_executor_sql.session import Session
-from runner_executor_sql.urls import check_url, database_url
+from runner_executor_sql.urls import URL_KEYS, check_url, database_of, database_url
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -46,10 +48,19 @@ class SqlExecutor(Executor):
     def check(cls, parameters: Parameters) -> None:
         if "command" not in parameters and "command_file" not in parameters:
             raise ValueError('"command" or "command_file" is required')
+        if parameters.get("command") and "command_file" in parameters:
+            raise ParameterError('"command" and "command_file" do not go together', "command_file")
         check_url(parameters, cls.default_url)
         check_local_file(parameters.get("command", ""), parameters)
         if "xlsxFileExport" in parameters:
             require("xlsxwriter", "xlsx")
+
+    @classmethod
+    def check_data(cls, parameters: Parameters) -> None:
+        for key in ("url", *URL_KEYS, "command_file"):
+            authored(parameters.get(key), key)
+        if database := database_of(parameters.get("url", cls.default_url)):
+            check_places(parameters.get("command", ""), database.syntax)
 
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters

@@ -51,7 +51,7 @@ _SERVER = {
 }
 
 _MILLISECONDS = schema.number("In milliseconds.", minimum=0)
-_IGNORED = schema.anything("Accepted and ignored.")
+_IGNORED = {"deprecated": True, "description": "Runnerty's driver took it. It has no effect here."}
 
 _POSTGRES = {
     "application_name": schema.text(),

@@ -67,6 +67,8 @@ class Session:
             require(*self._kind.needs)
         url = self._url.set(drivername=self._kind.driver)
         arguments = self._kind.connect_arguments(self._parameters)
+        if self._kind.password_encoding and url.password:
+            arguments["password"] = url.password.encode(self._kind.password_encoding)
         engine = _engine(url, **{k: v for k, v in arguments.items() if k not in url.query})
         database = self._database = self._kind(engine, self._parameters, self.results)
         try:

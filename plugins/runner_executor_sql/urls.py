@@ -6,20 +6,28 @@ from typing import TYPE_CHECKING
 
 from runner.sdk import ParameterError, Parameters, authored, encoding, require, show
 from runner_executor_sql.databases import database_for
+from runner_executor_sql.databases.base import Database
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-_URL_KEYS = ("host", "port", "user", "password", "database")
+URL_KEYS = ("host", "port", "user", "password", "database")
+
+
+def database_of(url: str) -> type[Database] | None:
+    """Return the kind of database that a URL names, unless a call or a mistake hides it."""
+    backend = re.match(r"(\w+)(\+\w+)?://", url)
+    return database_for(backend[1]) if backend else None
 
 
 def check_url(parameters: Parameters, default_url: str = "") -> None:
     """Raise `ValueError` at load if `url` is no database URL, or its driver is not installed."""
     url = parameters.get("url", default_url)
-    if backend := re.match(r"(\w+)(\+\w+)?://", url):
-        needs = database_for(backend[1]).needs
-        if needs and not importlib.util.find_spec(needs[0]):
-            require(*needs)
+    if database := database_of(url):
+        if database.needs and not importlib.util.find_spec(database.needs[0]):
+            require(*database.needs)
+        for key in database.unused_keys & parameters.keys():
+            raise ParameterError(f"{url.partition(':')[0]} has no use for it", key)
     elif not re.match(r"\w*@\w+\(", url):
         raise ParameterError("url must look like postgresql://... or sqlite:///file.db", "url")
 
@@ -30,6 +38,6 @@ def database_url(parameters: Parameters, default_url: str = "") -> "URL":
 
     url = make_url(encoding.connection_url(parameters.get("url", default_url), "the database"))
     host, port, user, password, database = (
-        show(authored(parameters.get(key), f"the database's {key}")) or None for key in _URL_KEYS
+        show(authored(parameters.get(key), f"the database's {key}")) or None for key in URL_KEYS
     )
     return url.set(None, user, password, host, int(port) if port else None, database)

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import importlib.util
+import logging
 from concurrent.futures import ThreadPoolExecutor
 
 from runner.sdk import (
@@ -50,6 +51,7 @@ class AppriseNotifier(Notifier):
     )
 
     def __init__(self) -> None:
+        logging.getLogger("apprise").propagate = False  # its reasons are reported, and masked
         # Its own threads, so that a slow service takes none that processes need.
         self._threads = ThreadPoolExecutor(16, "apprise")
 

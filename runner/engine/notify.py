@@ -14,13 +14,14 @@ from typing import NamedTuple, NotRequired, TypedDict
 from runner.engine.attached_files import take_snapshots
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import RunGoneError, UnitOfWork
-from runner.engine.values.event_values import EXEC_PREFIX, EventValues
+from runner.engine.values.event_values import EventValues
 from runner.engine.values.masking import run_secrets
 from runner.engine.values.scope import Overlay, RunScope
 from runner.expressions.scope import Scope
 from runner.expressions.template import evaluate
 from runner.expressions.values import Json, show, to_json
 from runner.plan.model import Process, Project
+from runner.plan.values.names import EXEC_PREFIX
 from runner.plan.values.reads import values_read
 from runner.plan.values.scopes import ChainScope, GlobalScope
 from runner.sdk.notifier import Notifier, attached_paths

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from runner.sdk import Json, Parameters, to_json
 from runner_executor_sql.lexing import Syntax
+from runner_executor_sql.places import Place
 from runner_executor_sql.results import Results
 
 if TYPE_CHECKING:
@@ -42,20 +43,6 @@ class Statement:
         return self.words[0] if self.words else ""
 
 
-@dataclass
-class Place:
-    """Where a parameter stands. Keywords are in capitals."""
-
-    before: str = ""
-    after: str = ""
-    clause: str = ""
-    function: str = ""
-    """What precedes the innermost open bracket."""
-    is_quoted: bool = False
-    follows_column: bool = False
-    """Whether the operand on the left of `before` is a name and nothing more."""
-
-
 class Database:
     """One connection, used by one attempt. All but `cancel` run on that attempt's thread."""
 
@@ -63,6 +50,12 @@ class Database:
     """Replaces the scheme of the URL."""
     needs: ClassVar[tuple[str, str] | None] = None
     """The driver's module, and the extra that installs it."""
+    password_encoding: ClassVar[str | None] = None
+    """For a driver that would not send a password as the server's own client does."""
+    unused_keys: ClassVar[frozenset[str]] = frozenset(
+        ("localInFile", "ssl", "socketPath", "statement_timeout", "query_timeout")
+    )
+    """Parameters that it would pass over, and so refuses."""
     takes_one_statement: ClassVar[bool] = False
     literal_types: ClassVar[tuple[str, ...]] = ()
     syntax = Syntax()

@@ -7,8 +7,9 @@ from typing import Any
 
 from runner.sdk import Json, ParameterError, Parameters, authored, confined_path, show
 from runner.sdk.helpers.tls import client_context
-from runner_executor_sql.databases.base import Database, Place, Statement
+from runner_executor_sql.databases.base import Database, Statement
 from runner_executor_sql.lexing import Syntax, statements
+from runner_executor_sql.places import Place
 
 _FILE_MARK = re.compile(r"""(?i)(?<=\bINFILE)\s+(['"])mystream\1""")
 _LOADS_LOCAL_FILE = re.compile(r"(?im)(?:^|;)\s*LOAD\s+(?:DATA|XML)\s+(?:\w+\s+)?LOCAL\s+INFILE\b")
@@ -28,6 +29,8 @@ class MySql(Database):
 
     driver = "mysql+pymysql"
     needs = "pymysql", "mysql"
+    unused_keys = frozenset(("statement_timeout", "query_timeout"))
+    password_encoding = "utf-8"
     syntax = Syntax("mysql", backslashes=True, text_quotes="'\"")
     like_escape = "\\"
 

@@ -13,9 +13,10 @@ from itertools import chain, islice
 from typing import Any
 
 from runner.sdk import Json, Parameters, authored, confined_path, show
-from runner_executor_sql.databases.base import BATCH, WRITING_VERBS, Database, Place, Statement
+from runner_executor_sql.databases.base import BATCH, WRITING_VERBS, Database, Statement
 from runner_executor_sql.exports import Instant, Numeral
 from runner_executor_sql.lexing import Syntax
+from runner_executor_sql.places import Place
 
 _SYNTAX = Syntax("postgresql")
 _TAKES_ANY_TYPE = re.compile(r"CONCAT(_WS)?|FORMAT|JSONB?_BUILD_(OBJECT|ARRAY)|TO_JSONB?")
@@ -34,6 +35,7 @@ class Postgres(Database):
 
     driver = "postgresql+psycopg"
     needs = "psycopg", "postgres"
+    unused_keys = frozenset(("socketPath",))
     takes_one_statement = True
     literal_types = ("DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ", "INTERVAL", "UUID", "JSONB")
     syntax = _SYNTAX

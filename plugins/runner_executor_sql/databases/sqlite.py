@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from runner.sdk import Json, Parameters
-from runner_executor_sql.databases.base import WRITING_VERBS, Database, Place, Statement
+from runner_executor_sql.databases.base import WRITING_VERBS, Database, Statement
+from runner_executor_sql.places import Place
 
 _NUMBER = re.compile(r"\s*-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?\s*")
 _ORDERINGS = {"<", "<=", ">", ">=", "BETWEEN"}
@@ -70,9 +71,9 @@ class Sqlite(Database):
         try:
             super().execute(statement)
         except sqlite3.Error as error:
-            if self._has_committed:
-                raise ValueError(f"{error}, after the changes were committed") from None
-            raise
+            reason = re.sub(r'(?s)^near ".*": ', "", str(error)) if statement.has_secret else error
+            after = ", after the changes were committed" if self._has_committed else ""
+            raise ValueError(f"{reason}{after}") from None
         self._has_committed |= statement is _COMMIT
         if statement.verb == "WITH" and _changes_data(statement):  # the driver counts none of these
             [[count]] = self.connection.execute("SELECT changes()")
