@@ -184,3 +184,13 @@ def test_a_schema_can_say_which_keys_would_have_no_effect():
         'error: "b" and "c" do not go together: keep one',
         "warning: old: it has no effect. Use `a`.",
     ]
+
+
+def test_a_secret_that_is_percent_encoded_already_is_pointed_out(report, monkeypatch):
+    monkeypatch.setenv("WORD", "p%40ss")
+    url = "http://me:@SECRET(WORD)@localhost/"
+    config = {"executors": [{"id": "site", "type": "http", "url": url}]}
+    found = report(
+        chain("A", process("P", "site"), process("Q", "http", {"url": url})), config=config
+    )
+    assert ["percent-encoded twice" in message for _, message in found] == [True, True]

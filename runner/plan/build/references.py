@@ -1,10 +1,11 @@
 """Checking what a plan asks of the config's executors, notifiers and triggers."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from runner.expressions.values import Json
+from runner.expressions.scope import Scope
+from runner.expressions.values import ExpressionError, Json
 from runner.plan.absent_secrets import lacks_secret
 from runner.plan.build.chains import own_parameters
 from runner.plan.model import ConfigEntry, Project
@@ -15,6 +16,8 @@ from runner.plan.schema.plan import full_schema
 from runner.plan.schema.unknown_keys import near_miss
 from runner.plan.source.positions import Place
 from runner.plan.values.parameters import note_secrets
+from runner.plan.values.stand_ins import with_stand_ins
+from runner.sdk.encoding import url_advice
 from runner.sdk.plugin import Keys
 from runner.sdk.schema import Schema
 from runner.sdk.trigger import Trigger
@@ -55,6 +58,22 @@ class ReferenceChecker:
             note_secrets(found.parameters, found.schema, self._project.secrets)
             with self.reporting(found):
                 found.plugin.check(found.parameters)
+            self._check_urls(found)
+
+    def _check_urls(self, found: ResolvedReference) -> None:
+        """Warn of a secret in a URL that seems to be meant as URL text, though it is data."""
+        project = self._project
+        for key, value in found.parameters.items():
+            for url in value if isinstance(value, list) else (value,):
+                if not (isinstance(url, str) and "://" in url):
+                    continue
+                with suppress(ExpressionError):  # `check_expressions` reports it
+                    if type(url) is str and "@" in url:
+                        scope = Scope(project.secrets, project.zone)
+                        compiled = project.registry.language.compile(url)
+                        url = with_stand_ins(compiled, lambda _: False, scope)
+                    if advice := url_advice(url):
+                        self._problems.warning(found.locate((key,)), advice)
 
     def resolve(self, kind: Kind, written: Json, place: Place) -> ResolvedReference | None:
         """Return the reference merged with its config entry, or report why it has no plugin."""
