@@ -1,5 +1,6 @@
 """Any database that SQLAlchemy has a dialect for, through its DB-API driver."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -100,9 +101,10 @@ class Database:
         return statements
 
     def execute(self, statement: Statement) -> None:
-        cursor = self.connection.cursor()
-        cursor.execute(statement.sql, *([statement.values] if statement.values else []))
-        self.read(cursor, statement.words)
+        # While a cursor is open, even a closed SQLite connection keeps its locks.
+        with contextlib.closing(self.connection.cursor()) as cursor:
+            cursor.execute(statement.sql, *([statement.values] if statement.values else []))
+            self.read(cursor, statement.words)
 
     def read(self, cursor: Any, words: Sequence[str]) -> None:
         """Take the rows or the count of the statement that has these words."""

@@ -1,5 +1,6 @@
 """SQLite."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -81,6 +82,12 @@ class Sqlite(Database):
 
     def cancel(self) -> None:
         self.connection.interrupt()
+
+    def close(self) -> None:
+        # A statement that is yet to be collected would keep the transaction, and so its lock.
+        with contextlib.suppress(Exception):
+            self.connection.rollback()
+        super().close()
 
 
 def _is_printed_as(number: float, text: str) -> bool:
