@@ -32,6 +32,7 @@ class IterableExecutor(Executor):
             "jsonFile": schema.text("A file that holds the items."),
         },
         anyOf=[{"required": ["objects"]}, {"required": ["jsonFile"]}],
+        allOf=[{"not": {"required": ["objects", "jsonFile"]}}],
     )
 
     async def run(self, attempt: Attempt) -> Result:

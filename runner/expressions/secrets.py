@@ -1,6 +1,7 @@
 """Secrets: where they are read from, and how they are kept out of what people see."""
 
 import base64
+import contextlib
 import html
 import json
 import os
@@ -11,6 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
+from runner.expressions.data import parse_json
 from runner.expressions.values import (
     ExpressionError,
     Json,
@@ -19,6 +21,7 @@ from runner.expressions.values import (
     Piece,
     Text,
     Value,
+    flatten,
     join,
 )
 from runner.keeper.masking import MASK as MASK
@@ -29,7 +32,10 @@ MIN_MASKED_BYTES = 4
 MAX_OUTSIDE_SECRETS = 256
 MAX_OUTSIDE_LENGTH = 64 * 1024
 _MIN_PART_BYTES = 8
-"""For one line of a secret, and for its base64."""
+"""For a part of a secret, such as one line, and for its base64."""
+_REQUOTED = re.compile(rb"""['"\\\x00-\x1f\x7f]""")
+"""The characters that programs rewrite when they quote text. What lies between them stays."""
+_QUOTES_IN_QUOTES = ("''", r"'\''", "'\"'\"'", r"\'")
 _BASE64_LINE = 76
 
 _SECRET_NAME = re.compile(
@@ -102,6 +108,8 @@ class Secrets:
 
     def read(self, name: str) -> str:
         """The variable `name`, or the content of the file that `name_FILE` names."""
+        if self.root is not self:
+            return self.root.read(name)
         self.variables.update((name, f"{name}_FILE"))
         secret = os.environ.get(name)
         if secret is None:
@@ -112,7 +120,7 @@ class Secrets:
                 secret = Path(path).read_text("utf-8-sig").rstrip("\n")
             except (OSError, ValueError) as error:
                 raise ExpressionError(f"cannot read {name}_FILE: {error}") from None
-        self.root.add(secret)
+        self.add(secret)
         return secret
 
     def add_variable(self, name: str) -> None:
@@ -175,7 +183,7 @@ def _encoded(secret: str) -> bytes:
 
 
 def _spellings_of(secret: str) -> frozenset[bytes]:
-    """The secret as programs are apt to print it: escaped, a line at a time, or in base64."""
+    """The secret as programs are apt to print it: escaped, in parts, or in base64."""
     raw = _encoded(secret)
     escaped = (
         quote(raw, safe=""),
@@ -183,10 +191,20 @@ def _spellings_of(secret: str) -> frozenset[bytes]:
         html.escape(secret),
         json.dumps(secret)[1:-1],
         json.dumps(secret, ensure_ascii=False)[1:-1],
+        repr(secret)[1:-1],
+        *(secret.replace("'", spelt) for spelt in _QUOTES_IN_QUOTES),
     )
-    lines = (line.strip() for line in raw.splitlines())
-    parts = (part for part in (*lines, *_in_base64(raw)) if len(part) >= _MIN_PART_BYTES)
+    runs = (run.strip() for text in _contents(secret) for run in _REQUOTED.split(_encoded(text)))
+    parts = (part for part in (*runs, *_in_base64(raw)) if len(part) >= _MIN_PART_BYTES)
     return frozenset((raw, *map(_encoded, escaped), *parts))
+
+
+def _contents(secret: str) -> list[str]:
+    """The texts in a secret that is a JSON object, whose keys are ordinary words. Else itself."""
+    with contextlib.suppress(ValueError):
+        if secret.startswith("{"):
+            return [leaf for leaf in flatten(parse_json(secret)).values() if isinstance(leaf, str)]
+    return [secret]
 
 
 def _in_base64(raw: bytes) -> Iterator[bytes]:

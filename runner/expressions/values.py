@@ -460,14 +460,6 @@ def incomplete(value: Value, missing: Iterable[str]) -> Value:
     return text
 
 
-def to_stored(value: Value) -> Json:
-    return value
-
-
-def from_stored(stored: Json) -> Json:
-    return stored
-
-
 def flatten(value: Json, prefix: str = "") -> dict[str, Json]:
     """The leaves of nested data, named by their keys and indexes joined with `_`."""
     leaves: dict[str, Json] = {}

@@ -23,7 +23,7 @@ from runner.expressions.values import (
     is_outside,
     lone,
 )
-from runner.plan.values.parameters import child_schema, coerce, note_secrets
+from runner.plan.values.parameters import child_schema, coerce, note_run_secrets
 from runner.sdk.schema import TYPED, WHOLE, Schema
 
 
@@ -52,7 +52,7 @@ def _evaluated(compiled: dict[Compiled, Compiled], scope: RunScope, schema: Sche
         strictly = evaluate_whole if wanted.get(WHOLE) else evaluate_strictly
         evaluator = evaluate_keeping_types if wanted.get(TYPED) else evaluate
         parameters[key] = coerce(strictly(child, scope, evaluator), wanted)
-    note_secrets(parameters, schema, scope.secrets)
+    note_run_secrets(parameters, schema, scope.secrets)
     return parameters
 
 

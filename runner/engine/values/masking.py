@@ -7,7 +7,7 @@ from runner.expressions.secrets import MASK, Secrets, is_secret_name
 from runner.expressions.stored import shown
 from runner.expressions.values import Json, flatten, show, to_json
 from runner.plan.model import Project
-from runner.plan.values.parameters import note_secrets
+from runner.plan.values.parameters import note_run_secrets, note_secrets
 
 _MAX_SHOWN_LENGTH = 10_000
 
@@ -16,14 +16,13 @@ _of_runs: WeakKeyDictionary[RunState, Secrets] = WeakKeyDictionary()
 
 def run_secrets(project: Project, run: RunState) -> Secrets:
     """Return the project's secrets together with those that a run or its parents were given."""
-    run = run.owner
     secrets = _of_runs.get(run)
     if secrets is None or secrets.root is not project.secrets:
         secrets = Secrets(project.secrets)
         owner: RunState | None = run
         while owner:
-            for given in (owner.inputs.get("operator"), owner.inputs.get("custom")):
-                note_secrets(given, {}, secrets)
+            note_run_secrets(owner.inputs.get("operator"), {}, secrets)
+            note_secrets(owner.inputs.get("custom"), {}, secrets)
             for name, stored in owner.inputs.get("parameters", {}).items():
                 if _is_secret_parameter(owner, name):
                     for leaf in flatten(shown(stored)).values():
@@ -48,9 +47,10 @@ def shown_values(project: Project, run: RunState) -> dict[str, Json]:
     values |= {name: shown(stored) for name, stored in inputs.get("values", {}).items()}
     for name, stored in inputs.get("parameters", {}).items():
         values[name] = MASK if _is_secret_parameter(run, name) else shown(stored)
-    masked: dict[str, Json] = _masked(project, run, values)
-    shared = _masked(project, run, {name: shown(stored) for name, stored in run.shared.items()})
-    return masked | {name: _shortened(value) for name, value in shared.items()}
+    if isinstance(body := values.get("REQUEST_BODY"), str):  # it repeats the fields, secret or not
+        values["REQUEST_BODY"] = f"({len(body)} characters)"
+    values |= {name: shown(stored) for name, stored in run.shared.items()}
+    return {name: _shortened(value) for name, value in _masked(project, run, values).items()}
 
 
 def shown_result(project: Project, run: RunState, process_id: str) -> Json:

@@ -58,9 +58,8 @@ class RunScope(Scope):
         before_start: bool = False,
     ) -> None:
         """`shared` is the latest of any run. `before_start`, a run reads them all, as in `when`."""
-        self._item = run.inputs.get("values", {})
-        run = run.owner
         super().__init__(run_secrets(project, run), run.chain.zone)
+        self._item, run = run.inputs.get("values", {}), run.owner
         self.scheduled_at = run.row.scheduled_at
         self.project = project
         self.run = run
@@ -277,6 +276,9 @@ class RunScope(Scope):
 
     def why_no_result(self, path: str) -> str:
         process_id, rest = split_result_path(path, self.run.chain.processes)
+        process = self.run.chain.processes.get(process_id)
+        if process is None or not process.keeps_result:
+            return "a result is kept only if the chain itself reads it, by its written name"
         if rest is None or process_id not in self._results:
             return f"{process_id} has no result in this run"
         while (found := self.result(start := path.rpartition(".")[0])) is None:

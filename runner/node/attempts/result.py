@@ -1,5 +1,7 @@
 """From an executor's result to the process's values, shares, files and items."""
 
+from functools import partial
+
 from runner.engine.attempts import AttemptResult
 from runner.engine.child_runs import child_chains
 from runner.engine.effects import Claim
@@ -118,7 +120,8 @@ async def _use_result(
     """
     process, failures, data = claim.process, [], None
     try:
-        data = _filtered_data(process, scope, returned)
+        get_data = partial(_filtered_data, process, scope, returned)
+        data = await in_thread(get_data) if process.output_filter else get_data()  # it may be slow
         _set_data_output(scope.values, data)
     except Exception as error:
         failures.append(("data output", error))

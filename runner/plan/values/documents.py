@@ -7,11 +7,14 @@ from runner.plan.model import Project
 from runner.plan.registry import Kind
 from runner.plan.values.parameters import note_secrets
 
+_KINDS: dict[str, Kind] = {"exec": "executor", "notifications": "notifier", "triggers": "trigger"}
 
-def note_document_secrets(project: Project, document: Json) -> None:
+
+def note_document_secrets(project: Project, document: Json, *, is_checked: bool = False) -> None:
     """Have the secrets that a chain or a monitor holds masked. It need not be a sound one."""
     note_secrets(document, {}, project.secrets)
-    for kind, reference in _references(document):
+    # The loader's checks note these for a chain that it loads.
+    for kind, reference in () if is_checked else _references(document):
         entry = project.config.entry(kind, reference["id"])
         if plugin := project.registry.find(kind, entry.type or ""):
             note_secrets(reference, plugin.schema, project.secrets)
@@ -33,6 +36,3 @@ def _references(node: Json, kind: Kind | None = None) -> Iterator[tuple[Kind, Js
             return
         for key, child in node.items():
             yield from _references(child, _KINDS.get(key, kind))
-
-
-_KINDS: dict[str, Kind] = {"exec": "executor", "notifications": "notifier", "triggers": "trigger"}

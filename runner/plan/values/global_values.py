@@ -31,8 +31,17 @@ def _global_value(name: str, written: Json) -> Value:
     leaves = flatten(written).values()
     missing = [one for leaf in leaves if isinstance(leaf, Incomplete) for one in leaf.missing]
     source = f"@GV('{name}')"
-    value = _formatted(written, source)
-    return incomplete(as_secret(value, source) if is_secret_name(name) else value, missing)
+    return incomplete(_marked(_formatted(written, source), name, name), missing)
+
+
+def _marked(value: Value, key: str, path: str) -> Value:
+    """Return a value in which each text under a key like `password` is a secret."""
+    if isinstance(value, dict):
+        return {name: _marked(child, name, f"{path}.{name}") for name, child in value.items()}
+    if isinstance(value, list):
+        return [_marked(child, key, f"{path}.{at}") for at, child in enumerate(value)]
+    value = value.value if isinstance(value, Incomplete) else value
+    return as_secret(value, f"@GV('{path}')") if is_secret_name(key) else value
 
 
 def _formatted(written: Json, source: str) -> Value:
@@ -46,8 +55,4 @@ def _formatted(written: Json, source: str) -> Value:
             return join([part for one in items for part in (delimiter, quote, one, quote)][1:])
         case {"format": "text"}:
             return written.get("value")
-        case dict() | list():
-            return ""
-        case Incomplete():
-            return written.value
     return written

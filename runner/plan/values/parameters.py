@@ -1,17 +1,17 @@
 """Evaluating parameters as their schema says."""
 
 import re
-from collections.abc import Iterator
 from urllib.parse import unquote
 
 from runner.expressions.parser import Language
 from runner.expressions.scope import Scope
-from runner.expressions.secrets import Secrets, is_secret_name
+from runner.expressions.secrets import MAX_OUTSIDE_LENGTH, Secrets, is_secret_name
 from runner.expressions.template import evaluate
-from runner.expressions.values import Json, Text, as_number, incomplete
+from runner.expressions.values import Json, Text, as_number, bare, incomplete
 from runner.sdk.plugin import ParameterError
 from runner.sdk.schema import PER_USE, SECRET, Schema
 
+_SCHEME = re.compile(r"^(Bearer|Basic|Token) ")
 _CALL = re.compile(r"@\w+\(")
 _VARIABLE = re.compile(r"@(?:G?ENV\( *'?|(?:GV|GETVALUE)\w*\( *'?ENV_)(\w+)", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*+:([^/\s]+)@|[?&](?:ssl)?password=([^&\s]+)")
@@ -70,13 +70,22 @@ def note_secrets(node: Json, schema: Schema, secrets: Secrets, *, secret: bool =
         if is_secret and _CALL.search(text):
             _add_variables(text, secrets)
         elif is_secret:
-            secrets.add(re.sub(r"^(Bearer|Basic|Token) ", "", text))
+            secrets.add(_SCHEME.sub("", text))
         for match in _URL_PASSWORD.finditer(text) if "://" in text else ():
             if _CALL.search(password := match[1] or match[2]):
                 _add_variables(password, secrets)
             else:
                 secrets.add(password)
                 secrets.add(unquote(password))
+
+
+def note_run_secrets(node: Json, schema: Schema, secrets: Secrets, *, secret: bool = False) -> None:
+    """`note_secrets` for one run's `Secrets`, and values in which no call is left."""
+    for text, is_secret in _texts(node, schema, secret):
+        if len(text) <= MAX_OUTSIDE_LENGTH:
+            in_urls = (match[1] or match[2] for match in _URL_PASSWORD.finditer(text))
+            for password in [_SCHEME.sub("", bare(text))] if is_secret else in_urls:
+                secrets.add(password)
 
 
 def _note_variables(node: Json, schema: Schema, secrets: Secrets) -> None:
@@ -92,15 +101,23 @@ def _add_variables(written: str, secrets: Secrets) -> None:
         secrets.add_variable(name)
 
 
-def _texts(node: Json, schema: Schema, secret: bool) -> Iterator[tuple[str, bool]]:
-    """Yield each string of nested data, with whether its schema or its name makes it a secret."""
-    secret = secret or bool(schema.get(SECRET))
-    if isinstance(node, str):
-        yield node, secret
-    elif isinstance(node, dict):
-        for key, child in node.items():
-            is_named_so = isinstance(child, str) and is_secret_name(key)
-            yield from _texts(child, child_schema(schema, key), secret or is_named_so)
-    elif isinstance(node, list):
-        for child in node:
-            yield from _texts(child, schema.get("items", {}), secret)
+def _texts(node: Json, schema: Schema, secret: bool) -> list[tuple[str, bool]]:
+    """Return the strings that are secrets by their schema or name, and those that hold a URL."""
+    found: list[tuple[str, bool]] = []
+
+    def visit(node: Json, schema: Schema, secret: bool) -> None:
+        secret = secret or bool(schema.get(SECRET))
+        if isinstance(node, dict):
+            for key, child in node.items():
+                is_text = isinstance(child, str)
+                if schema or secret or not is_text or "://" in child or is_secret_name(key):
+                    below = child_schema(schema, key) if schema else schema
+                    visit(child, below, secret or (is_text and is_secret_name(key)))
+        elif isinstance(node, list):
+            for child in node:
+                visit(child, schema.get("items", {}), secret)
+        elif isinstance(node, str) and (secret or "://" in node):
+            found.append((node, secret))
+
+    visit(node, schema, secret)
+    return found

@@ -15,8 +15,6 @@ from runner.plan.values.reads import splits
 class GlobalScope(Scope):
     """The scope of the config's global values and the environment."""
 
-    layers: tuple[dict[str, Value], ...] = ()
-
     def __init__(
         self,
         project: Project,

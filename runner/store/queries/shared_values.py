@@ -7,13 +7,13 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, delete, func, select
 
 from runner.expressions.values import Json
-from runner.store.db.statements import RowWrite, Statement, matches
+from runner.store.db.statements import Statement, matches, upsert_into
 from runner.store.db.transaction import Transaction
 from runner.store.queries import settings
 from runner.store.tables import shared_values
 
 _C = shared_values.c
-_SAVE = RowWrite("upsert", shared_values, ("name", "version", "value"))
+_SAVE = upsert_into(shared_values)
 _AFTER = Statement(lambda _: select(_C.name, _C.version).where(_C.version > bindparam("version")))
 _BY_NAME = Statement(lambda _: select(_C.version, _C.value).where(*matches(shared_values, "name")))
 _DELETE = Statement(
@@ -32,7 +32,7 @@ def save(tx: Transaction, values: Mapping[str, Json]) -> None:
     version = settings.increment(tx, "shared_version")  # its lock makes versions commit in order
     for name, value in values.items():
         row = {"name": json.dumps(name), "version": version, "value": json.dumps(value)}
-        tx.run(_SAVE, row)
+        tx.run(_SAVE, row | {"shared_at": tx.now})
 
 
 def versions_after(tx: Transaction, version: int) -> dict[str, int]:
@@ -63,7 +63,7 @@ def set_before(connection: Connection, instant: float) -> list[tuple[str, int]]:
     The newest is left out: its version tells the nodes whether they are up to date.
     """
     newest = select(func.max(_C.version)).scalar_subquery()
-    query = select(_C.name, _C.version).where(_C.version < 0, _C.version < newest)
+    query = select(_C.name, _C.version).where(_C.shared_at < instant, _C.version < newest)
     return [(json.loads(name), version) for name, version in connection.execute(query)]
 
 
