@@ -136,7 +136,8 @@ class Loader:
 
         def read(kind: str, document: Json, place: Place) -> None:
             if not (earlier and reader.reuse(earlier, document, place)):
-                note_document_secrets(base, document)
+                is_checked = isinstance(document, dict) and not document.get("disable")
+                note_document_secrets(base, document, is_checked=is_checked)
                 reader.read(kind, document, place)
 
         for found in self._documents(base):
