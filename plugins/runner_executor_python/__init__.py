@@ -4,26 +4,25 @@ import json
 import os
 import re
 import sys
-import tempfile
 
 from runner.sdk import (
     MAX_VALUE_BYTES,
     Attempt,
     Executor,
     Json,
-    Outside,
     ParameterError,
     Parameters,
     Result,
-    Text,
     authored,
-    describe_exit,
     hookimpl,
     parse_json,
-    run_process,
     schema,
+    typed,
 )
+from runner.sdk.command import Command, Exit
+from runner.sdk.helpers import command_keys
 from runner.sdk.helpers.environment import environment
+from runner.sdk.helpers.process import run_command
 
 _CHILD = os.path.join(os.path.dirname(os.path.realpath(__file__)), "child.py")
 _FUNCTION = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
@@ -36,10 +35,13 @@ class PythonExecutor(Executor):
     schema = schema.record(
         {
             "function": schema.text('What to call, as "module:function".'),
-            "parameters": schema.mapping(description="Given to it as keyword arguments."),
+            "parameters": schema.keeping_types(
+                schema.mapping(description="Given to it as keyword arguments.")
+            ),
             "python": schema.text("The interpreter. Default: runner's own."),
             "cwd": schema.text("The working directory, where modules are looked for first."),
             "env": schema.mapping(schema.scalar(), "Variables added to the environment."),
+            **command_keys.KEYS,
         },
         required=["function"],
     )
@@ -48,32 +50,34 @@ class PythonExecutor(Executor):
     def check(cls, parameters: Parameters) -> None:
         if "@" not in parameters["function"]:
             _function(parameters)
+        command_keys.check(parameters)
 
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters
         function = _function(parameters)
         arguments = {
-            authored(name, "a parameter's name"): _typed(value)
+            authored(name, "a parameter's name"): typed(value)
             for name, value in parameters.get("parameters", {}).items()
         }
         python = authored(parameters.get("python"), "the interpreter") or sys.executable
-        # A file, not a pipe: nothing has to read it meanwhile, however large the answer.
-        with tempfile.TemporaryFile() as file:
-            code = await run_process(
-                attempt,
-                [python, "-u", _CHILD, str(file.fileno())],
-                env=environment(parameters.get("env", {}), 'give it in "parameters"'),
-                cwd=authored(parameters.get("cwd"), "the folder that modules come from") or None,
-                stdin=json.dumps({"function": function, "parameters": arguments}).encode(),
-                pass_fds=[file.fileno()],
-            )
-            file.seek(0)
-            answer = file.read(min(os.fstat(file.fileno()).st_size, MAX_VALUE_BYTES + 1))
-        if code:
-            reason = answer.decode(errors="replace").partition("\n")[0] if code == 1 else ""
-            return Result(reason or describe_exit(code), code, command=function)
+        command = Command(
+            [python, "-u", _CHILD],
+            environment(parameters.get("env", {}), 'give it in "parameters"'),
+            cwd=authored(parameters.get("cwd"), "the folder that modules come from") or None,
+            stdin=json.dumps({"function": function, "parameters": arguments}).encode(),
+            has_answer=True,
+            note=function,
+            **command_keys.settings(parameters),
+        )
+        return self.conclude(attempt, await run_command(attempt, command))
+
+    def conclude(self, attempt: Attempt, ended: Exit) -> Result:
+        code, function = ended.code, ended.note
+        if ended.error:
+            raised = ended.answer.decode(errors="replace").partition("\n")[0] if code == 1 else ""
+            return Result(ended.limit_hit or raised or ended.error, code, command=function)
         try:
-            data = _returned(answer)
+            data = _returned(ended.answer)
         except ValueError as error:
             return Result(f"the return value is {error}", code, command=function)
         extras = data if isinstance(data, dict | list) else None
@@ -89,18 +93,6 @@ def _function(parameters: Parameters) -> str:
             "function",
         )
     return function
-
-
-def _typed(value: Json) -> Json:
-    """Give each outside value that stands alone the JSON type that it came with."""
-    match value:
-        case Text(pieces=(Outside(escaped=None) as lone,)):
-            return lone.value
-        case dict():
-            return {key: _typed(child) for key, child in value.items()}
-        case list():
-            return list(map(_typed, value))
-    return value
 
 
 def _returned(answer: bytes) -> Json:

@@ -1,5 +1,5 @@
 """Calls one function in a fresh interpreter: the request comes on standard input, and the answer
-goes to the file descriptor that the first argument names.
+goes to file descriptor 3.
 
 This runs as a script, perhaps under another Python, so it imports little and nothing of runner's.
 """
@@ -8,6 +8,8 @@ import json
 import os
 import sys
 from collections.abc import Awaitable
+
+_ANSWER = 3
 
 
 def _call(target: str, parameters: "dict[str, object]") -> object:
@@ -63,12 +65,11 @@ def _answer(target: str, parameters: "dict[str, object]") -> "tuple[int, str]":
 
 
 def main() -> int:
-    descriptor = int(sys.argv.pop())
-    os.set_inheritable(descriptor, False)
+    os.set_inheritable(_ANSWER, False)
     request = json.loads(sys.stdin.buffer.read())
     sys.path[:] = [os.getcwd(), *(one for one in sys.path if one != os.path.dirname(__file__))]
     code, answer = _answer(request["function"], request["parameters"])
-    with open(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
+    with open(_ANSWER, "w", encoding="utf-8", errors="backslashreplace") as file:
         file.write(answer)
     return code
 

@@ -7,14 +7,15 @@ from runner.sdk import (
     Parameters,
     Result,
     confined_path,
-    describe_exit,
     hookimpl,
     parse_json,
     require,
-    run_process,
     schema,
 )
-from runner_executor_shell.rendering import Invocation, render
+from runner.sdk.command import Command, Exit
+from runner.sdk.helpers import command_keys
+from runner.sdk.helpers.process import run_command
+from runner_executor_shell import rendering
 
 _SSH_KEYS = ("port", "username", "password", "privateKey", "passphrase", "agent", "known_hosts")
 
@@ -32,10 +33,11 @@ class ShellExecutor(Executor):
             ),
             "cwd": schema.text("The working directory. Default: runner's."),
             "env": schema.mapping(schema.scalar(), "Variables added to the environment."),
-            "stdin": schema.text("Standard input. Default: empty."),
+            "stdin": schema.whole(schema.text("Standard input. Default: empty.")),
             "errexit": schema.boolean("Stop at the first command that fails."),
             "outputJSON": schema.boolean("Standard output must be JSON, and becomes the data."),
             "debug": schema.boolean("Write the command to the log before running it."),
+            **command_keys.KEYS,
             "host": schema.text("Run the command on this machine, over SSH."),
             # Text is let through, since a number could not show that it came from outside.
             "port": schema.integer("Default: 22.", type=["integer", "string"]),
@@ -56,42 +58,53 @@ class ShellExecutor(Executor):
             raise ParameterError('give "command" or "argv", not both', "argv")
         if "command" not in parameters and "argv" not in parameters:
             raise ValueError('"command" is missing: give it, or "argv" to run with no shell')
+        if parameters.get("errexit") and "argv" in parameters:
+            raise ParameterError('"errexit" needs "command": there is no shell', "errexit")
         if "host" in parameters:
             require("asyncssh", "ssh")
+            if key := next((key for key in command_keys.KEYS if key in parameters), None):
+                hint = ': over SSH, write "username"' * (key == "user")
+                raise ParameterError(f'"{key}" works only on this machine{hint}', key)
         elif key := next((key for key in _SSH_KEYS if key in parameters), None):
             hint = ': to run as another user of this machine, write "user"' * (key == "username")
             raise ParameterError(f'"{key}" is for SSH, and needs "host"{hint}', key)
+        command_keys.check(parameters)
+
+    @classmethod
+    def check_data(cls, parameters: Parameters) -> None:
+        rendering.check_data(parameters)
 
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters
-        invocation = render(parameters)
-        command = invocation.shown
+        invocation = rendering.render(parameters)
+        note = {"command": invocation.shown, "outputJSON": bool(parameters.get("outputJSON"))}
         if parameters.get("debug"):
-            attempt.output.write("stderr", f"+ {command}\n".encode(errors="replace"))
+            attempt.output.write("stderr", f"+ {invocation.shown}\n".encode(errors="replace"))
         if "host" in parameters:
             from runner_executor_shell.ssh import run_remotely
 
-            code = await run_remotely(attempt, invocation)
-        else:
-            code = await _run_locally(attempt, invocation)
-        if code or not parameters.get("outputJSON"):
-            return Result(describe_exit(code), code, command=command)
+            await attempt.save({"is_remote": True})  # so that a crash does not start it again
+            return self.conclude(attempt, Exit(await run_remotely(attempt, invocation), note))
+        line, folder = invocation.command, parameters.get("cwd")
+        command = Command(
+            ["/bin/sh", "-c", line] if isinstance(line, str) else line,
+            invocation.env,
+            cwd=str(confined_path(folder)) if folder else None,
+            stdin=invocation.stdin,
+            note=note,
+            **command_keys.settings(parameters),
+        )
+        return self.conclude(attempt, await run_command(attempt, command))
+
+    def conclude(self, attempt: Attempt, ended: Exit) -> Result:
+        code, command = ended.code, ended.note["command"]
+        if ended.error or not ended.note["outputJSON"]:
+            return Result(ended.error, code, command=command)
         try:
             data = parse_json(attempt.output.text("stdout"))
         except ValueError as error:
             return Result(f"outputJSON: the output is not JSON: {error}", code, command=command)
         return Result(code=code, data=data, extras={"json": data}, command=command)
-
-
-async def _run_locally(attempt: Attempt, invocation: Invocation) -> int:
-    command, folder = invocation.command, attempt.parameters.get("cwd")
-    return await run_process(
-        attempt,
-        ["/bin/sh", "-c", command] if isinstance(command, str) else command,
-        env=invocation.env,
-        cwd=confined_path(folder) if folder else None,
-        stdin=invocation.stdin,
-    )
 
 
 @hookimpl

@@ -16,6 +16,8 @@ class NodeState:
     """Whether it should have a row in `nodes`."""
     is_abandoning: bool = False
     """Set by a forced shutdown: it no longer waits for a store that is down."""
+    is_leaving: bool = False
+    """Set by a restart: it leaves running commands to the next node, and does not wait for them."""
     others: list[NodeRow] = field(default_factory=list)
     """The other nodes that were alive at the last review."""
 

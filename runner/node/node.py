@@ -14,6 +14,7 @@ from runner.engine.engine import Engine
 from runner.engine.events import ChangedEvent
 from runner.engine.node_state import NodeState
 from runner.engine.unit_of_work import Dispatcher
+from runner.node.attempts.keepers import Keepers
 from runner.node.attempts.runner import AttemptRunner
 from runner.node.backends.base import Delivery, Peers
 from runner.node.backends.local import LocalDelivery, LocalPeers
@@ -49,20 +50,23 @@ class Node:
         self.state = NodeState(NodeRow(role, groups=json.dumps(groups)))
         self.tasks = Supervisor()
         self.events = EventBus()
+        self._keepers = Keepers(project, store, self.state.row, self.tasks)
         self._review_wanted = asyncio.Event()
         self._delivery: Delivery
         self.peers: Peers
         if store.file:
             self._wire(project, store, LocalDispatcher())
             self._delivery = LocalDelivery(self.transactor, self.tasks)
-            self.peers = LocalPeers(store.file, self.state.row)
+            self.peers = LocalPeers(store.file, self.state.row, self.tasks)
         else:
             self._wire_cluster(project, store, parallel)
-        self._recovery = Recovery(self.transactor, self.state.row.id, self.peers, self.attempts)
+        self._recovery = Recovery(
+            self.transactor, self.state, self.peers, self.attempts, self._keepers, self.review
+        )
 
     def _wire(self, project: Project, store: Store, dispatcher: Dispatcher) -> None:
         self.transactor = Transactor(Engine(project, self.state, dispatcher, self._apply), store)
-        self.attempts = AttemptRunner(self.transactor, self.state, self.tasks)
+        self.attempts = AttemptRunner(self.transactor, self.state, self._keepers, self.tasks)
         self._outbox = Outbox(self.transactor, self.tasks)
 
     def _wire_cluster(self, project: Project, store: Store, parallel: int | None) -> None:
@@ -73,7 +77,7 @@ class Node:
 
         self._wire(project, store, dispatcher := ClusterDispatcher())
         transactor, state, tasks = self.transactor, self.state, self.tasks
-        heartbeat = Heartbeat(transactor, state, self.review)
+        heartbeat = Heartbeat(transactor, state, self.review, self._keepers.is_here)
         self._delivery = delivery = ClusterDelivery(
             transactor, state, dispatcher, self.attempts, heartbeat, tasks, parallel
         )
@@ -112,7 +116,8 @@ class Node:
             stack.push_async_callback(self.peers.leave)
             await transact(review.list_node)
             state.is_listed = True
-            # First what a crash left is ended, so that nothing new starts beside it.
+            self._keepers.open()
+            # First what a crash left is adopted or ended, so that nothing new starts beside it.
             state.others = await self._recovery.recover()
             state.is_working = state.row.state == "serving"
             await transact(review.review)
@@ -120,8 +125,12 @@ class Node:
             stack.push_async_callback(self._finish, self.tasks.keep("review", self._keep_reviewing))
             yield
 
-    def drain(self, *, at_once: bool = False) -> None:
-        """Start nothing more. `at_once` also ends the running attempts."""
+    def drain(self, *, leaves: bool = False, at_once: bool = False) -> None:
+        """Start nothing more.
+
+        If it `leaves`, commands run on for the next node. `at_once` ends the attempts that remain.
+        """
+        self.state.is_leaving |= leaves
         self.state.is_working = False
         self.state.row.state = "draining"
         self.state.is_abandoning |= at_once
@@ -140,8 +149,13 @@ class Node:
         else:
             await self._outbox.close(timeout=1 if state.is_abandoning else 5, failures_allowed=1)
         state.is_listed = False
-        with contextlib.suppress(StoreError):  # the next node then finds this one dead
-            await transact(partial(review.retire, node_id=state.row.id))
+        is_retired = False
+        # A node that is not retired is found dead by the next one, which takes over.
+        if not self.attempts.has_left_work:
+            with contextlib.suppress(StoreError):
+                await transact(partial(review.retire, node_id=state.row.id))
+                is_retired = True
+        await self._keepers.close(is_retired=is_retired)
 
     async def _keep_reviewing(self) -> None:
         state = self.state

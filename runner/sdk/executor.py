@@ -9,6 +9,7 @@ from datetime import tzinfo
 from typing import ClassVar, Literal, Protocol, TypeAlias, get_args
 
 from runner.expressions.values import Json
+from runner.sdk.command import Exit
 from runner.sdk.plugin import Parameters, Plugin
 
 Stream: TypeAlias = Literal["stdout", "stderr"]
@@ -45,6 +46,10 @@ class Attempt(Protocol):
     @property
     def marker(self) -> str:
         """The id of this attempt. A retry has another."""
+
+    @property
+    def traceparent(self) -> str | None:
+        """The W3C traceparent of this attempt's span, or None if tracing is off."""
 
     @property
     def parameters(self) -> Parameters:
@@ -149,6 +154,14 @@ class Executor(Plugin, ABC):
         """
         return
 
+    @classmethod
+    def check_data(cls, parameters: Parameters) -> None:
+        """Raise `ValueError` at load if outside data or a secret stands where it never can.
+
+        Each call is replaced by `0`, marked as outside data if its value always is.
+        """
+        return
+
     @abstractmethod
     async def run(self, attempt: Attempt) -> Result | Parked:
         """Do the work. An exception fails the attempt, with its message as the reason.
@@ -156,6 +169,16 @@ class Executor(Plugin, ABC):
         A timeout, a kill and a forced shutdown cancel this, and `attempt.stop_reason` says which.
         Stop the work, then let `CancelledError` through.
         """
+
+    def conclude(self, attempt: Attempt, ended: Exit) -> Result:
+        """Make the result from the end of the one command that `run` starts with `run_command`.
+
+        If an executor has this, its commands outlive runner: the next node calls it in place of
+        `run`. It should read `ended.note`, not the parameters, which are not evaluated again. `run`
+        must have no effect before it starts the command or saves state, as an attempt that did
+        neither is simply run again.
+        """
+        return Result(ended.error, ended.code)
 
     async def recover(self, attempt: Attempt) -> Result | Parked | None:
         """Say what became of an attempt whose node crashed, or was shut down by force.
@@ -178,6 +201,6 @@ class Executor(Plugin, ABC):
         return
 
 
-def overrides(executor: type[Executor], method: Literal["recover", "on_stop"]) -> bool:
+def overrides(executor: type[Executor], method: Literal["conclude", "recover", "on_stop"]) -> bool:
     """Whether an executor has its own version of one of the optional methods."""
     return getattr(executor, method) is not getattr(Executor, method)

@@ -27,8 +27,9 @@ def test_a_dead_workers_attempts_are_lost_and_follow_the_plan(cluster):
         cluster.post(f"/{name}")
     cluster.wait(lambda: len(cluster.lines()) == 2 and cluster.attempts("WAITS")[0]["node"])
     cluster.worker("heir")
-    doomed.kill()
+    doomed.kill_with_keeper()
     cluster.wait(lambda: len(cluster.lines()) == 3)
+    cluster.wait_for_runs(1)
     assert not any(is_alive(line.split()[1]) for line in cluster.lines()[:2])
     cluster.write_file("go", "")
     cluster.wait_for_runs(3)
@@ -38,7 +39,7 @@ def test_a_dead_workers_attempts_are_lost_and_follow_the_plan(cluster):
 
 
 def test_a_frozen_worker_is_given_up_and_comes_back_with_nothing(cluster):
-    # Without its marker, as on another machine, only the worker itself can end the command.
+    # Without its marker, as on another machine, only the worker's keeper can end the command.
     hidden = "exec env -i sh -c 'echo $$ > pid; exec sleep 600'"
     cluster.prepare(
         chain("LATE", f"touch began; exec env -i sh -c '{until_exists('go')}; touch ended'"),
@@ -51,9 +52,8 @@ def test_a_frozen_worker_is_given_up_and_comes_back_with_nothing(cluster):
     frozen = cluster.worker("frozen")
     cluster.post("/LATE")
     cluster.post("/LONG")
-    cluster.wait(lambda: cluster.query("SELECT count(pid) AS n FROM attempts")[0]["n"] == 2)
+    cluster.wait(lambda: cluster.read("pid") and (cluster.path / "began").exists())
     frozen.signal(signal.SIGSTOP)
-    cluster.query("UPDATE attempts SET pid = NULL RETURNING run")
     cluster.write_file("go", "")
     cluster.post("/MEANWHILE")
     cluster.wait_for_runs(2)

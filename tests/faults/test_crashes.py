@@ -21,10 +21,11 @@ def test_queued_runs_go_on_after_a_crash_and_the_cut_one_is_lost(sandbox):
     sandbox.post("/a", {"n": 2})
     sandbox.wait(lambda: "started" in sandbox.lines())
     orphan = sandbox.read("pid")
-    daemon.kill()
+    daemon.kill_with_keeper()
     assert is_alive(orphan)
 
     successor = sandbox.start()
+    sandbox.wait_for_runs(1)
     assert not is_alive(orphan)
     sandbox.write_file("go", "")
     cut, queued = sandbox.wait_for_runs(2)
@@ -41,7 +42,7 @@ def test_a_lost_process_runs_again_only_if_the_plan_says_so(sandbox):
     sandbox.write(held("rerun", on_lost="rerun"), held("retry", retries=1), held("fail"))
     daemon = sandbox.start("-f", "rerun,retry,fail")
     sandbox.wait(lambda: len(sandbox.lines()) == 3)
-    daemon.kill()
+    daemon.kill_with_keeper()
     sandbox.write_file("go", "")
     sandbox.start()
     assert [run["status"] for run in sandbox.wait_for_runs(3)] == ["success", "success", "failed"]
@@ -51,10 +52,13 @@ def test_a_lost_process_runs_again_only_if_the_plan_says_so(sandbox):
 def test_a_leftover_that_dropped_its_environment_is_ended_by_its_pid(sandbox):
     sandbox.write(chain("MAIN", "echo $$ > pid; exec env -i sleep 60"))
     daemon = sandbox.start("-f", "MAIN")
-    sandbox.wait(lambda: sandbox.query("SELECT pid FROM attempts")[0]["pid"])
-    daemon.kill()
+    pid = sandbox.wait(lambda: sandbox.read("pid").strip())
+    (ledger,) = sandbox.path.glob(".runner/*-keepers/*/ledger")
+    sandbox.wait(lambda: ledger.read_bytes().endswith(pid.encode()))
+    daemon.kill_with_keeper()
     sandbox.start()
-    assert not is_alive(sandbox.read("pid"))
+    sandbox.wait_for_runs(1)
+    assert not is_alive(pid)
 
 
 def test_a_wait_and_a_retry_delay_survive_a_crash_and_a_shutdown(sandbox):
@@ -166,7 +170,7 @@ def test_a_one_shot_neither_runs_nor_waits_for_what_a_dead_daemon_left(sandbox):
     sandbox.post("/a", {"n": "cut"})
     sandbox.post("/a", {"n": "queued"})
     sandbox.wait(sandbox.lines)
-    daemon.kill()
+    daemon.kill_with_keeper()
     sandbox.force("a", "--custom_values", '{"n": "forced"}')
     assert sandbox.lines() == ["cut", "forced"]
     assert sandbox.statuses() == ["failed", "queued", "success"]
@@ -177,7 +181,7 @@ def test_a_daemon_recovers_a_one_shot_that_dies_beside_it(sandbox):
     sandbox.start()
     one_shot = sandbox.start("-f", "MAIN", "--end", until="started")
     sandbox.wait(sandbox.lines)
-    one_shot.kill()
+    one_shot.kill_with_keeper()
     sandbox.wait(lambda: sandbox.lines() == ["started", "started"])
     sandbox.write_file("go", "")
     assert sandbox.wait_for_runs(1)[0]["status"] == "success"

@@ -43,10 +43,12 @@ def test_a_gigabyte_of_output_is_cut_and_does_not_bloat_the_daemon(sandbox):
     daemon = psutil.Process(sandbox.start().process.pid)
     sandbox.post("/small")
     sandbox.wait_for_runs(1)
-    sizes, descriptors = [daemon.memory_info().rss], daemon.num_fds()
+    keeper = sandbox.daemons[0].keeper
+    size = lambda: daemon.memory_info().rss + keeper.memory_info().rss  # noqa: E731
+    sizes, descriptors = [size()], daemon.num_fds()
 
     def has_ended():
-        sizes.append(daemon.memory_info().rss)
+        sizes.append(size())
         return sandbox.statuses("flood") == ["success"]
 
     sandbox.post("/flood")
@@ -54,4 +56,4 @@ def test_a_gigabyte_of_output_is_cut_and_does_not_bloat_the_daemon(sandbox):
     assert max(sizes) - sizes[0] < 100 * 2**20
     (logged,) = sandbox.query("SELECT sum(length(data)) AS size FROM logs")
     assert 100 * 2**20 < logged["size"] < 100 * 2**20 + 100
-    sandbox.wait(lambda: daemon.num_fds() <= descriptors and not daemon.children())
+    sandbox.wait(lambda: daemon.num_fds() <= descriptors and not keeper.children())

@@ -67,6 +67,26 @@ class Daemon:
         self.process.kill()
         self.process.wait()
 
+    @property
+    def keeper(self):
+        """The keeper that it has started, or None."""
+        children = psutil.Process(self.process.pid).children()
+        return next((one for one in children if "runner.keeper" in _words_of(one)), None)
+
+    def kill_with_keeper(self):
+        """Kill both, so that the commands are lost."""
+        self.signal(signal.SIGSTOP)
+        if keeper := self.keeper:
+            keeper.kill()
+        self.kill()
+
+
+def _words_of(process):
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
 
 class Sandbox:
     def __init__(self, folder, store_url=None):
@@ -197,14 +217,31 @@ class Sandbox:
         self.wait(lambda: self.query(counting, chain=chain)[0]["n"] >= count, timeout)
         return [run for run in self.runs(chain) if run["ended_at"] is not None]
 
+    def keepers(self):
+        """The keepers that this project's nodes have started."""
+        return [one for one in self._processes() if "runner.keeper" in _words_of(one)]
+
+    def _processes(self):
+        """Those that work in the project's folder, as its keepers and commands do."""
+        found = psutil.process_iter(["cwd"])
+        return [one for one in found if Path(one.info["cwd"] or "/").is_relative_to(self.path)]
+
     def close(self):
+        """End the daemons, the keepers and the commands, each with all that it has started."""
+        roots = [one.process.pid for one in self.daemons if one.process.poll() is None]
+        for one in self._processes() if self.daemons else ():
+            with contextlib.suppress(psutil.Error):
+                if "runner.keeper" in one.cmdline() or "RUNNER_ATTEMPT" in one.environ():
+                    roots.append(one.pid)
+        doomed = []
+        for pid in set(roots) - {os.getpid()}:
+            with contextlib.suppress(psutil.Error):
+                (root := psutil.Process(pid)).suspend()  # or it would go on starting more
+                doomed += [root, *root.children(recursive=True)]
+        for one in doomed:
+            with contextlib.suppress(psutil.Error):
+                one.kill()
         for daemon in self.daemons:
-            if daemon.process.poll() is None:
-                with contextlib.suppress(psutil.Error):
-                    children = psutil.Process(daemon.process.pid).children(recursive=True)
-                    daemon.kill()
-                    for child in children:
-                        with contextlib.suppress(psutil.Error):
-                            child.kill()
+            daemon.process.wait()
         if self._store:
             self._store.close()

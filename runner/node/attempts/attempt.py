@@ -9,20 +9,26 @@ from collections.abc import Mapping
 from datetime import tzinfo
 from functools import cached_property, partial
 
-from runner.engine import attempts
+from runner.engine import adoption, attempts
 from runner.engine.effects import Claim
 from runner.engine.values.event_values import starting_values
+from runner.engine.values.execution import exec_parameters
+from runner.engine.values.masking import run_secrets
 from runner.engine.values.scope import Overlay, RunScope
-from runner.expressions.template import evaluate, evaluate_parameters
+from runner.expressions.template import evaluate_strictly
 from runner.expressions.values import Json, join
-from runner.node.attempts import orphans
+from runner.keeper.link import HeldJob, Link
+from runner.keeper.process_tree import start_time
+from runner.node.attempts.keepers import Keepers
 from runner.node.attempts.output import AttemptOutput
 from runner.node.attempts.result import short_summary
 from runner.node.logs import LogWithFields
 from runner.node.tasks import is_cancelling
 from runner.node.transactor import Transactor
-from runner.plan.values.parameters import coerce, note_secrets
-from runner.sdk.executor import Executor, Parked, Result, StopReason
+from runner.sdk import tracing
+from runner.sdk.command import Command, Exit
+from runner.sdk.executor import Executor, Parked, Result, StopReason, overrides
+from runner.sdk.helpers.process import TranscriptReader, request_for, until_ended
 from runner.sdk.plugin import Parameters
 from runner.store.queries.attempts import NEVER, Chunk, note_pid
 
@@ -37,14 +43,30 @@ TO_RECOVER = "runner.recover"
 class RunningAttempt:
     """A claimed attempt while this node has it. It implements `runner.sdk.Attempt`."""
 
-    def __init__(self, transactor: Transactor, claim: Claim) -> None:
+    def __init__(self, transactor: Transactor, keepers: Keepers, claim: Claim) -> None:
         self.claim = claim
         self.run_id, self.chain_id = claim.run.row.id, claim.run.row.chain
         self.process_id = claim.process.id
         self.parameters: Parameters = {}
-        self.output = AttemptOutput(transactor.project.secrets, self._store_output)
+        self.secrets = run_secrets(transactor.project, claim.run)
+        position = self._position_stored = adoption.position_of(claim.attempt)
+        self.output = AttemptOutput(self.secrets, self.store_output, keepers.backlog, position)
+        self.cpu_time: float | None = None
+        self.peak_memory: int | None = None
+        self.is_lost = False
+        """Its keeper died."""
+        self.is_left = False
+        """Its command runs on in the keeper, for the next node."""
         self._transactor = transactor
-        self._state = claim.attempt.state
+        self._keepers = keepers
+        self._can_outlive = self._is_to_leave = False
+        self._adopted: tuple[HeldJob, TranscriptReader] | None = None
+        self._job: HeldJob | None = None
+        """If it can outlive this node. The keeper holds it until the result is committed."""
+        self._commands_running = 0
+        self._expires_at = math.inf
+        """By this machine's clock."""
+        self._state = adoption.executors_state(claim.attempt.state)
         self.is_to_recover = self._state is not None and TO_RECOVER in self.state
         if self.is_to_recover:
             self._state = attempts.changed_state(self._state, {TO_RECOVER: None})
@@ -57,6 +79,12 @@ class RunningAttempt:
     @property
     def marker(self) -> str:
         return self.claim.marker
+
+    @property
+    def traceparent(self) -> str | None:
+        return tracing.of_attempt(
+            self.run_id, getattr(self.claim.run.row, "traceparent", None), self.marker
+        )
 
     @cached_property
     def log(self) -> LogWithFields:
@@ -84,17 +112,91 @@ class RunningAttempt:
     async def save(self, state: Mapping[str, Json]) -> None:
         # Known here at once: a kill may cancel the wait, and `on_stop` still needs the state.
         self._state = attempts.changed_state(self._state, state)
-        save = partial(attempts.save_state, claimed=self.claim, state=self._state)
+        save = partial(adoption.save_state, claimed=self.claim, state=self._state)
         await self._transactor.persist(save, self.claim.run.row.root_chain)
 
     def render(self, template: str, values: Mapping[str, Json]) -> str:
         compiled = self._transactor.project.registry.language.compile(template)
-        return join([evaluate(compiled, Overlay(values.get, self._scope()))])
+        return join([evaluate_strictly(compiled, Overlay(values.get, self._scope()))])
 
     def spawned(self, pid: int) -> None:
         self._pid_timer = asyncio.get_running_loop().call_later(
             _NOTE_PID_AFTER, self._note_pid, pid
         )
+
+    async def run_command(self, command: Command) -> Exit:
+        """What `runner.sdk.run_command` does in a node."""
+        timeout = None if self._expires_at == math.inf else self._expires_at - time.time()
+        environment = self._keepers.environment(self._transactor.project)
+        request = request_for(self, command, environment, self.secrets.spellings, timeout)
+        if self._can_outlive:
+            request.fields["note"] = self.secrets.mask_all(command.note, lambda _: False)
+        reader = self._reader()
+        return await self._follow(self._keepers.own.start(request, reader), reader, command.note)
+
+    # Its commands
+
+    def adopt(self, link: Link, number: int) -> None:
+        """Follow a command that a dead node started, in place of calling the executor's `run`."""
+        reader = self._reader()
+        self._adopted, self._can_outlive = (link.attach(number, reader), reader), True
+        self._job = self._adopted[0]
+
+    @property
+    def is_adopted(self) -> bool:
+        return self._adopted is not None
+
+    @property
+    def is_in_keeper(self) -> bool:
+        """Whether all that is left of it could be done by the next node."""
+        return self._job is not None
+
+    def leave(self) -> None:
+        """Leave its command to the next node, now or once it has one."""
+        self._is_to_leave = True
+        if self._job and not self._job.ended.is_set() and self.stop_reason is None:
+            self.is_left = True
+            self.stop("shutdown")
+
+    def release(self, *, is_settled: bool) -> None:
+        """Free what it holds. If it is not settled in the store, its keeper holds on."""
+        self.output.discard()
+        if self._job and is_settled and not self.is_left:
+            self._keepers.release(self._job)
+
+    def _reader(self) -> TranscriptReader:
+        return TranscriptReader(self.output.write_kept, self.output.until_room)
+
+    async def _follow(self, job: HeldJob, reader: TranscriptReader, note: Json = None) -> Exit:
+        """Wait for a command. Its keeper has the time limit, as only it sees when the end came."""
+        if self._can_outlive and self._job is None:
+            self._job = job
+            if self._is_to_leave:
+                self.leave()
+        self._commands_running += 1
+        self._move_deadline(math.inf)
+        try:
+            await until_ended(job, lambda: self.is_left)
+        finally:
+            self._commands_running -= 1
+            if job is not self._job:
+                self._keepers.release(job)
+            if job.facts.get("code") is not None:
+                self.cpu_time = (self.cpu_time or 0) + job.facts["cpu_time"]
+                self.peak_memory = max(self.peak_memory or 0, job.facts["peak_memory"])
+        # A command that an earlier node was stopping has no result of its own either.
+        if (cause := job.facts.get("cause")) in ("timeout", "lost", "stop") and self._deadline:
+            self.is_lost = cause != "timeout"
+            self.stop("shutdown" if self.is_lost else "timeout")
+            await asyncio.Future()
+        if not self._commands_running:
+            self._move_deadline(self._expires_at - job.ended_at)
+        return reader.exit(job.facts, note)
+
+    def _move_deadline(self, seconds: float) -> None:
+        if self._deadline and self._expires_at < math.inf and self.stop_reason is None:
+            when = asyncio.get_running_loop().time() + seconds
+            self._deadline.reschedule(None if seconds == math.inf else when)
 
     # What the runner does with it
 
@@ -106,12 +208,16 @@ class RunningAttempt:
 
     def prepare(self, plugin: type[Executor]) -> None:
         """Evaluate the parameters. Raises `ValueError` for a call that fails."""
-        process, project = self.claim.process, self._transactor.project
-        own = process.parameters
-        if process.has_calls:
-            own = coerce(evaluate_parameters(own, self._scope()), plugin.schema)
-            note_secrets(own, plugin.schema, project.secrets)
-        self.parameters = {**project.config.entry("executor", process.executor).parameters, **own}
+        self._can_outlive = overrides(plugin, "conclude")
+        self.parameters = exec_parameters(self._scope(), plugin.schema)
+
+    @property
+    def ended_at(self) -> float:
+        """By the store's clock. An adopted command may have ended long ago."""
+        now = self._transactor.store.now()
+        if self._adopted and (job := self._adopted[0]).ended.is_set():
+            return max(self.claim.attempt.started_at or 0, min(now, job.ended_at - self._skew))
+        return now
 
     def stop(self, reason: StopReason) -> None:
         """Cancel the executor's `run`, or keep it from being called. The first reason stands."""
@@ -123,42 +229,51 @@ class RunningAttempt:
     async def run(self, executor: Executor) -> Result | Parked | None:
         """Call `run` within the time limit. None means that it was stopped: see `stop_reason`."""
         limit = self.time_limit
-        if limit is not None and self.claim.has_started_before:
+        if self._adopted:
+            limit = 0 if self._stop_reason else None
+        elif limit is not None and self.claim.has_started_before:
             limit -= time.time() - self.started_at
             if self.claim.attempt.due_at >= self._deadline_at:  # it was parked until then
                 self.stop("timeout")
-        if self._stop_reason:
+        if self._stop_reason and not self._adopted:
             return None
+        if limit is not None and not self._adopted:
+            self._expires_at = time.time() + limit
         returned: Result | Parked | None = None
         deadline = asyncio.timeout(limit)
         try:
             async with deadline:
                 self._deadline = deadline
-                returned = await executor.run(self)
+                if self._adopted:
+                    returned = executor.conclude(self, await self._follow(*self._adopted))
+                else:
+                    returned = await executor.run(self)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if is_cancelling(error):
                 raise
             returned = Result(describe(error))
         finally:
             self._stop_reason, self._deadline = self.stop_reason, None
+            self._expires_at = math.inf
             if self._pid_timer:
                 self._pid_timer.cancel()
         if deadline.expired():
             return None
-        self._stop_reason = None  # it ended before the cancellation reached it
+        self._stop_reason, self.is_left = None, False  # it ended before it was cancelled
         return returned
 
     def parking(self, parked: Parked | None, *, leaves_node: bool) -> attempts.Parking:
         """How the engine is to park it. None puts it back. Raises for a bad time or state."""
         if parked is None:
-            state = self.claim.attempt.state if self.is_to_recover else self._state
+            stored = adoption.executors_state(self.claim.attempt.state)
+            state = stored if self.is_to_recover else self._state
             return attempts.Parking(None, state, leaves_node=leaves_node)
         until = NEVER if parked.until is None else parked.until
         if not (isinstance(until, int | float) and (until == 0 or until >= _MIN_UNTIL)):
             raise ValueError(f"`until` must be in epoch seconds, or 0 for now, not {until!r}")
         until = min(until - self._skew, self._deadline_at)
         state = attempts.changed_state(self._state, parked.state)
-        summary = short_summary(self._transactor.project.secrets, str(parked.summary))
+        summary = short_summary(self.secrets, str(parked.summary))
         return attempts.Parking(until, state, summary, until == self._deadline_at, leaves_node)
 
     @property
@@ -179,12 +294,16 @@ class RunningAttempt:
             scope.now = self.started_at
         return scope
 
-    async def _store_output(self, chunks: list[Chunk]) -> None:
+    async def store_output(self, chunks: list[Chunk]) -> None:
+        """Add to the log, however long the store is down."""
         add = partial(attempts.add_output, claimed=self.claim, chunks=chunks)
-        await self._transactor.transact(add, self.claim.run.row.root_chain)
+        if self._job and (position := self.output.position) > self._position_stored:
+            self._position_stored = position
+            add = partial(adoption.add_output, claimed=self.claim, chunks=chunks, position=position)
+        await self._transactor.persist(add, self.claim.run.row.root_chain)
 
     def _note_pid(self, pid: int) -> None:
-        if started_at := orphans.start_time(pid):
+        if started_at := start_time(pid):
             key = self.claim.attempt.key
             noted = self._transactor.store.write(lambda tx: note_pid(tx, key, pid, started_at))
             noted.add_done_callback(lambda done: done.exception())  # the environment still tells

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, KeysView, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -13,13 +13,17 @@ from runner.engine.attempts import AttemptResult, executor_of
 from runner.engine.effects import Claim
 from runner.engine.node_state import NodeState
 from runner.engine.unit_of_work import UnitOfWork
+from runner.keeper.link import Link
 from runner.node.attempts.attempt import TO_RECOVER, RunningAttempt, describe
+from runner.node.attempts.descriptors import Descriptors
+from runner.node.attempts.keepers import Keepers
 from runner.node.attempts.orphans import end_orphans
 from runner.node.attempts.result import build_result
 from runner.node.tasks import Supervisor, Task, is_cancelling
 from runner.node.transactor import Transactor
 from runner.sdk.executor import Executor, Parked, Result, StopReason, overrides
 from runner.store.queries.attempts import AttemptKey, Status
+from runner.threads import in_thread
 from runner.timing.durations import brief
 
 log = logging.getLogger("runner.engine")
@@ -28,31 +32,64 @@ T = TypeVar("T")
 
 _HOOK_TIMEOUT = 10.0
 """For `Executor.recover` and `Executor.on_stop`."""
+_SHORTAGE_SECONDS = 0.05
 _LOST_IN_CRASH = "lost: the runner that started it died, so its outcome is unknown"
+_LOST_WITH_KEEPER = "lost: the keeper that held it died, so its outcome is unknown"
 _LOST_IN_SHUTDOWN = "lost: runner was shut down while it was running"
 
 
 class AttemptRunner:
     """Gives each claimed attempt a task, and keeps one instance of each executor."""
 
-    def __init__(self, transactor: Transactor, node: NodeState, tasks: Supervisor) -> None:
+    def __init__(
+        self, transactor: Transactor, node: NodeState, keepers: Keepers, tasks: Supervisor
+    ) -> None:
+        self.has_left_work = False
+        """Whether the next node has to take over an attempt that this one had."""
         self._transactor = transactor
         self._node = node
+        self._keepers = keepers
         self._supervisor = tasks
+        self._descriptors = Descriptors()
         self._executors: dict[type[Executor], Executor] = {}
         self._running: dict[AttemptKey, tuple[RunningAttempt, Task]] = {}
+        self._adopted: dict[AttemptKey, str] = {}
+        """The pool of each."""
 
     def __len__(self) -> int:
         return len(self._running)
 
-    def start(self, claim: Claim) -> None:
-        attempt = RunningAttempt(self._transactor, claim)
+    def keys(self) -> KeysView[AttemptKey]:
+        return self._running.keys()
+
+    def adopted_in(self, pool: str) -> list[AttemptKey]:
+        return [key for key, its_pool in self._adopted.items() if its_pool == pool]
+
+    def needing_node(self) -> list[Task]:
+        """The tasks of the attempts that would be cut short if this process ended now."""
+        return [
+            task
+            for attempt, task in self._running.values()
+            if not attempt.is_in_keeper
+            and not ((plugin := self._plugin(attempt.claim)) and plugin.resumable)
+        ]
+
+    def can_adopt(self, claim: Claim) -> bool:
+        return bool((plugin := self._plugin(claim)) and overrides(plugin, "conclude"))
+
+    def start(self, claim: Claim, adopted: tuple[Link, int] | None = None) -> Task:
+        """Run an attempt. `adopted` is the keeper and the job, if its command has been started."""
+        attempt = self._attempt(claim)
+        if adopted:
+            attempt.adopt(*adopted)
+            self._adopted[claim.attempt.key] = claim.attempt.pool
         if claim.attempt.stop_requested:
             attempt.stop("kill")
         elif self._node.row.state == "draining":
             self._stop_for_shutdown(attempt)
         task = self._supervisor.start("an attempt", self._run(attempt))
         self._running[claim.attempt.key] = attempt, task
+        return task
 
     def stop(self, key: AttemptKey, reason: StopReason) -> None:
         if key in self._running:
@@ -78,7 +115,7 @@ class AttemptRunner:
 
     async def recover(self, claim: Claim) -> bool:
         """Have the executor say what became of a dead node's attempt. False if it does not."""
-        plugin, attempt = self._plugin(claim), RunningAttempt(self._transactor, claim)
+        plugin, attempt = self._plugin(claim), self._attempt(claim)
         if claim.attempt.completion:  # its result has come from outside
             await self._put_back(attempt)
         elif not (overrides(plugin, "recover") if plugin else claim.attempt.state):
@@ -100,8 +137,8 @@ class AttemptRunner:
             else:
                 await self._record(attempt, "lost", Result(_LOST_IN_CRASH))
 
-        await asyncio.to_thread(end_orphans, claims)
-        await asyncio.gather(*(settle(RunningAttempt(self._transactor, one)) for one in claims))
+        await in_thread(end_orphans, claims)
+        await asyncio.gather(*(settle(self._attempt(one)) for one in claims))
 
     async def _ask_what_became_of(self, attempt: RunningAttempt) -> bool:
         returned = await self._call_hook(attempt, "recover", lambda one: one.recover(attempt))
@@ -117,6 +154,9 @@ class AttemptRunner:
     def _serves_group(self, group: str) -> bool:
         return not self._transactor.store.postgres or group in json.loads(self._node.row.groups)
 
+    def _attempt(self, claim: Claim) -> RunningAttempt:
+        return RunningAttempt(self._transactor, self._keepers, claim)
+
     def _plugin(self, claim: Claim) -> type[Executor] | None:
         return executor_of(self._transactor.project, claim.process)
 
@@ -126,23 +166,35 @@ class AttemptRunner:
             name = attempt.claim.process.executor
             raise ValueError(f"the executor {name} is not in the config, or not installed")
         attempt.prepare(plugin)
+        return self._instance(plugin)
+
+    def _instance(self, plugin: type[Executor]) -> Executor:
         return self._executors.get(plugin) or self._executors.setdefault(plugin, plugin())
 
     def _stop_for_shutdown(self, attempt: RunningAttempt) -> None:
         plugin = self._plugin(attempt.claim)
-        if self._node.is_abandoning or (plugin and plugin.resumable):
+        node = self._node
+        # A one-shot waits for its own runs only.
+        if node.is_leaving or (attempt.is_adopted and node.row.role == "one-shot"):
+            attempt.leave()
+        if node.is_abandoning or (plugin and plugin.resumable):
             attempt.stop("shutdown")
 
     async def _run(self, attempt: RunningAttempt) -> None:
-        claim, key = attempt.claim, attempt.claim.attempt.key
+        claim, key, is_settled = attempt.claim, attempt.claim.attempt.key, False
         try:
             if not attempt.is_to_recover or attempt.stop_reason or claim.attempt.completion:
                 await self._settle(attempt, await self._execute(attempt))
             elif not await self._ask_what_became_of(attempt):
                 await self.give_up([claim])
+            is_settled = True
         except Exception as error:
             await self._fail_on_fault(attempt, error)
+            is_settled = not self._node.is_abandoning
         finally:
+            attempt.release(is_settled=is_settled)
+            self.has_left_work |= attempt.is_left or not is_settled
+            self._adopted.pop(key, None)
             # One that parked may be running again by now, under the same key.
             if self._running.get(key, (None,))[0] is attempt:
                 del self._running[key]
@@ -152,7 +204,7 @@ class AttemptRunner:
         if self._node.is_abandoning:
             return
         log.error("could not record the result of %s", attempt.process_id, exc_info=error)
-        mask, now = self._transactor.project.secrets.mask, self._transactor.store.now()
+        mask, now = attempt.secrets.mask, self._transactor.store.now()
         failed = attempt.claim.attempt.ended("failed", now)
         failed.error = mask(f"its result could not be recorded: {error!r}")
         result = AttemptResult(failed, await attempt.output.close())
@@ -161,6 +213,10 @@ class AttemptRunner:
     async def _execute(self, attempt: RunningAttempt) -> Result | Parked | None:
         """What the attempt comes to, or None if it was stopped."""
         claim = attempt.claim
+        if attempt.is_adopted and (plugin := self._plugin(claim)):
+            with contextlib.suppress(Exception):
+                attempt.prepare(plugin)  # only to learn its secrets
+            return await attempt.run(self._instance(plugin))
         if claim.refusal:
             return Result(claim.refusal)
         if claim.attempt.completion and not claim.attempt.stop_requested:
@@ -169,7 +225,14 @@ class AttemptRunner:
             executor = self._prepare(attempt)
         except (Exception, SystemExit) as error:
             return Result(describe(error))
-        returned = await attempt.run(executor)
+        if executor.pool == "network":
+            while self._descriptors.are_short and not attempt.stop_reason:
+                log.warning("attempts wait for file descriptors", extra={"once": True})
+                await asyncio.sleep(_SHORTAGE_SECONDS)
+            with self._descriptors.in_use():
+                returned = await attempt.run(executor)
+        else:
+            returned = await attempt.run(executor)
         if attempt.stop_reason is None and not isinstance(returned, Result | Parked):
             return Result(f"the {executor.type} executor returned neither a Result nor Parked")
         return returned
@@ -191,8 +254,12 @@ class AttemptRunner:
     async def _settle_stopped(self, attempt: RunningAttempt) -> None:
         plugin, process = self._plugin(attempt.claim), attempt.claim.process
         if attempt.stop_reason == "shutdown":
-            if plugin and plugin.resumable:
+            if attempt.is_left:
+                await attempt.output.close()  # the keeper sends the rest to the next node
+            elif plugin and plugin.resumable:
                 await self._put_back(attempt)
+            elif attempt.is_lost:
+                await self._record(attempt, "lost", Result(_LOST_WITH_KEEPER))
             elif plugin and overrides(plugin, "recover"):
                 await self._store_output(attempt)  # it stays running, for the next node to ask
             else:
@@ -224,14 +291,14 @@ class AttemptRunner:
         await self._park(attempt, None, leaves_node=True)
 
     async def _record(self, attempt: RunningAttempt, status: Status, returned: Result) -> None:
-        project, now = self._transactor.project, self._transactor.store.now()
+        project, now = self._transactor.project, attempt.ended_at
         result = await build_result(project, attempt.claim, now, status, returned, attempt.output)
+        result.attempt.cpu_time, result.attempt.peak_memory = attempt.cpu_time, attempt.peak_memory
         await self._persist(attempt, partial(attempts.record_result, result=result))
 
     async def _store_output(self, attempt: RunningAttempt) -> None:
         if chunks := await attempt.output.close():
-            add = partial(attempts.add_output, claimed=attempt.claim, chunks=chunks)
-            await self._persist(attempt, add)
+            await attempt.store_output(chunks)
 
     async def _persist(self, attempt: RunningAttempt, work: Callable[[UnitOfWork], None]) -> None:
         claim = attempt.claim

@@ -48,3 +48,6 @@ class Peers(Protocol):
 
         If this daemon loses its hold, the block is cancelled and `StoreError` is raised.
         """
+
+    def recovering(self, node_id: str) -> AbstractAsyncContextManager[None]:
+        """Keep every other node from taking over a dead node's work during the block."""

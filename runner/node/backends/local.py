@@ -12,17 +12,20 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from runner.engine.effects import Effects
-from runner.node.tasks import Supervisor
+from runner.keeper.process_tree import start_time
+from runner.node.tasks import Supervisor, Task, cancel
 from runner.node.transactor import Transactor
 from runner.sdk.events import RunEvent
 from runner.store.queries.nodes import NodeRow
 
-_MAX_TIMER = 60.0
+MAX_TIMER = 60.0
 """Timers stand still while the machine sleeps; due times do not."""
+_CHECK_PIPE_EVERY = 2.0
+_LOCK_RETRY_SECONDS = 0.05
 
 
 class LocalDelivery:
@@ -46,7 +49,7 @@ class LocalDelivery:
             if self._alarm:
                 self._alarm.cancel()
             self._alarm_at = effects.dispatch_at
-            delay = min(max(0, self._alarm_at - time.time()), _MAX_TIMER)
+            delay = min(max(0, self._alarm_at - time.time()), MAX_TIMER)
             self._alarm = asyncio.get_running_loop().call_later(delay, self._wake)
 
     def _wake(self) -> None:
@@ -57,8 +60,11 @@ class LocalDelivery:
 class LocalPeers:
     """The other processes on this machine, seen through their pipes."""
 
-    def __init__(self, database: Path, node: NodeRow) -> None:
-        self._role = node.role
+    def __init__(self, database: Path, node: NodeRow, tasks: Supervisor | None = None) -> None:
+        """With `tasks`, a daemon makes its pipe anew if someone deletes it."""
+        self._role, self._host = node.role, node.host
+        self._tasks = tasks
+        self._watching: list[Task] = []
         self._folder = database.with_name(f"{database.name}-nodes")
         self._own = self._folder / node.id
         self._turn_file = database.with_name(f"{database.name}-daemon.lock")
@@ -66,26 +72,45 @@ class LocalPeers:
         self._turn: int | None = None
 
     async def join(self, on_wake: Callable[[], None]) -> None:
+        async def keep_pipe() -> None:
+            while True:
+                await asyncio.sleep(_CHECK_PIPE_EVERY)
+                if not self._own.exists() and self._folder.parent.exists():
+                    self._make_pipe(on_wake)
+                    on_wake()
+
+        self._make_pipe(on_wake)
+        if self._tasks and self._role == "daemon":
+            self._watching = [self._tasks.keep("watching the node's pipe", keep_pipe)]
+
+    async def leave(self) -> None:
+        await cancel(self._watching)
+        self.give_turn()
+        if self._pipe is not None:
+            self._own.unlink(missing_ok=True)
+            self._close_pipe()
+            self._wake_others()
+
+    def _make_pipe(self, on_wake: Callable[[], None]) -> None:
         def read() -> None:
             with contextlib.suppress(BlockingIOError):
                 os.read(pipe, 4096)
             on_wake()
 
+        self._close_pipe()
         self._folder.mkdir(mode=0o700, exist_ok=True)
         unseen = self._own.with_name(f".{self._own.name}")
+        unseen.unlink(missing_ok=True)
         os.mkfifo(unseen, 0o600)
         pipe = self._pipe = os.open(unseen, os.O_RDWR | os.O_NONBLOCK)
         unseen.rename(self._own)  # only now, or another node could take it for a dead one's
         asyncio.get_running_loop().add_reader(pipe, read)
 
-    async def leave(self) -> None:
-        self.give_turn()
+    def _close_pipe(self) -> None:
         if self._pipe is not None:
             asyncio.get_running_loop().remove_reader(self._pipe)
-            self._own.unlink(missing_ok=True)
             os.close(self._pipe)
             self._pipe = None
-            self._wake_others()
 
     def committed(self, effects: Effects) -> None:
         # A daemon's listeners want to hear of the runs that others start and end.
@@ -94,7 +119,13 @@ class LocalPeers:
             self._wake_others()
 
     async def living(self, nodes: list[NodeRow]) -> list[NodeRow]:
-        return [node for node in nodes if _write_to(self._folder / node.id, b"")]
+        return [one for one in nodes if _write_to(self._folder / one.id, b"") or self._runs(one)]
+
+    def _runs(self, node: NodeRow) -> bool:
+        """Whether the process of a node runs, as it may even if someone has deleted its pipe."""
+        if node.host != self._host or node.pid == os.getpid():  # as after `runner restart`
+            return False
+        return (start_time(node.pid) or math.inf) <= node.started_at
 
     async def fence(self, node_id: str) -> None:
         """Do nothing: only a process that has ended is taken for dead."""
@@ -124,6 +155,19 @@ class LocalPeers:
 
     def exclusively(self, name: str) -> contextlib.AbstractAsyncContextManager[None]:
         return contextlib.nullcontext()  # the daemon that has the turn is the only one
+
+    @contextlib.asynccontextmanager
+    async def recovering(self, node_id: str) -> AsyncIterator[None]:
+        lock = os.open(self._folder, os.O_RDONLY)
+        try:
+            while True:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                await asyncio.sleep(_LOCK_RETRY_SECONDS)
+            yield
+        finally:
+            os.close(lock)
 
     def _wake_others(self) -> None:
         for pipe in self._folder.glob("[!.]*"):

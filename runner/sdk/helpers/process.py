@@ -1,46 +1,27 @@
-"""Running an operating-system process for an attempt."""
+"""Running a program for an attempt. A keeper starts it, and this follows it."""
 
 import asyncio
 import contextlib
-import errno
+import json
 import os
-import signal
-import subprocess
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+import pwd
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from runner.expressions.values import MAX_VALUE_BYTES, Json
+from runner.keeper.frames import Frame, Kind, Request
+from runner.keeper.process_tree import KILL_AFTER as KILL_AFTER
+from runner.keeper.process_tree import MARKER_VARIABLE as MARKER_VARIABLE
+from runner.sdk.command import Command, Exit
+from runner.sdk.command import describe_exit as describe_exit
 from runner.sdk.executor import Attempt, Stream
+from runner.timing.durations import brief
 
-MARKER_VARIABLE = "RUNNER_ATTEMPT"
-"""Set in every child, so that what a crash leaves behind can be told from other processes."""
-KILL_AFTER = 5.0
-_LINGER_SECONDS = 1.0
-_READ_SIZE = 2**16
+if TYPE_CHECKING:
+    from runner.keeper.link import HeldJob
 
-
-@cache
-def _inherited_environment() -> dict[bytes, bytes]:
-    return dict(os.environb)
-
-
-@cache
-def _empty_input() -> int:
-    return os.open(os.devnull, os.O_RDONLY)
-
-
-@cache
-def _has_terminal() -> bool:
-    """Return whether runner has a controlling terminal.
-
-    Only a new session keeps a child from stopping to prompt on ours. It is avoided otherwise: Linux
-    gives each session as much of the CPU as all of runner gets.
-    """
-    try:
-        os.close(os.open("/dev/tty", os.O_RDONLY))
-    except OSError:
-        return False
-    return True
+_BARE_PATH = "/usr/local/bin:/usr/bin:/bin"
+_STREAMS: dict[int, Stream] = {Kind.STDOUT: "stdout", Kind.STDERR: "stderr"}
 
 
 async def run_process(
@@ -52,194 +33,163 @@ async def run_process(
     stdin: bytes | None = None,
     pass_fds: Sequence[int] = (),
 ) -> int:
+    """`run_command` for a plain command. The result is the exit code, or minus the signal."""
+    folder = None if cwd is None else os.fspath(cwd)
+    command = Command(argv, env or {}, folder, stdin, pass_fds=pass_fds)
+    return (await run_command(attempt, command)).code
+
+
+async def run_command(attempt: Attempt, command: Command) -> Exit:
     """Run a program in a process group of its own, streaming its output to the attempt.
 
-    `env` adds to runner's environment. The result is the exit code, or minus the signal. On
-    cancellation the group gets SIGTERM, and SIGKILL after `KILL_AFTER` seconds.
+    On cancellation, all that it started gets SIGTERM, and SIGKILL after `KILL_AFTER` seconds.
+    Raises `OSError` if it cannot be started.
     """
-    added = {**(env or {}), MARKER_VARIABLE: attempt.marker}
-    if cwd is not None:
-        added["PWD"] = os.path.abspath(cwd)  # noqa: ASYNC240 - it reads no file
-    pipes: list[_OutputPipe] = []
+    if in_node := getattr(attempt, "run_command", None):
+        return await in_node(command)  # type: ignore[no-any-return]
+    return await _run_without_node(attempt, command)
+
+
+async def _run_without_node(attempt: Attempt, command: Command) -> Exit:
+    """Run the command of a test's attempt, in a keeper of its own."""
+    import tempfile
+
+    from runner.keeper.link import Link
+
+    def write(output: KeptOutput) -> bool:
+        return attempt.output.write(output.stream, output.masked)
+
+    link, reader = Link(tempfile.mkdtemp()), TranscriptReader(write, attempt.output.drain)
+    request = request_for(attempt, command, dict(os.environ))
+    job = link.start(request, reader)
     try:
-        pipes.append(_OutputPipe(attempt, "stdout"))
-        pipes.append(_OutputPipe(attempt, "stderr"))
-        # Not asyncio's subprocess, which costs more than twice as much for each child.
-        child = subprocess.Popen(  # noqa: ASYNC220
-            argv,
-            stdin=_empty_input() if stdin is None else subprocess.PIPE,
-            stdout=pipes[0].child_end,
-            stderr=pipes[1].child_end,
-            cwd=cwd,
-            env=_inherited_environment()
-            | {os.fsencode(k): os.fsencode(v) for k, v in added.items()},
-            start_new_session=_has_terminal(),
-            process_group=None if _has_terminal() else 0,
-            pass_fds=pass_fds,
-        )
-    except BaseException as error:
-        for pipe in pipes:
-            os.close(pipe.child_end)
-            os.close(pipe.own_end)
-        if isinstance(error, OSError):
-            raise OSError(_why_not_started(error, argv[0], cwd)) from error
-        raise
-    exited = _watch_exit(child)
-    for pipe in pipes:
-        pipe.start()
-    attempt.spawned(child.pid)
-    stop_feeding = _feed(child, stdin) if stdin is not None else None
-    try:
-        await exited.wait()
-        deadline = asyncio.get_running_loop().time() + _LINGER_SECONDS
-        for pipe in pipes:
-            await pipe.finish(deadline)
-    except asyncio.CancelledError:
-        await _end_group(child.pid, exited)
-        raise
+        await until_ended(job)
     finally:
-        for pipe in pipes:
-            pipe.discard_output()
-        if stop_feeding:
-            stop_feeding()
-    return child.returncode
+        job.release()
+        await link.close(dismisses=True)
+    return reader.exit(job.facts, command.note)
 
 
-def _why_not_started(error: OSError, program: str, cwd: object) -> str:
-    if error.errno == errno.E2BIG:
-        return "the arguments and variables are too large together: pass data on standard input"
-    if cwd is not None and error.filename == cwd:
-        return f"cannot enter the folder {cwd}: {error.strerror}"
-    return f"cannot start {program}: {error.strerror}"
+def request_for(
+    attempt: Attempt,
+    command: Command,
+    environment: Mapping[str, str],
+    spellings: frozenset[bytes] = frozenset(),
+    timeout: float | None = None,
+) -> Request:
+    """What asks a keeper for a command. It inherits `environment`, and `spellings` are masked."""
+    env = {} if command.inherits_env else {"PATH": _BARE_PATH}
+    if command.user is not None or not command.inherits_env:
+        env |= _login_variables(command.user)
+    if traceparent := getattr(attempt, "traceparent", None):
+        env["TRACEPARENT"] = traceparent
+    env |= command.env
+    env[MARKER_VARIABLE] = attempt.marker
+    if command.cwd is not None:
+        env["PWD"] = os.path.abspath(command.cwd)
+    if not command.argv:
+        raise ValueError("there is no program to start")
+    fields: dict[str, Any] = {
+        "marker": attempt.marker,
+        "argv": list(map(_encodable, command.argv)),
+        "env": {_encodable(name): _encodable(text) for name, text in env.items()},
+        "inherits": command.inherits_env,
+        "cwd": command.cwd,
+        "user": command.user,
+        "passed": list(command.pass_fds),
+        "has_answer": command.has_answer,
+        "timeout": timeout,
+    }
+    for descriptor in command.pass_fds:
+        os.fstat(descriptor)  # a closed one is the caller's error, not the connection's
+    if limits := command.limits:
+        fields |= {"memory": limits.memory, "cpu_time": limits.cpu_time, "nice": limits.nice}
+    fields = {key: value for key, value in fields.items() if value is not None}
+    return Request(fields, command.stdin, command.pass_fds, environment, spellings)
 
 
-def describe_exit(code: int) -> str | None:
-    """Why a process with this result of `run_process` failed, or None."""
-    if code < 0:
-        return f"ended by signal {-code} ({signal.strsignal(-code)})"
-    return f"exit code {code}" if code else None
+def _encodable(text: str | bytes | os.PathLike[str]) -> str:
+    return os.fsdecode(os.fsencode(text))
 
 
-class _OutputPipe:
-    def __init__(self, attempt: Attempt, stream: Stream) -> None:
-        self.own_end, self.child_end = os.pipe()
-        self._loop = asyncio.get_running_loop()
-        self._output = attempt.output
-        self._stream: Stream = stream
-        self._closed = asyncio.Event()
-        self._wanted = True
-        self._draining: asyncio.Task[None] | None = None
-
-    def start(self) -> None:
-        os.close(self.child_end)
-        os.set_blocking(self.own_end, False)
-        self._loop.add_reader(self.own_end, self._read)
-
-    def _read(self) -> None:
-        try:
-            data = os.read(self.own_end, _READ_SIZE)
-        except BlockingIOError:
-            return
-        if not data:
-            self._loop.remove_reader(self.own_end)
-            os.close(self.own_end)
-            self._closed.set()
-        elif self._wanted and not self._output.write(self._stream, data):
-            self._loop.remove_reader(self.own_end)
-            self._draining = self._loop.create_task(self._resume())
-
-    async def _resume(self) -> None:
-        try:
-            await self._output.drain()
-        finally:
-            self._draining = None
-            self._loop.add_reader(self.own_end, self._read)
-
-    async def finish(self, deadline: float) -> None:
-        """Read to the end, unless a process left in the background holds the pipe open."""
-        if not self._closed.is_set():
-            if self._draining:
-                await asyncio.shield(self._draining)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
-                    await self._closed.wait()
-            if not self._closed.is_set() and not self._draining:
-                self._read()  # a stalled loop can reach the timeout with output still unread
-
-    def discard_output(self) -> None:
-        # Reading goes on, into nothing: a closed pipe would kill a service that it started.
-        self._wanted = False
+def _login_variables(user: str | None) -> dict[str, str]:
+    with contextlib.suppress(KeyError):  # the keeper reports an unknown user
+        account = pwd.getpwuid(os.geteuid()) if user is None else pwd.getpwnam(user)
+        return {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
+    return {}
 
 
-def _watch_exit(child: "subprocess.Popen[bytes]") -> asyncio.Event:
-    loop, exited = asyncio.get_running_loop(), asyncio.Event()
-
-    def reap() -> None:
-        loop.remove_reader(handle)
-        os.close(handle)
-        child.wait()
-        exited.set()
-
-    def wait_in_thread() -> None:
-        child.wait()
-        loop.call_soon_threadsafe(exited.set)
-
+async def until_ended(job: "HeldJob", is_left: Callable[[], bool] = lambda: False) -> None:
+    """Wait for a job. If this is cancelled, the job is ended first, unless it `is_left` to run."""
     try:
-        handle = os.pidfd_open(child.pid)
-    except (AttributeError, OSError):  # macOS, and Linux before 5.3
-        threading.Thread(target=wait_in_thread, daemon=True).start()
-    else:
-        loop.add_reader(handle, reap)
-    return exited
-
-
-def _feed(child: "subprocess.Popen[bytes]", data: bytes) -> Callable[[], None]:
-    """Write standard input as the child takes it. Returns a function that gives up."""
-    loop, pipe, rest = asyncio.get_running_loop(), child.stdin, memoryview(data)
-    assert pipe
-
-    def stop() -> None:
-        if not pipe.closed:
-            loop.remove_writer(pipe.fileno())
-            pipe.close()
-
-    def write() -> None:
-        nonlocal rest
-        try:
-            rest = rest[os.write(pipe.fileno(), rest) :]
-        except BlockingIOError:
-            return
-        except BrokenPipeError:
-            rest = rest[:0]
-        if not rest:
-            stop()
-
-    os.set_blocking(pipe.fileno(), False)
-    loop.add_writer(pipe.fileno(), write)
-    return stop
-
-
-def signal_group(group: int, number: int) -> bool:
-    """Signal a process group. Returns False if nothing is left of it that may be signalled."""
-    try:
-        os.killpg(group, number)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
-
-
-async def _end_group(group: int, leader_exited: asyncio.Event) -> None:
-    signal_group(group, signal.SIGTERM)
-    signal_group(group, signal.SIGCONT)  # a stopped process would not act on it
-    try:
-        async with asyncio.timeout(KILL_AFTER):
-            await leader_exited.wait()
-            while signal_group(group, 0):  # noqa: ASYNC110 - nothing signals that a group is empty
-                await asyncio.sleep(0.02)
-    except TimeoutError:
-        signal_group(group, signal.SIGKILL)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(leader_exited.wait(), _LINGER_SECONDS)
+        await job.ended.wait()
     except asyncio.CancelledError:
-        signal_group(group, signal.SIGKILL)
+        if not is_left():
+            job.stop()
+            await job.ended.wait()
         raise
+
+
+class KeptOutput(NamedTuple):
+    """A piece of output as a keeper has it."""
+
+    stream: Stream
+    at: float
+    masked: bytes
+    unmasked: bytes | str
+    """What the program wrote, or why that is not known."""
+    position: int
+    """Its place in the job's transcript."""
+
+
+class TranscriptReader:
+    """Passes on the output in a job's transcript, and gathers the rest for its `Exit`."""
+
+    def __init__(
+        self, write: Callable[[KeptOutput], bool], until_room: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._write = write
+        self.until_room = until_room
+        self._unmasked: bytes | str | None = None
+        self._answer, self._note = bytearray(), bytearray()
+        self._answer_lacks: str | None = None
+
+    def take(self, position: int, frame: Frame) -> bool:
+        kind, _, at, data = frame
+        unmasked = data if self._unmasked is None else self._unmasked
+        self._unmasked = None
+        if stream := _STREAMS.get(kind):
+            return self._write(KeptOutput(stream, at, data, unmasked, position))
+        if kind == Kind.NOTE:
+            self._note += data
+        elif kind == Kind.ANSWER and isinstance(unmasked, str):
+            self._answer_lacks = unmasked
+        elif kind == Kind.ANSWER and isinstance(unmasked, bytes):
+            self._answer += unmasked[: MAX_VALUE_BYTES + 1 - len(self._answer)]
+        elif kind == Kind.UNMASKED:
+            self._unmasked = data
+        elif kind == Kind.MASKED:
+            self._unmasked = "it held a secret, which was not kept while runner was down"
+        elif kind == Kind.GAP:
+            self._answer_lacks = lack = f"some output is missing: {data.decode(errors='replace')}"
+            self._write(KeptOutput("stdout", at, b"", lack, position))
+            self._write(KeptOutput("stderr", at, f"\n[runner: {lack}]\n".encode(), lack, position))
+        return True
+
+    def exit(self, facts: Mapping[str, Any], note: Json = None) -> Exit:
+        """The job's end, from the facts of its last frame. Raises `OSError` if it has no result."""
+        cause, code = facts.get("cause"), facts.get("code")
+        if error := facts.get("error"):
+            raise OSError(error)
+        if cause == "lost" or code is None:
+            raise OSError("the command's outcome is unknown")
+        if self._answer_lacks and facts.get("has_answer"):
+            raise OSError(f"the command's answer cannot be used: {self._answer_lacks}")
+        limit_hit = None
+        if cause == "memory":
+            limit_hit = f"ended at its memory limit of {facts['limit'] / 2**20:.4g} MB"
+        elif cause == "cpu_time":
+            limit_hit = f"ended at its CPU time limit of {brief(facts['limit'])}"
+        if note is None and self._note:
+            note = json.loads(self._note)
+        return Exit(code, note, bytes(self._answer), limit_hit)

@@ -9,9 +9,9 @@ from typing import Literal, TypeAlias
 from sqlalchemy import Connection, select
 
 from runner import __version__
-from runner.store.db.statements import Statement, columns_of, fetch, matches, upsert_into
+from runner.store.db.statements import Statement, columns_of, constant, fetch, matches, upsert_into
 from runner.store.db.transaction import Transaction
-from runner.store.tables import nodes
+from runner.store.tables import attempts, nodes, runs
 
 Role: TypeAlias = Literal["daemon", "worker", "one-shot", "command"]
 
@@ -49,6 +49,13 @@ def last_seen(tx: Transaction, node_id: str) -> float | None:
     """It locks the node's row. None if there is none."""
     found = tx.one(_LOCK, id=node_id)
     return found[0] if found else None
+
+
+def read_running(connection: Connection) -> list[tuple[str, int]]:
+    """The run's id and the number of each attempt that some node has."""
+    is_running = attempts.c.ended_at.is_(None), attempts.c.status == constant("running")
+    query = select(runs.c.id, attempts.c.number).where(runs.c.seq == attempts.c.run, *is_running)
+    return [(run_id, number) for run_id, number in connection.execute(query)]
 
 
 def read_all(connection: Connection) -> list[NodeRow]:

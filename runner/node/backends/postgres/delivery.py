@@ -82,7 +82,7 @@ class ClusterDelivery:
 
     def committed(self, effects: Effects) -> None:
         if effects.own_attempts is not None:
-            for key in self._in_hand.keys() - effects.own_attempts:
+            for key in self._runner.keys() - effects.own_attempts:
                 self._runner.stop(key, "shutdown")  # it was given up while this node was silent
             for consumer in self._consumers.values():
                 consumer.wake(delayed=True)
@@ -125,7 +125,8 @@ class ClusterDelivery:
     async def _has_runs_to_finish(self) -> bool:
         node_id = self._node.row.id
         try:
-            return cluster.finishes_runs(self._node) and await self._transactor.transact(
+            finishes = cluster.finishes_runs(self._node) and not self._node.is_leaving
+            return finishes and await self._transactor.transact(
                 lambda uow: attempts.any_due_for(uow.tx, node_id)
             )
         except StoreError:
@@ -133,6 +134,10 @@ class ClusterDelivery:
 
     def _limit(self, pool: str) -> int:
         config = self._transactor.project.config
-        if pool == "process":
-            return self._parallel or config.max_parallel_processes
-        return config.max_parallel_requests if pool == "network" else sys.maxsize
+        limits = {
+            "process": self._parallel or config.max_parallel_processes,
+            "network": config.max_parallel_requests,
+        }
+        # An adopted attempt takes a slot, though its job went to the dead node.
+        adopted = sum(key not in self._in_hand for key in self._runner.adopted_in(pool))
+        return limits.get(pool, sys.maxsize) - adopted

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
@@ -35,7 +36,11 @@ class Heartbeat:
     """Keeps this node's row fresh, judges other nodes by theirs, and holds the node's locks."""
 
     def __init__(
-        self, transactor: Transactor, node: NodeState, on_rejoin: Callable[[], None]
+        self,
+        transactor: Transactor,
+        node: NodeState,
+        on_rejoin: Callable[[], None],
+        can_adopt_from: Callable[[str], bool],
     ) -> None:
         assert transactor.store.postgres
         self._transactor = transactor
@@ -43,6 +48,7 @@ class Heartbeat:
         self._postgres.sign(session_name(node.row.id))
         self._node = node
         self._on_rejoin = on_rejoin
+        self._can_adopt_from = can_adopt_from
         self._timeout = transactor.project.config.node_timeout
         self._interval = self._timeout / _BEATS_PER_TIMEOUT
         self._session = HeartbeatSession(self._postgres, self._timeout, self._lose_holds)
@@ -107,7 +113,8 @@ class Heartbeat:
                 node.host == self._node.row.host
                 and node.seen_at > server_started_at
                 and session_name(node.id) not in connected
-                and not psutil.pid_exists(node.pid)
+                and (node.pid == os.getpid() or not psutil.pid_exists(node.pid))
+                and self._can_adopt_from(node.id)  # or else one that can may yet be started
             )
             return has_crashed_here or (may_judge and now - node.seen_at > self._timeout)
 

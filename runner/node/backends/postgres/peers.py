@@ -81,6 +81,9 @@ class ClusterPeers:
     def exclusively(self, name: str) -> AbstractAsyncContextManager[None]:
         return self._heartbeat.exclusively(name)
 
+    def recovering(self, node_id: str) -> AbstractAsyncContextManager[None]:
+        return self.exclusively(f"recovery of {node_id}")
+
     async def _listen(self) -> None:
         try:
             while True:

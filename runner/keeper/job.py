@@ -1,0 +1,322 @@
+"""A job: one command that the keeper holds, from the request until a node has recorded its end."""
+
+import math
+import os
+import resource
+import selectors
+import signal
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from runner.keeper.frames import Kind
+from runner.keeper.masking import Masker
+from runner.keeper.process_tree import KILL_AFTER, ProcessTree
+from runner.keeper.spawn import SHORTAGES, Program, StartError
+from runner.keeper.spool import MAX_FRAME_BYTES, Transcript
+
+MAX_LOG_BYTES = 100 * 2**20
+_MIN_KEPT_BYTES = 17 * 2**20
+"""Of each stream, even if the log is full. It is more than a value can hold."""
+_GATHER_SECONDS = 0.05
+"""Output waits this long for more, so a short command costs the node one message."""
+_LINGER_SECONDS = 1.0
+"""How long a process left in the background may keep the job open by holding its output."""
+_SURVEY_EVERY = 0.1
+_MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_OUTPUTS = {1: Kind.STDOUT, 2: Kind.STDERR, 3: Kind.ANSWER}
+
+
+class Loop:
+    """What the keeper waits for: descriptors, each with its callback, and one time."""
+
+    def __init__(self) -> None:
+        self.selector = selectors.DefaultSelector()
+        self.empty_input = os.open(os.devnull, os.O_RDONLY)
+        self.wake_at = math.inf
+
+    def wake_by(self, when: float) -> None:
+        self.wake_at = min(self.wake_at, when)
+
+    def close(self, descriptor: int) -> None:
+        self.selector.unregister(descriptor)
+        os.close(descriptor)
+
+
+class Job:
+    """A command's processes and pipes, and the transcript of what they did."""
+
+    def __init__(
+        self,
+        number: int,
+        marker: str,
+        transcript: Transcript,
+        loop: Loop,
+        on_news: Callable[["Job"], None],
+    ) -> None:
+        self.number, self.transcript = number, transcript
+        self.tree = ProcessTree(marker)
+        self.pid: int | None = None
+        """While it is our child."""
+        self.has_ended = self.is_attached = self.is_released = False
+        self.survey_at = math.inf
+        """When it needs its tree surveyed: to check a limit, or because it is being stopped."""
+        self._loop = loop
+        self._on_news = on_news
+        self._program: Program | None = None
+        self._passed: dict[int, int] = {}
+        self._input: memoryview | None = None
+        self._input_pipe: int | None = None
+        self._outputs: dict[int, Kind] = {}
+        self._has_answer = False
+        self._masker = Masker(frozenset())
+        self._note: object = None
+        self._timeout = self._max_memory = self._max_cpu_time = math.inf
+        self._deadline = self._linger_until = self._seal_at = math.inf
+        self._kill_at: float | None = None
+        self._open_kind, self._open_at, self._open = Kind.STDOUT, 0.0, bytearray()
+        self._withheld: dict[Kind, bytes] = {}
+        self._sizes = dict.fromkeys(_OUTPUTS.values(), 0)
+        self._code: int | None = None
+        self._cause: str | None = None
+        self._cpu_time, self._peak_memory = 0.0, 0
+        self._exited_at: float | None = None
+
+    # Starting
+
+    def prepare(
+        self,
+        request: dict[str, Any],
+        inherited: dict[bytes, bytes],
+        masker: Masker,
+        stdin: bytes | None,
+        passed: dict[int, int],
+    ) -> None:
+        """Take a START request. `passed` maps descriptors of the program to those received."""
+        env = {os.fsencode(name): os.fsencode(value) for name, value in request["env"].items()}
+        env = inherited | env if request["inherits"] else env
+        get = request.get
+        self._program = Program(request["argv"], env, get("cwd"), get("user"), get("nice"))
+        self._masker, self._passed = masker, passed
+        self._input = None if stdin is None else memoryview(stdin)
+        self._has_answer, self._note = get("has_answer", False), get("note")
+        self._timeout = get("timeout", math.inf)
+        self._max_memory, self._max_cpu_time = get("memory", math.inf), get("cpu_time", math.inf)
+
+    def start(self) -> bool:
+        """Start the program, or end the job with the reason. False means: try again later."""
+        if self._program is None:  # it was stopped while it waited
+            return True
+        ours: dict[int, int] = {}
+        its: dict[int, int] = {}
+        try:
+            for number in (1, 2, 3) if self._has_answer else (1, 2):
+                ours[number], its[number] = os.pipe()
+            if self._input is not None:
+                its[0], ours[0] = os.pipe()
+            self.pid = self._program.spawn({0: self._loop.empty_input, **its, **self._passed})
+        except (OSError, StartError) as error:
+            _close_all(ours)
+            if isinstance(error, OSError) and error.errno in SHORTAGES:
+                return False
+            self._end(str(error))
+            return True
+        finally:
+            _close_all(its)
+        self._drop_request()
+        self._watch(ours)
+        return True
+
+    def _drop_request(self) -> None:
+        self._program = None
+        _close_all(self._passed)
+
+    def _watch(self, pipes: dict[int, int]) -> None:
+        register, now = self._loop.selector.register, time.monotonic()
+        for number, pipe in pipes.items():
+            os.set_blocking(pipe, False)
+            if number:
+                self._outputs[pipe] = _OUTPUTS[number]
+                register(pipe, selectors.EVENT_READ, partial(self._read, pipe))
+            else:
+                self._input_pipe = pipe
+                register(pipe, selectors.EVENT_WRITE, self._feed)
+        self.tree = ProcessTree(self.tree.marker, self.pid)
+        self._deadline = now + self._timeout
+        if min(self._max_memory, self._max_cpu_time) < math.inf:
+            self.survey_at = now + _SURVEY_EVERY
+        self._loop.wake_by(min(self._deadline, self.survey_at))
+
+    # Input and output
+
+    def _feed(self) -> None:
+        if self._input_pipe is None or self._input is None:
+            return
+        try:
+            self._input = self._input[os.write(self._input_pipe, self._input) :]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:
+            self._input = None
+        if not self._input:
+            self._close_input()
+
+    def _close_input(self) -> None:
+        if self._input_pipe is not None:
+            self._loop.close(self._input_pipe)
+        self._input = self._input_pipe = None
+
+    def _read(self, pipe: int) -> bool:
+        """Read from one of the outputs. Returns whether it may have more."""
+        if (kind := self._outputs.get(pipe)) is None:
+            return False
+        try:
+            data = os.read(pipe, MAX_FRAME_BYTES)
+        except BlockingIOError:
+            return False
+        if not data:
+            self._loop.close(pipe)
+            del self._outputs[pipe]
+            self._end_if_over()
+        # After the end it reads into nothing: a closed pipe would kill a service that was started.
+        elif not (self.has_ended or self.is_released or self._is_full(kind)):
+            self._gather(kind, data)
+        return bool(data)
+
+    def _is_full(self, kind: Kind) -> bool:
+        return self._sizes[kind] > _MIN_KEPT_BYTES and sum(self._sizes.values()) > MAX_LOG_BYTES
+
+    def _gather(self, kind: Kind, data: bytes) -> None:
+        if self._open and kind != self._open_kind:
+            self._seal()
+        if not self._open:
+            self._open_kind, self._open_at = kind, time.time()
+            self._seal_at = min(self._seal_at, time.monotonic() + _GATHER_SECONDS)
+            self._loop.wake_by(self._seal_at)
+        self._open += data
+        if len(self._open) >= MAX_FRAME_BYTES // 2:
+            self._seal()
+            self._on_news(self)
+
+    def _seal(self) -> None:
+        kind = self._open_kind
+        raw = self._withheld.get(kind, b"") + self._open
+        self._open.clear()
+        masked, self._withheld[kind] = self._masker.mask_stream(raw)
+        self._add_output(kind, masked, raw[: len(raw) - len(self._withheld[kind])])
+
+    def _add_output(self, kind: Kind, masked: bytes, raw: bytes) -> None:
+        is_needed = masked != raw and self._sizes[kind] <= _MIN_KEPT_BYTES
+        self._sizes[kind] += len(masked)
+        self.transcript.add_output(kind, self._open_at, masked, raw if is_needed else None)
+
+    # Time and limits
+
+    def tick(self, now: float) -> None:
+        """Do what is due. Exits are reaped first, so a keeper that was held up is fair."""
+        if now >= self._seal_at:
+            self._seal_at = math.inf
+            self._seal()
+            self._on_news(self)
+        if now >= self._deadline:
+            self.stop("timeout")
+        if now >= self._linger_until:
+            self._end()
+        self._loop.wake_by(min(self._seal_at, self._deadline, self._linger_until, self.survey_at))
+
+    def surveyed(self, now: float) -> None:
+        """Act on a new survey of the tree."""
+        if self._cause is None:
+            self._check_limits()
+            self.survey_at = now + _SURVEY_EVERY
+        if self._cause is not None:
+            self._go_on_stopping(now)
+        self._loop.wake_by(self.survey_at)
+
+    def _check_limits(self) -> None:
+        if self.tree.memory(splits_shared=False) > self._max_memory:
+            self._peak_memory = max(self._peak_memory, self.tree.memory(splits_shared=True))
+        self._cpu_time = max(self._cpu_time, self.tree.cpu_time())
+        if self._peak_memory > self._max_memory:
+            self.stop("memory")
+            self._kill_at = time.monotonic()  # with time to clean up, it could fill the machine
+        elif self._cpu_time > self._max_cpu_time:
+            self.stop("cpu_time")
+
+    # Ending
+
+    def stop(self, cause: str) -> None:
+        """End all its processes, and then the job. The first cause stands."""
+        if not self.has_ended and self._cause is None:
+            self._cause, self._deadline, self._linger_until = cause, math.inf, math.inf
+            if self._program:
+                self._end()
+            else:
+                self.survey_at = 0
+                self._loop.wake_by(0)
+
+    def _go_on_stopping(self, now: float) -> None:
+        if not self.tree.groups and self.pid is None:
+            return self._end()
+        if self._kill_at is None:
+            self._kill_at = now + KILL_AFTER
+            self.tree.signal(signal.SIGTERM)
+        elif now >= self._kill_at + KILL_AFTER:  # stuck in the kernel, or another user's
+            return self._end()
+        elif now >= self._kill_at:
+            self.tree.signal(signal.SIGKILL)
+        self.survey_at = now + _SURVEY_EVERY
+        return None
+
+    def exited(self, status: int, usage: resource.struct_rusage) -> None:
+        self.pid, self._deadline, self._exited_at = None, math.inf, time.time()
+        self._code = os.waitstatus_to_exitcode(status)
+        self._cpu_time = max(self._cpu_time, usage.ru_utime + usage.ru_stime)
+        self._peak_memory = max(self._peak_memory, usage.ru_maxrss * _MAXRSS_UNIT)
+        if self.has_ended:
+            return
+        if self._cause is not None:
+            self.survey_at = 0
+        else:
+            self.survey_at, self._linger_until = math.inf, time.monotonic() + _LINGER_SECONDS
+            self._end_if_over()
+        self._loop.wake_by(min(self.survey_at, self._linger_until))
+
+    def _end_if_over(self) -> None:
+        if self._linger_until < math.inf and not self._outputs:
+            self._end()
+
+    def _end(self, error: str | None = None) -> None:
+        self._deadline = self._linger_until = self.survey_at = math.inf
+        for pipe in list(self._outputs):
+            for _ in range(16):  # what a pipe can hold, as a service may write without end
+                if not self._read(pipe):
+                    break
+        self._drop_request()
+        self._close_input()
+        if self._open:
+            self._seal()
+        for kind, rest in self._withheld.items():
+            self._add_output(kind, self._masker.mask(rest), rest)
+        self.has_ended, self._seal_at = True, math.inf
+        facts: dict[str, object] = {
+            "code": self._code,
+            "cause": self._cause,
+            "error": error
+            and self._masker.mask(os.fsencode(error[:1000])).decode(errors="replace"),
+            "limit": {"memory": self._max_memory, "cpu_time": self._max_cpu_time}.get(
+                self._cause or ""
+            ),
+            "has_answer": self._has_answer,
+            "cpu_time": self._cpu_time,
+            "peak_memory": self._peak_memory,
+        }
+        self.transcript.add_exit(self._exited_at or time.time(), facts, self._note)
+        self._on_news(self)
+
+
+def _close_all(descriptors: dict[int, int]) -> None:
+    while descriptors:
+        os.close(descriptors.popitem()[1])
