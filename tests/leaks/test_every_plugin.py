@@ -143,6 +143,11 @@ def failing_processes(id, world):
     ]
 
 
+def monitor(id, world):
+    endpoint = f"{world.web.url}/{id}/monitor?s=@SECRET(S_{id})"
+    return {"id": f"{id}-up", "endpoint": endpoint, "schedule": "0 0 29 2 *"}
+
+
 def mail(id, world, sender):
     transport = f"smtp://{id}.{sender}:@SECRET(S_{id})@127.0.0.1:{world.smtp.port}"
     return {"transport": transport, "from": "runner@a.invalid", "to": "ops@a.invalid"}
@@ -206,13 +211,17 @@ def world(tmp_path_factory, postgres, mariadb):
 
         entries = [entry for case in cases for entry in notifiers(case.id, world)]
         api.write(*(chain_of(case.id) for case in cases), config={"notifiers": entries})
+        plan = json.loads(sandbox.read("plan.json"))
+        plan["monitors"] = [monitor(case.id, world) for case in cases]
+        sandbox.write_file("plan.json", json.dumps(plan))
         secrets = {f"S_{case.id}": case.secret for case in cases}
         secrets |= {f"F_{case.id}": file_name(case.secret) for case in cases}
         world.daemon = sandbox.start("--verbose", env=secrets)
         for case in cases:
             values = {"v": case.value, "file": file_name(case.value)}
             case.run = api.post(f"chains/{case.id}/start", {"custom_values": values})["id"]
-        sandbox.wait_for_runs(len(cases), timeout=170)
+            api.post(f"chains/{case.id}-up/start")
+        sandbox.wait_for_runs(2 * len(cases), timeout=170)
         sandbox.wait(lambda: not sandbox.query("SELECT 1 FROM notifications"))
         yield world
 
@@ -263,6 +272,7 @@ def test_they_reach_a_web_server_whole(world):
         assert password(request) == case.secret
         one_line = re.sub("[\r\n]+", " ", f"<{case.secret}{case.value}>")
         assert request.headers["x-both"].encode("latin-1").decode() == one_line
+        assert sent(world, case, "monitor")[0].query == [("s", case.secret)]
         bodies = sent(world, case, "body")
         assert [one.json if one.body[:1] == b"{" else one.form for one in bodies] == [both] * 3
 
@@ -311,6 +321,7 @@ def test_no_part_of_a_secret_shows_anywhere(world):
     paths = ["runs", "chains", "instance", "/metrics", "/chains"]
     for case in world.cases:
         paths += [f"chains/{case.id}", f"runs/{case.run}", f"runs/{case.run}/log"]
+        paths += [f"monitors/{case.id}-up"]
     for path in paths:
         answer = api.request("GET", path)
         assert answer.status == 200, path
