@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from runner.engine.run_state import RunState
+from runner.engine.run_state import Inputs, RunState
 from runner.engine.values.latest import Latest
 from runner.engine.values.scope import RunScope
 from runner.expressions.template import Compiled, calls_in, evaluate_typed
@@ -63,6 +63,8 @@ def bind(
     # Expressions come last, as they may read the other parameters.
     for name, value in sorted(found.items(), key=lambda pair: _has_calls(pair[1])):
         try:
+            if value is None and "items" in run.inputs:
+                continue  # each item may have it
             if value is None:
                 raise ValueError(_missing(run, name))
             if isinstance(value, _Expression):
@@ -72,6 +74,14 @@ def bind(
             problems[name] = scope.secrets.mask(str(error))
     if problems:
         raise InvalidParametersError({name: problems[name] for name in found if name in problems})
+    for number, item in enumerate(run.inputs.get("items", ()), 1):
+        child = RunState(run.row, run.chain, Inputs(item=[item]))
+        child.parent = run
+        try:
+            bind(project, child, shared=shared)
+        except InvalidParametersError as error:
+            messages = {one.path: f"in item {number}, {one.message}" for one in error.problems}
+            raise InvalidParametersError(messages) from None
 
 
 def handed_on(project: Project, cause: RunState, follower: RunState) -> dict[str, Value]:

@@ -48,6 +48,7 @@ def drop_backlog(uow: UnitOfWork, chain_id: str) -> int:
     rows = backlogs.oldest(uow.tx, chain_id, _MAX_DROPPED_AT_ONCE)
     for row in rows:
         drop_queued(uow, row, "killed", "dropped from the backlog by an operator")
+    uow.announce_change()
     return len(rows)
 
 

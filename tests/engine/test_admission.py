@@ -1,6 +1,6 @@
 """What becomes of a firing while its chain is busy, full or paused."""
 
-from support import chain
+from support import chain, process, shell
 
 HELD = "echo @GV(n) >> out.txt; until [ -e go ]; do sleep 0.01; done"
 
@@ -8,7 +8,7 @@ HELD = "echo @GV(n) >> out.txt; until [ -e go ]; do sleep 0.01; done"
 def test_requests_during_a_run_are_queued_in_order_with_their_own_values(on_any_store):
     """W6, W4"""
     project = on_any_store
-    project.write_served(chain("a", f"echo [@GV(only_first)] >> seen.txt; {HELD}"))
+    project.write_served(chain("a", f"echo [@IFNULL(@GV(only_first), none)] >> seen.txt; {HELD}"))
     project.start()
     answers = [
         project.post("/a", body) for body in ({"n": 1, "only_first": "x"}, {"n": 2}, {"n": 3})
@@ -21,7 +21,7 @@ def test_requests_during_a_run_are_queued_in_order_with_their_own_values(on_any_
     project.write_file("go", "")
     project.wait_for_runs(3)
     assert project.lines() == ["1", "2", "3"]
-    assert project.lines("seen.txt") == ["[x]", "[]", "[]"]
+    assert project.lines("seen.txt") == ["[x]", "[none]", "[none]"]
 
 
 def test_skip_and_replace_say_what_they_dropped(on_any_store):
@@ -105,3 +105,58 @@ def test_a_named_queue_is_shared_by_its_chains(on_any_store):
     project.write_file("go", "")
     project.wait_for_runs(4)
     assert project.lines() == ["first", "high 1", "high 2", "low"]
+
+
+def test_a_skip_uses_up_no_key(on_any_store):
+    project = on_any_store
+    project.write_served(chain("a", "true"))
+    project.start()
+    project.run("pause", "a")
+    key = {"Idempotency-Key": "delivery"}
+    assert [project.post("/a", {}, key).status for _ in range(2)] == [409, 409]
+    project.run("unpause", "a")
+    first, again = (project.post("/a", {}, key) for _ in range(2))
+    assert (first.status, first.body["run_id"]) == (200, again.body["run_id"])
+    project.wait_for_runs(3)
+    assert project.statuses() == ["skipped", "skipped", "success"]
+
+
+def test_the_backlog_of_a_paused_chain_that_is_gone_can_be_released_or_dropped(on_any_store):
+    project = on_any_store
+    project.write_served(chain("a", HELD), chain("b", HELD))
+    daemon = project.start()
+    for name in "ab":
+        for n in range(3):
+            project.post(f"/{name}", {"n": f"{name}{n}"})
+        project.run("pause", name)
+    project.write_served(chain("renamed", HELD))
+    daemon.wait_for_log("chain b is not in the plan, but 2 of its runs are held")
+    assert "`runner unpause a` runs them" in project.run("validate").stderr
+    project.write_file("go", "")
+    project.run("unpause", "a")
+    assert "dropped 2" in project.run("unpause", "b", "--drop").stdout
+    project.wait_for_runs(6)
+    assert sorted(project.lines()) == ["a0", "a1", "a2", "b0"]
+    assert project.statuses("b") == ["success", "killed", "killed"]
+    assert "unknown chain" in project.run("unpause", "a", code=2).stderr
+
+
+def test_an_operator_s_value_takes_effect_or_is_refused(sandbox):
+    lists = process("P", "iterable", {"objects": [{"name": "x"}]})
+    lists["output_iterable"] = "PROCESS_EXEC_DATA_OUTPUT"
+    each = {"iterable": "serie", "input": [{"host": "name"}]}
+    each["depends_chains"] = {"chain_id": "MAIN", "process_id": "P"}
+    sandbox.write(chain("MAIN", lists), chain("EACH", "echo @GV(host)", **each))
+    refused = sandbox.run("start", "MAIN", "--set", "SCHEDULED_AT=2030-01-31", code=2)
+    assert "runner backfill" in refused.stderr
+    assert "runs for an item" in sandbox.run("start", "EACH", code=2).stderr
+    assert sandbox.runs() == []
+
+
+def test_a_one_shot_fails_with_a_child_but_not_with_a_failure_that_it_continues_after(sandbox):
+    child = chain("CHILD", "false", depends_chains={"chain_id": "PARENT", "process_id": "P1"})
+    goes_on = chain("GOES_ON", shell("P", "false", chain_action_on_fail="continue"))
+    sandbox.write(chain("PARENT", "true"), child, goes_on)
+    sandbox.force("PARENT", "-fd", code=1)
+    sandbox.force("GOES_ON")
+    assert sandbox.statuses() == ["success", "failed", "success"]

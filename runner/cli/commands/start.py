@@ -6,29 +6,16 @@ import click
 
 from runner.admin import control
 from runner.cli.operate import operate_on_run
-from runner.cli.options import JsonText, chain_argument, project_options, wait_option
+from runner.cli.options import JsonText, chain_argument, project_options, set_option, wait_option
 from runner.cli.output import EXIT_FAILED, json_option
 from runner.engine.firings import ManualRun
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions
 
 
-def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    if any("=" not in one for one in given):
-        raise click.BadParameter("expected NAME=VALUE")
-    return dict(one.split("=", 1) for one in given)
-
-
 @click.command()
 @chain_argument
-@click.option(
-    "--set",
-    "assigned",
-    metavar="NAME=VALUE",
-    multiple=True,
-    callback=_assignments,
-    help="The value of a parameter, or a custom value.",
-)
+@set_option
 @click.option("--custom_values", type=JsonText(dict), help="Laid over the chain's custom_values.")
 @click.option("--input_values", type=JsonText(list, dict), help="The items for the chain's input.")
 @click.option("--process", metavar="ID", help="Run only this process.")

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 from runner.expressions.conditions import Condition, parse_condition
 from runner.expressions.template import Compiled
@@ -45,6 +46,9 @@ class TriggerReader:
             if found := self._references.resolve("trigger", one, place / index):
                 with self._references.reporting(found):
                     if entry := self._make(chain, one["id"], key, found):
+                        for name, why in _without_effect(chain, entry, one):
+                            message = f"it has no effect, as {why}"
+                            self._checker.problems.warning(place / index / name, message)
                         entries.append((entry, found.locate(("calendars",))))
         return entries
 
@@ -81,12 +85,6 @@ class TriggerReader:
             idempotency_key=self._idempotency_key(trigger),
         )
         check_trigger(chain, entry, language)
-        for name in (
-            parameters.keys() & {"catch_up", "catch_up_window"} if not trigger.is_timed else ()
-        ):
-            self._checker.problems.warning(
-                found.locate((name,)), "it has no effect, as this trigger is no schedule"
-            )
         for route in trigger.routes() if self._listens else ():
             self._check_route(route, chain, entry, found)
         return entry
@@ -143,3 +141,17 @@ class TriggerReader:
             )
         elif entry.when is None:
             self._answered[address] = entry.chain
+
+
+def _without_effect(chain: Chain, entry: TriggerEntry, own: Json) -> Iterator[tuple[str, str]]:
+    """Yield each key of a plan's trigger that does nothing, and why. The config's are defaults."""
+    trigger = entry.trigger
+    for name in own:
+        if name in ("catch_up", "catch_up_window") and not trigger.is_timed:
+            yield name, "this trigger is no schedule"
+        elif name == "calendars" and not trigger.obeys_calendars:
+            yield name, "this trigger obeys no calendar"
+        elif name == "timezone" and parse_zone(entry.parameters[name]) != trigger.zone:
+            yield name, f"the schedule names the zone {trigger.zone}"
+        elif name == "input_values" and not (chain.input or chain.iterable or chain.parameters):
+            yield name, 'the chain has no "input"'
