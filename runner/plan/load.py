@@ -136,7 +136,7 @@ class Loader:
 
         def read(kind: str, document: Json, place: Place) -> None:
             if not (earlier and reader.reuse(earlier, document, place)):
-                is_checked = isinstance(document, dict) and not document.get("disable")
+                is_checked = isinstance(document, dict) and self._is_loaded(document)
                 note_document_secrets(base, document, is_checked=is_checked)
                 reader.read(kind, document, place)
 
@@ -222,15 +222,17 @@ class Loader:
     def _chain_reader(self, base: Project) -> ChainReader:
         options, checker = self._options, self._checker
 
-        def is_wanted(document: Json) -> bool:
-            namespace = document.get("namespace")
-            included = not options.namespaces or namespace in options.namespaces
-            return included and namespace not in options.excluded_namespaces
-
         tolerant = options.tolerates_broken_plugins
         references = ReferenceChecker(base, checker, tolerates_broken_plugins=tolerant)
         triggers = TriggerReader(base, references, checker, listens=options.listens)
-        return ChainReader(base, checker, references, triggers, is_wanted)
+        return ChainReader(base, checker, references, triggers, self._is_loaded)
+
+    def _is_loaded(self, chain: Json) -> bool:
+        """Return whether a chain is enabled, and in the namespaces that were asked for."""
+        options, namespace = self._options, chain.get("namespace")
+        is_included = not options.namespaces or namespace in options.namespaces
+        is_excluded = chain.get("disable") is True or namespace in options.excluded_namespaces
+        return is_included and not is_excluded
 
     def _documents(self, base: Project) -> Iterator[tuple[str, Json, Place]]:
         """Yield each chain and monitor of the plan, from the file that holds it."""

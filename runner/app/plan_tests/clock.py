@@ -52,15 +52,15 @@ class _JumpingSelector(selectors.DefaultSelector):
 
 def simulate(start: float, main: Callable[[SimulatedLoop], Awaitable[T]]) -> T:
     """Run `main` from the instant `start`. Meanwhile `time.time` is simulated in every thread."""
-    loop, real = SimulatedLoop(), (time.time, local._MAX_TIMER)
+    loop, real = SimulatedLoop(), (time.time, local.MAX_TIMER)
 
     async def run() -> T:
         return await main(loop)
 
     # The node looks at the clock each minute in case the machine has slept, which this one cannot.
-    time.time, local._MAX_TIMER = lambda: start + loop.time(), math.inf
+    time.time, local.MAX_TIMER = lambda: start + loop.time(), math.inf
     try:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             return runner.run(run())
     finally:
-        time.time, local._MAX_TIMER = real
+        time.time, local.MAX_TIMER = real
