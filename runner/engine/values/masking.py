@@ -55,7 +55,12 @@ def shown_values(project: Project, run: RunState) -> dict[str, Json]:
 
 def shown_result(project: Project, run: RunState, process_id: str) -> Json:
     """Return a process's result, masked and cut short, or None if the run keeps none."""
-    return _shortened(_masked(project, run, shown(run.results.get(process_id))))
+    return shown_stored(project, run, run.results.get(process_id))
+
+
+def shown_stored(project: Project, run: RunState, stored: Json) -> Json:
+    """Return a stored value of a run, masked and cut short."""
+    return _shortened(_masked(project, run, shown(stored)))
 
 
 def _masked(project: Project, run: RunState, data: Json) -> Json:

@@ -29,14 +29,18 @@ from runner.node.attempts.output import AttemptOutput
 from runner.node.attempts.output_files import evaluate_output, write_files
 from runner.plan.model import Process, Project
 from runner.plan.values.names import DATA_OUTPUT, STDERR, STDOUT
+from runner.plan.values.reads import after_attempt, may_read
 from runner.rules.rows import filter_rows, order_rows
-from runner.sdk.executor import Result
+from runner.sdk.executor import Result, Stream
 from runner.store.queries.attempts import Status
 from runner.threads import in_thread
 from runner.timing.instants import iso_millis
 
 _MAX_ERROR_LENGTH = 2000
 _MAX_SUMMARY_LENGTH = 1000
+_MAX_NAMED_BYTES, _MAX_OTHER_BYTES = 2**23, 2**17
+"""More than a notification keeps of an output that it names, and of one that it does not."""
+_STREAMS: tuple[tuple[str, Stream], ...] = ((STDOUT, "stdout"), (STDERR, "stderr"))
 
 
 def short_summary(secrets: Secrets, text: str) -> str | None:
@@ -72,7 +76,7 @@ async def build_result(
     uses = process.notifications, process.outputs, process.shares, process.iterates_over
     is_read = any(uses) or process.keeps_result or process.repeat is not None
     if is_read:
-        result.values = _values(result, returned, output)
+        result.values = _values(process, result, returned, output)
     if returned.error is not None:
         detail = output.last_error_line() if status == "failed" else ""
         fail(
@@ -90,25 +94,32 @@ async def build_result(
     return result
 
 
-def _values(result: AttemptResult, returned: Result, output: AttemptOutput) -> EventValues:
+def _values(
+    process: Process, result: AttemptResult, returned: Result, output: AttemptOutput
+) -> EventValues:
     attempt = result.attempt
     values, ended_at = starting_values(attempt), attempt.ended_at or 0
     values.own["PROCESS_ENDED_AT"] = iso_millis(ended_at)
     values.own |= durations("PROCESS", attempt.started_at or ended_at, ended_at)
     values.outside["PROCESS_EXEC_COMMAND_EXECUTED"] = str(returned.command)
     values.extras = returned.extras
-    try:
-        values.outside[STDOUT] = output.text("stdout")
-    except ValueError as error:
-        values.too_large[STDOUT] = str(error)
     if returned.error is None:
         values.own[STDERR] = ""
-    else:
+    for name, stream in _STREAMS[: 1 if returned.error is None else 2]:
         try:
-            values.outside[STDERR] = output.text("stderr") or returned.error
+            text = output.text(stream, _bytes_used(process, name, returned))
+            values.outside[name] = text or (returned.error if name == STDERR else "")
         except ValueError as error:
-            values.too_large[STDERR] = str(error)
+            values.too_large[name] = str(error)
     return values
+
+
+def _bytes_used(process: Process, name: str, returned: Result) -> int | None:
+    """How much of an output stream the plan has a use for. None is all of it."""
+    is_result = name == STDOUT and process.keeps_result and returned.data is None
+    if is_result or name == process.iterates_over or may_read(after_attempt(process), name):
+        return None
+    return _MAX_NAMED_BYTES if name in str(process.notifications) else _MAX_OTHER_BYTES
 
 
 async def _use_result(
