@@ -1,22 +1,45 @@
-"""Child runs: which ones a process starts when it succeeds, and what their end means to it."""
+"""Child runs: which ones a process has, and what the end of one means to its parent.
 
-from runner.engine.journal import ChildFailed, ChildrenDone, ProcessChanged
+A `call` is a batch of one child run, and a `for_each` a batch with one for each item. They do the
+work of an attempt, which waits for them. Runnerty's child and iterable chains are a batch that
+follows a process's success. `batches.py` starts the runs of both kinds as there is room.
+"""
+
+from collections.abc import Sequence
+
+from runner.engine import pools
+from runner.engine.definitions import item_chain_id
+from runner.engine.journal import (
+    BatchAdopted,
+    BatchOpened,
+    BatchReopened,
+    ChildFailed,
+    ChildIncomplete,
+    ChildShared,
+    Part,
+    SeriesAborted,
+)
 from runner.engine.notify import named_values, notify, stored_values
-from runner.engine.run_state import Inputs, RunState
-from runner.engine.start import start_children, start_queued
+from runner.engine.run_state import ITEMS, ChildBatch, RunState
 from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.event_values import EventValues
+from runner.engine.values.execution import items_of
+from runner.engine.values.scope import RunScope
 from runner.expressions.values import Json
 from runner.plan.model import Cause, Chain, Process, Project
-from runner.store.queries import runs
+from runner.store.queries import batches
+from runner.store.queries.attempts import AttemptRow
+from runner.store.queries.batches import BatchKey
 
-WITH_PARENT = "its parent was killed"
+
+def key_of(run: RunState, batch: ChildBatch) -> BatchKey:
+    return BatchKey(run.row.seq, batch.number)
 
 
 def child_chains(project: Project, run: RunState, process: Process) -> list[Chain]:
     """The chains that follow a process, as they were when its run was accepted."""
     children = run.chain.children
-    if children == () or run.inputs.get("alone"):
+    if children == () or run.inputs.get("alone") or run.row.link == "item":
         return []
     cause = Cause(run.chain.id, process.id)
     if children is None:
@@ -24,102 +47,126 @@ def child_chains(project: Project, run: RunState, process: Process) -> list[Chai
     return [chain for chain in children if cause in chain.causes]
 
 
-def plan(
-    uow: UnitOfWork, run: RunState, process: Process, items: list[Json], shared: dict[str, Json]
-) -> list[tuple[Chain, list[Inputs]]]:
-    """The child runs that a process's success calls for: each chain, with the inputs of each."""
-    planned = (
-        (chain, [Inputs(item=[item]) for item in items])
-        if chain.iterable
-        else (chain, [Inputs(fields=shared) if shared else Inputs()])
+def followers(uow: UnitOfWork, run: RunState, process: Process, items: int) -> list[Part]:
+    """The child runs that a process's success calls for."""
+    return [
+        _following(uow, chain, items if chain.iterable else 1)
         for chain in child_chains(uow.project, run, process)
-    )
-    return [(chain, inputs) for chain, inputs in planned if inputs]
+        if items or not chain.iterable
+    ]
 
 
-def spawn(
+def _following(uow: UnitOfWork, chain: Chain, size: int) -> Part:
+    return _part(uow, chain, chain.iterable or "child", size, chain.max_parallel_items)
+
+
+def _part(uow: UnitOfWork, chain: Chain, link: str, size: int, limit: int) -> Part:
+    version, quiet = uow.keep_definition(chain), int(chain.quiet)
+    return Part(chain=chain.id, version=version, link=link, quiet=quiet, size=size, limit=limit)
+
+
+def _open(uow: UnitOfWork, run: RunState, entry: BatchOpened | BatchReopened) -> None:
+    uow.record(run, entry)
+    uow.batches_to_tend[run, entry.process] = None
+
+
+def open_for_followers(
     uow: UnitOfWork,
     run: RunState,
     process: Process,
-    planned: list[tuple[Chain, list[Inputs]]],
+    parts: list[Part],
+    items: Sequence[Json],
+    shared: dict[str, Json],
     values: EventValues,
 ) -> None:
-    """Start what `plan` gave, and keep the process's values for the notifications to come."""
-    if not run.killed:
+    """Open the batch that `followers` gave. Even a killed run does, so that a resume runs it."""
+    if not run.is_stopping:
         notify(uow, run, "on_start_childs", process, values)
     later = [process.notifications.get(e) for e in ("on_end_childs", "on_fail_childs", "on_fail")]
-    kept = stored_values(uow, values, named_values(uow, later)) if any(later) else None
-    start_children(uow, run, process.id, planned, kept)
-    if run.killed:  # they are made all the same, so that a resume runs them
-        abandon(uow, run, process.id)
-        _report(uow, run, process.id, was_awaited=True)
+    kept = stored_values(uow, values, named_values(uow, later), run) if any(later) else None
+    _open(uow, run, BatchOpened(process.id, parts, items, shared or None, kept))
 
 
-def abandon(uow: UnitOfWork, run: RunState, process_id: str) -> None:
-    """Skip the children that a killed run has not started. They count as failed."""
-    batch = run.batches[process_id]
-    if (
-        runs.skip_queued_children(uow.tx, run.row.seq, batch.number, WITH_PARENT)
-        and not batch.error
-    ):
-        uow.record(run, ChildFailed(process_id, "killed before all its child runs had started"))
+def open_for_items(uow: UnitOfWork, run: RunState) -> None:
+    """Open the batch of an iterable chain that was started with a list of items."""
+    if items := run.inputs["items"]:
+        _open(uow, run, BatchOpened(ITEMS, [_following(uow, run.chain, len(items))]))
 
 
-def child_ended(uow: UnitOfWork, child: RunState, *, was_running: bool = True) -> None:
-    """Start the next item of a series, or tell the parent's process how its children did."""
-    row, parent, tx = child.row, child.parent, uow.tx
-    assert parent
-    assert row.parent_process is not None
-    process_id, batch = row.parent_process, parent.batches.get(row.parent_process)
-    if process_id not in parent.open_batches or batch is None or batch.number != row.batch:
-        return  # it was resumed by itself, after its parent had ended
-    failed = row.status != "success"
-    if failed and batch.error is None:
-        error = f"child run {row.id} of {row.chain} {row.status}: {row.reason}"
-        uow.record(parent, ChildFailed(process_id, error))
-    if row.link == "serie":
-        process = parent.chain.processes.get(process_id)
-        if failed and (
-            child.chain.abort_serie_on_error or (process and process.fail_on_child_fail)
-        ):
-            reason = f"item {row.id} failed"
-            runs.skip_queued_children(tx, parent.row.seq, batch.number, reason, after=row)
-        elif was_running and (following := runs.next_in_series(tx, row)):
-            start_queued(uow, following)
-            return
-    _report(uow, parent, process_id, was_awaited=row.link != "parallel")
+def open_for_attempt(uow: UnitOfWork, run: RunState, attempt: AttemptRow) -> ChildBatch:
+    """Open the batch of a `call` or a `for_each`. Raises `ValueError` if it has no list."""
+    process, held = run.chain.processes[attempt.process], pools.needs_of(attempt) or None
+    # A retry or a further round starts afresh. The first attempt after a resume goes on.
+    if (earlier := run.batches.get(process.id)) and run.tries[process.id] == 1:
+        uow.record(run, BatchAdopted(process.id, attempt.number, held))
+        reopen(uow, run, earlier)
+        return earlier
+    items, size, limit = None, 1, 1
+    if for_each := process.for_each:
+        items = items_of(for_each.items, RunScope(uow.project, run, uow.shared(), process))
+        size, limit = len(items), for_each.max_parallel
+    if for_each and not _is_plain_call(for_each.each):
+        name, version = item_chain_id(run.row.chain, process.id), run.row.definition
+        part = Part(chain=name, version=version, link="item", quiet=1, size=size, limit=limit)
+    else:
+        part = _part(uow, _called(run, process), "call", size, limit)
+    _open(uow, run, BatchOpened(process.id, [part], items, attempt=attempt.number, pools=held))
+    return run.batches[process.id]
 
 
-def _report(uow: UnitOfWork, parent: RunState, process_id: str, *, was_awaited: bool) -> None:
-    """End or fail a process as far as its children allow, after one of them has ended."""
-    tx, batch = uow.tx, parent.batches[process_id]
-    all_done = not runs.any_running(tx, parent.row.seq, batch.number)
-    if process := parent.chain.processes.get(process_id):
-        state, is_fatal = parent.progress.state(process_id), process.fail_on_child_fail
-        done_waiting = state == "waiting" and (
-            all_done
-            or (
-                was_awaited
-                and not runs.any_running(tx, parent.row.seq, batch.number, awaited_only=True)
-            )
-        )
-        if batch.error and (
-            (done_waiting and (is_fatal or parent.killed)) or (state == "end" and is_fatal)
-        ):
-            uow.record(parent, ProcessChanged(process_id, "error", error=batch.error))
-            _notify(uow, parent, "on_fail", process)
-        elif done_waiting:
-            uow.record(parent, ProcessChanged(process_id, "end"))
-        if all_done:
-            _notify(uow, parent, "on_fail_childs" if batch.error else "on_end_childs", process)
-    if all_done:
-        uow.record(parent, ChildrenDone(process_id))
+def _is_plain_call(each: Process) -> bool:
+    """Whether an item has nothing to do around its call, and so needs no run of its own."""
+    more = each.retries.count, each.timeout, each.repeat, each.pools, each.outputs
+    return each.call is not None and not (any(more) or each.output_filter or each.output_order)
 
 
-def _notify(uow: UnitOfWork, run: RunState, event: str, process: Process) -> None:
-    if not run.killed:
-        batch = run.batches[process.id]
-        values = EventValues(**(batch.values or {}))
-        if batch.error:
-            values.outside = values.outside | {"ERROR": batch.error}
-        notify(uow, run, event, process, values)
+def _called(run: RunState, process: Process) -> Chain:
+    for chain in run.chain.children or ():
+        if chain.id == process.call:
+            return chain
+    raise ValueError(f"the chain {process.call} was not loaded")
+
+
+def reopen(uow: UnitOfWork, run: RunState, batch: ChildBatch) -> None:
+    """Have the runs of a batch that did not succeed go on."""
+    batches.queue_again(uow.tx, key_of(run, batch))
+    _open(uow, run, BatchReopened(batch.process))
+
+
+def share_with_parents(uow: UnitOfWork, run: RunState, shared: dict[str, Json]) -> None:
+    while run.parent:
+        uow.record(run := run.parent, ChildShared(shared))
+
+
+def child_ended(uow: UnitOfWork, child: RunState) -> None:
+    """Note in its parent's journal what there is to say of a child run, and make room."""
+    row, parent, batch = child.row, child.parent, child.batch
+    if parent is None or batch is None:
+        return
+    uow.batches_to_tend[parent, batch.process] = None
+    name = f"child run {row.id} of {row.chain}"
+    if not batch.follows and batch.items is not None:
+        name = f"item {row.position} (run {row.id})"
+    reason = row.reason or ""
+    if row.link == "item":
+        reason = reason.removeprefix(f"{batch.process}: ")
+    if row.status == "success":
+        known, is_worse = batch.incomplete, child.has_failed_children
+        if reason and (known is None or is_worse > known.has_failed_children):
+            uow.record(parent, ChildIncomplete(batch.process, f"in {name}: {reason}", is_worse))
+        return
+    if batch.error is None:
+        uow.record(parent, ChildFailed(batch.process, f"{name} {row.status}: {reason}"))
+    process = parent.chain.processes.get(batch.process)
+    aborts = child.chain.abort_serie_on_error or (process and process.fail_on_child_fail)
+    if row.link == "serie" and aborts:
+        uow.record(parent, SeriesAborted(batch.process, row.chain))
+        skip_queued(uow, parent, batch, f"item {row.id} failed", after=child)
+
+
+def skip_queued(
+    uow: UnitOfWork, run: RunState, batch: ChildBatch, reason: str, after: RunState | None = None
+) -> None:
+    """Skip the runs of a batch that wait for their turn, or those of a series `after` an item."""
+    left = batches.skip_queued(uow.tx, key_of(run, batch), reason, after.row if after else None)
+    uow.queues_to_promote |= dict.fromkeys(sorted(left))

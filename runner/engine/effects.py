@@ -1,12 +1,11 @@
 """What a transaction leaves for the node to do once it has committed."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from runner.engine.events import Event
 from runner.engine.run_state import RunState
-from runner.expressions.values import Value
+from runner.engine.values.latest import Latest
 from runner.plan.model import Process
 from runner.store.queries.attempts import AttemptKey, AttemptRow
 
@@ -18,7 +17,7 @@ class Claim:
     attempt: AttemptRow
     run: RunState
     process: Process
-    shared: Mapping[str, Value]
+    shared: Latest
     has_started_before: bool = True
     """Whether it goes on after being parked or put back."""
     refusal: str | None = None

@@ -9,7 +9,10 @@ from runner.engine.advance import advance_runs, settle
 from runner.engine.attempts import follow_clock_back
 from runner.engine.effects import Effects
 from runner.engine.node_state import NodeState
+from runner.engine.pools import forget_idle
+from runner.engine.timers import set_timer
 from runner.engine.unit_of_work import Cache, Dispatcher, UnitOfWork
+from runner.engine.values.latest import LatestCache, ReadNow
 from runner.plan.model import Project
 from runner.store.db.transaction import Transaction
 
@@ -26,13 +29,15 @@ class Engine:
         node: NodeState,
         dispatcher: Dispatcher,
         on_commit: Callable[[Effects], object],
+        read_now: ReadNow | None = None,
     ) -> None:
         self.project = project
         """Replaced whole on a reload. A transaction keeps the one that it began with."""
         self.node = node
         self._dispatcher = dispatcher
         self._on_commit = on_commit
-        self._cache = Cache()
+        self._read_now = read_now
+        self._drop_cache()
         self._last_now = math.inf
         """The time of the last transaction. Before the first, the clock may have gone back too."""
 
@@ -58,9 +63,15 @@ class Engine:
 
     def _close(self, uow: UnitOfWork) -> None:
         settle(uow)
+        self._dispatcher.fill(uow)
+        settle(uow)
+        for run in uow.runs_to_continue:
+            if run.open_batches:
+                set_timer(uow, run, uow.now)
         self._dispatcher.close(uow)
+        forget_idle(uow)
         uow.close()
         uow.tx.after_commit.append(partial(self._on_commit, uow.effects))
 
     def _drop_cache(self) -> None:
-        self._cache = Cache()
+        self._cache = Cache(shared=LatestCache(self._read_now))

@@ -1,7 +1,7 @@
 """Killing runs and processes."""
 
-from runner.engine import attempts, child_runs
-from runner.engine.journal import Killed
+from runner.engine import attempts, child_runs, pools
+from runner.engine.journal import Killed, Outcome
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
 from runner.sdk.errors import ConflictError
@@ -11,19 +11,28 @@ from runner.store.queries.runs import RunRow, Status
 
 
 def kill_run(uow: UnitOfWork, row: RunRow, reason: str) -> None:
-    """Kill a run and its children. A running one ends once its attempts have. `row` is locked."""
+    """Kill a run and its children. A running one ends once its attempts have. `row` is locked.
+
+    Its `finally` still runs, unless it is killed again meanwhile.
+    """
     if row.ended_at is not None:
         raise ConflictError(f"run {row.id} has already ended: {row.status}")
     if row.status == "queued":
         drop_queued(uow, row, "killed", reason)
-    elif not (run := uow.run(row.seq, row)).killed:
-        uow.record(run, Killed(reason))
-        for attempt in unfinished_of(uow.tx, row.seq):
+    else:
+        stop_run(uow, uow.run(row.seq, row), reason, "killed")
+
+
+def stop_run(
+    uow: UnitOfWork, run: RunState, reason: str, outcome: Outcome, *, spares_running: bool = False
+) -> None:
+    """Have a running run start nothing more, end what it has started, and end as `outcome`."""
+    uow.record(run, Killed(reason, outcome))
+    uow.tend(run)
+    for attempt in unfinished_of(uow.tx, run.row.seq) if run.is_stopping else ():
+        is_spared = spares_running and attempt.status == "running"
+        if not (is_spared or attempts.is_being_stopped(run, attempt)):
             attempts.stop(uow, run, attempt)
-        for process_id in sorted(run.open_batches):
-            child_runs.abandon(uow, run, process_id)
-        for child in runs.running_children(uow.tx, row.seq) if run.open_batches else ():
-            kill_run(uow, child, child_runs.WITH_PARENT)
 
 
 def kill_process(uow: UnitOfWork, run: RunState, process_id: str) -> None:
@@ -39,8 +48,9 @@ def drop_queued(uow: UnitOfWork, row: RunRow, status: Status, reason: str) -> No
     row.status, row.reason, row.ended_at, row.held = status, reason, uow.now, None
     runs.save(uow.tx, row)
     uow.announce(row)
+    pools.withdraw(uow, row)
     if row.parent is not None:
-        child_runs.child_ended(uow, uow.run(row.seq, row), was_running=False)
+        child_runs.child_ended(uow, uow.run(row.seq, row))
     elif row.queue:
         uow.chains[row.chain].queued -= 1
-        uow.queues_to_promote[row.queue] = None
+        uow.queues_to_promote[pools.OF_CHAIN + row.chain] = None

@@ -4,6 +4,7 @@ from runner.engine import start
 from runner.engine.journal import ProcessChanged
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
+from runner.sdk import tracing
 from runner.sdk.errors import ConflictError
 from runner.store.queries import runs
 from runner.store.queries.runs import RunRow
@@ -15,17 +16,17 @@ def resume(uow: UnitOfWork, row: RunRow) -> None:
         raise ConflictError(
             f"only a failed or killed run can be resumed, and {row.id} is {row.status}"
         )
+    if error := uow.definition(row).error:
+        raise ConflictError(f"run {row.id} cannot be resumed, as {error}: start a new one")
     if row.parent is not None:
         if (parent := runs.by_seq(uow.tx, row.parent)) is None:
             raise ConflictError(f"the parent of run {row.id} has been pruned")
         if parent.ended_at is None:
             raise ConflictError(f"its parent, run {parent.id}, has not ended yet")
     row.status, row.reason, row.ended_at, row.pinned = "queued", None, None, ""
-    if row.parent is None:
-        runs.save(uow.tx, row)
-        start.join_queue(uow, row)
-    else:  # a child waits in no queue
-        start.start_queued(uow, row)
+    row.traceparent = tracing.of_run(row.id, row.traceparent)  # a new span, inside the old one
+    runs.save(uow.tx, row)
+    start.join_queue(uow, row)
 
 
 def mark_done(uow: UnitOfWork, run: RunState, process_id: str) -> None:

@@ -1,19 +1,21 @@
 """A run in memory: the replay of its journal."""
 
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 from runner.engine import journal
 from runner.expressions.values import Json
 from runner.plan.model import Chain
-from runner.rules.flow import Progress, State
+from runner.rules.flow import Progress
 from runner.store.queries.journal import JournalRow
-from runner.store.queries.runs import RunRow, Status
+from runner.store.queries.runs import RunRow
 
 ITEMS = ""
 """Stands for the parent process of the items that an iterable chain was started with."""
+WHOLE_RUN = ""
+"""Stands for the run itself in its `deadlines`."""
 
 
 class Inputs(TypedDict, total=False):
@@ -38,6 +40,8 @@ class Inputs(TypedDict, total=False):
     """An item whose fields keep their marks."""
     items: list[Json]
     """The run does nothing itself, and has a child run for each."""
+    stored_items: bool
+    """Whether those are in stored form. Otherwise they are outside data."""
     shared: dict[str, Json]
     """What the run that caused it had shared."""
     only: list[str]
@@ -50,13 +54,48 @@ class Inputs(TypedDict, total=False):
 
 @dataclass(slots=True)
 class ChildBatch:
-    """The child runs that one process has started."""
+    """The child runs that one process has started together. `BatchOpened` explains the fields."""
 
     number: int
-    """That of the journal entry that made them. Their rows carry it."""
-    values: Mapping[str, Json] | None
+    """That of the journal entry that opened it. Its rows carry it."""
+    process: str
+    parts: Sequence[journal.Part] = ()
+    items: Sequence[Json] | None = None
+    fields: dict[str, Json] | None = None
+    values: Mapping[str, Json] | None = None
+    attempt: int | None = None
+    pools: Mapping[str, int] | None = None
     error: str | None = None
     """Why the first of them to fail did."""
+    failures: str | None = None
+    incomplete: journal.ChildIncomplete | None = None
+    aborted: set[str] = field(default_factory=set)
+    """The chains whose series has been cut short."""
+    stopped_as: str | None = None
+    """`killed` or `timeout`, if its runs are being killed."""
+    is_stopped_twice: bool = False
+    """Then their `finally` is stopped too."""
+    killed_through: int = 0
+    """The `seq` up to which this node has passed the stop on. Losing it only costs time."""
+
+    @property
+    def size(self) -> int:
+        """How many runs it has, made or not. Older formats have them all, and give 0."""
+        return sum(part["size"] for part in self.parts)
+
+    @property
+    def follows(self) -> bool:
+        """Whether its runs follow a process that has succeeded, and do not do its work."""
+        return self.attempt is None
+
+    def stop(self, status: str) -> None:
+        self.is_stopped_twice, self.killed_through = self.stopped_as is not None, 0
+        self.stopped_as = status
+
+    def reopen(self) -> None:
+        self.error = self.failures = self.stopped_as = None
+        self.is_stopped_twice = False
+        self.aborted.clear()
 
 
 class RunState:
@@ -72,18 +111,50 @@ class RunState:
         self.shared = dict(self.inputs.get("shared", {}))
         self.shared_by_children: set[str] = set()
         """The names in `shared` that a child run was the last to set."""
-        self.results: dict[str, Json] = {}
-        """By process, in stored form."""
-        self.outcome: Status | None = None
-        """How its processes ended, from the moment that `finally` begins."""
-        self.deadlines: dict[str, float] = {}
-        self.has_failed_children = False
         self.retries_count = 0
         self.not_before = 0.0
         """The end of the delay before a retry of the chain, until that delay has been served."""
-        self.killed: str | None = None
-        """Why, if it was."""
+        self.has_timers = False
+        self.was_resumed = False
+        self._reset_ending()
         self._start_over()
+
+    def _reset_ending(self) -> None:
+        self.killed: str | None = None
+        """Why, if it was killed or has run out of time."""
+        self.killed_outcome: journal.Outcome = "killed"
+        self.is_stopping = False
+        """Whether what runs now is being ended. That is not so of the `finally` after a kill."""
+        self.outcome: journal.Outcome | None = None
+        """How its processes ended, from the moment that `finally` begins."""
+        self.reason: str | None = None
+        self.deadlines: dict[str, float] = {}
+        """Of the processes that repeat, and of the `WHOLE_RUN`."""
+        self._failed_in_body: str | None = None
+
+    def _start_over(self) -> None:
+        self.errors: dict[str, str] = {}
+        self.results: dict[str, Json] = {}
+        """By process, in stored form."""
+        self.batches: dict[str, ChildBatch] = {}
+        """The latest of each process."""
+        self.open_batches: set[str] = set()
+        """The processes that have children yet to end."""
+        self._to_rerun: dict[str, None] = {}
+        """The processes with `on_resume: rerun` that have succeeded, in the order that they did."""
+        self._reset_progress()
+
+    def _reset_progress(self) -> None:
+        self.tries: dict[str, int] = {}
+        """How many attempts each process has had since the run started, started over or resumed."""
+        self.progress = Progress(
+            self.chain, may_retry=self.retries_count < self.chain.retries.count
+        )
+        self.progress.halted = "items" in self.inputs
+        if only := set(self.inputs.get("only", ())):
+            for process in self.chain.processes.values():
+                if process.id not in only:
+                    self.progress.enter(process, "bypassed")
 
     @property
     def owner(self) -> "RunState":
@@ -91,12 +162,33 @@ class RunState:
         return self.parent if self.parent and self.row.link == "item" else self
 
     @property
+    def batch(self) -> ChildBatch | None:
+        """The batch that its parent waits for it in. It has none if it was resumed by itself."""
+        parent, process_id = self.parent, self.row.parent_process
+        if parent is None or process_id is None or process_id not in parent.open_batches:
+            return None
+        return batch if (batch := parent.batches[process_id]).number == self.row.batch else None
+
+    @property
     def failure(self) -> tuple[str, str] | None:
         """The process that fails the run, and why."""
         if (items := self.batches.get(ITEMS)) and items.error:
             return ITEMS, items.error
-        failed = self.progress.failed
+        if self.killed and self.killed_outcome == "failed":
+            return "", self.killed
+        if self.outcome == "failed" and self._failed_in_body is None:
+            return "", self.reason or ""
+        failed = self._failed_in_body or self.progress.failed
         return None if failed is None else (failed, self.errors.get(failed, ""))
+
+    @property
+    def has_failed_children(self) -> bool:
+        """Whether a child run failed, at any depth, without failing the process above it."""
+        return any(
+            (batch.follows and batch.error)
+            or (batch.incomplete and batch.incomplete.has_failed_children)
+            for batch in self.batches.values()
+        )
 
     def replay(self, rows: Iterable[JournalRow]) -> None:
         """Catch up with stored entries. What followed from each is among them."""
@@ -108,23 +200,77 @@ class RunState:
         self.last_entry = number
         match entry:
             case journal.ProcessChanged():
-                if entry.shared:
-                    self.shared |= entry.shared
-                if entry.state in ("waiting", "end", "error"):
-                    self.not_before = 0
-                if entry.error is not None:
-                    self.errors[entry.process] = entry.error
-                self.progress.enter(self.chain.processes[entry.process], entry.state)
-            case journal.ChildrenStarted(process, values):
-                self.batches.setdefault(process, ChildBatch(number, values)).error = None
-                self.open_batches.add(process)
-            case journal.ChildFailed(process, error):
-                self.batches[process].error = error
-            case journal.ChildrenDone(process):
-                self.open_batches.discard(process)
-            case journal.Killed(reason):
-                self.killed = reason
+                self._change_process(entry)
+            case journal.ChildShared(shared):
+                self.shared |= shared
+                self.shared_by_children.update(shared)
+            case journal.BatchOpened(process, parts, items, fields, values, attempt, pools):
+                batch = ChildBatch(number, process, parts, items, fields, values, attempt, pools)
+                self._open(batch)
+            case journal.BatchReopened(process, values):
+                self._open(self.batches.get(process) or ChildBatch(number, process, values=values))
+            case _ if isinstance(entry, journal.BatchEntry):
+                self._change_batch(self.batches[entry.process], entry)
+            case _ if isinstance(entry, journal.RunEntry):
+                self._change_run(entry)
+
+    def _change_process(self, entry: journal.ProcessChanged) -> None:
+        process = self.chain.processes[entry.process]
+        if entry.state == "running":
+            self.tries[process.id] = self.tries.get(process.id, 0) + 1
+        elif entry.state != "ignored":
+            self.not_before = 0
+            self.deadlines.pop(process.id, None)
+            if entry.shared:
+                self.shared |= entry.shared
+                self.shared_by_children.difference_update(entry.shared)
+            if entry.result is not None:
+                self.results[process.id] = entry.result
+            if entry.error is not None:
+                self.errors[process.id] = entry.error
+            elif process.reruns_on_resume and not process.is_final:
+                self._to_rerun[process.id] = None
+        self.progress.enter(process, entry.state)
+
+    def _open(self, batch: ChildBatch) -> None:
+        batch.reopen()
+        self.batches[batch.process] = batch
+        self.open_batches.add(batch.process)
+        if self.is_stopping:
+            batch.stop("killed")
+
+    def _change_batch(self, batch: ChildBatch, entry: journal.BatchEntry) -> None:
+        match entry:
+            case journal.BatchAdopted():
+                batch.attempt, batch.pools = entry.attempt, entry.pools
+            case journal.BatchStopped():
+                batch.stop(entry.status)
+            case journal.ChildFailed():
+                batch.error = entry.error
+            case journal.ChildIncomplete():
+                batch.incomplete = entry
+            case journal.SeriesAborted():
+                batch.aborted.add(entry.chain)
+            case journal.BatchClosed():
+                batch.failures = entry.failures
+                self.open_batches.discard(batch.process)
+
+    def _change_run(self, entry: journal.RunEntry) -> None:
+        match entry:
+            case journal.TimerSet(at, deadline_of):
+                self.has_timers = True
+                if deadline_of is not None:
+                    self.deadlines[deadline_of] = at
+            case journal.Killed():
+                self._kill(entry)
+            case journal.Refused(reason):
+                self.outcome, self.reason = "failed", reason
                 self.progress.halted = True
+            case journal.Finalizing(outcome, reason):
+                self.outcome, self.reason, self.is_stopping = outcome, reason, False
+                self._failed_in_body = self.progress.failed
+                self.deadlines.clear()
+                self.progress.finalize()
             case journal.Retried(not_before):
                 self.retries_count += 1
                 self.not_before = not_before
@@ -132,29 +278,26 @@ class RunState:
             case journal.Resumed():
                 self._resume()
 
-    def _start_over(self) -> None:
-        self.errors: dict[str, str] = {}
-        self.batches: dict[str, ChildBatch] = {}
-        """By the process that started them."""
-        self.open_batches: set[str] = set()
-        """The processes that have children yet to end."""
-        self._reset_progress()
-
-    def _reset_progress(self) -> None:
-        self.progress = Progress(
-            self.chain, may_retry=self.retries_count < self.chain.retries.count
-        )
-        self.progress.halted = "items" in self.inputs
-        if only := set(self.inputs.get("only", ())):
-            for process in self.chain.processes.values():
-                if process.id not in only:
-                    self.progress.enter(process, "bypassed")
+    def _kill(self, entry: journal.Killed) -> None:
+        """The first kill lets `finally` run, even one that comes while it does."""
+        if self.outcome is None or self.killed:
+            self.is_stopping = self.progress.halted = True
+            self.deadlines.clear()
+            for process_id in self.open_batches:
+                self.batches[process_id].stop("killed")
+        if not self.killed:
+            self.killed, self.killed_outcome = entry.reason, entry.outcome
 
     def _resume(self) -> None:
-        before, self.killed = self.progress.states, None
+        before, self.was_resumed = self.progress.states, True
+        self._reset_ending()
         self._reset_progress()
         for process_id, state in before.items():
+            process, batch = self.chain.processes[process_id], self.batches.get(process_id)
+            if process.is_final or process_id in self._to_rerun:
+                self.batches.pop(process_id, None)
+                self.results.pop(process_id, None)
             # One that failed only through its children has run: they go on, it does not.
-            if state == "end" or (process_id in self.batches and self.batches[process_id].error):
-                kept: State = "end" if state == "end" else "waiting"
-                self.progress.enter(self.chain.processes[process_id], kept)
+            elif state == "end" or (batch and batch.follows and batch.error):
+                self.progress.enter(process, "end" if state == "end" else "waiting")
+        self.progress.reruns = [self.chain.processes[name] for name in self._to_rerun]

@@ -10,17 +10,19 @@ from runner.engine.events import ChangedEvent
 from runner.engine.journal import Entry, encode
 from runner.engine.node_state import NodeState
 from runner.engine.run_state import Inputs, RunState
+from runner.engine.values.latest import LatestCache
 from runner.expressions.values import Json
 from runner.plan.model import Chain, Project
 from runner.sdk.events import AttemptEvent, RunEvent
 from runner.store.db.transaction import Transaction
 from runner.store.queries import counters, journal, read_ahead, runs, shared_values
-from runner.store.queries.attempts import AttemptRow
+from runner.store.queries.attempts import AttemptKey, AttemptRow
 from runner.store.queries.journal import JournalRow
 from runner.store.queries.runs import RunRow
 
 _MAX_RUNS_KEPT = 2048
 _MAX_INPUT_BYTES_KEPT = 2**14
+_SLICE = 256
 
 
 class RunGoneError(LookupError):
@@ -33,8 +35,7 @@ class Cache:
 
     runs: OrderedDict[int, RunState] = field(default_factory=OrderedDict)
     definitions: Definitions = field(default_factory=Definitions)
-    shared: dict[str, Json] = field(default_factory=dict)
-    shared_version: int = 0
+    shared: LatestCache = field(default_factory=LatestCache)
 
 
 class Dispatcher(Protocol):
@@ -58,6 +59,9 @@ class Dispatcher(Protocol):
     def retire(self, uow: "UnitOfWork", node_id: str) -> None:
         """Forget a node that is gone. What was pinned to it has been submitted again."""
 
+    def fill(self, uow: "UnitOfWork") -> None:
+        """Claim what has fallen due or found a slot. It may add to the agenda."""
+
     def close(self, uow: "UnitOfWork") -> None:
         """Finish the transaction's dispatching. It is the engine's last call before the commit."""
 
@@ -65,8 +69,8 @@ class Dispatcher(Protocol):
 class UnitOfWork:
     """One transaction, with the runs that it has loaded, its agenda and its effects.
 
-    Changes put runs and queues on the agenda, and `advance.settle` works through it. That keeps
-    recursion out of long series.
+    Changes put runs, batches and queues on the agenda, and `advance.settle` works through it. That
+    keeps recursion out of long series.
     """
 
     def __init__(
@@ -87,8 +91,13 @@ class UnitOfWork:
         self.queues = counters.LockedRows(tx, counters.QUEUES)
         self.runs_to_advance: dict[RunState, None] = {}
         self.queues_to_promote: dict[str, None] = {}
-        self.chains_with_room: dict[str, None] = {}
-        self.process_queues_to_promote: dict[str, None] = {}
+        self.batches_to_tend: dict[tuple[RunState, str], None] = {}
+        self.attempts_due: dict[AttemptKey, None] = {}
+        """Those that the engine itself acts on."""
+        self.budget = _SLICE
+        """How many more child runs it may start. Wide work goes in slices, between other work."""
+        self.runs_to_continue: dict[RunState, None] = {}
+        """Those that have work left for the next slice."""
         self._cache = cache
         self._runs: dict[int, RunState] = {}
         self._has_shared = False
@@ -98,7 +107,7 @@ class UnitOfWork:
         kept, expected = self._cache.runs, self.tx.expected
         known = {seq: kept[seq].last_entry if seq in kept else 0 for seq, _ in expected}
         found = read_ahead.read(self.tx, known)
-        self._has_shared = found.shared_version == self._cache.shared_version
+        self._has_shared = found.shared_version == self._cache.shared.version
         for seq, entries in found.entries.items():
             self.run(seq, found.rows.get(seq), entries)
 
@@ -172,6 +181,11 @@ class UnitOfWork:
         self.runs_to_advance[run] = None
         return number
 
+    def tend(self, run: RunState) -> None:
+        """Put all of a run's open batches on the agenda."""
+        for process_id in sorted(run.open_batches):
+            self.batches_to_tend[run, process_id] = None
+
     def keep_definition(self, chain: Chain) -> str:
         """Store this version of a chain for its runs, and return the version."""
         return self._cache.definitions.keep(self.tx, self.project, chain)
@@ -183,15 +197,14 @@ class UnitOfWork:
             return chain
         raise RunGoneError(row.seq)
 
-    def shared(self) -> dict[str, Json]:
+    def shared(self) -> LatestCache:
         """The latest shared value of each name, from any run."""
-        cache = self._cache
+        latest = self._cache.shared
+        latest.enter(self.tx)
         if not self._has_shared:
             self._has_shared = True
-            for name, version, stored in shared_values.after(self.tx, cache.shared_version):
-                cache.shared[name] = stored
-                cache.shared_version = max(cache.shared_version, version)
-        return cache.shared
+            latest.catch_up(self.tx)
+        return latest
 
     def share(self, stored: dict[str, Json]) -> None:
         shared_values.save(self.tx, stored)
@@ -215,6 +228,7 @@ class UnitOfWork:
             quiet=bool(row.quiet),
             is_child=row.parent is not None,
             pinned=row.pinned,
+            traceparent=row.traceparent,
         )
         self.effects.events.append(event)
 
@@ -235,6 +249,7 @@ class UnitOfWork:
             quiet=bool(row.quiet),
             is_child=row.parent is not None,
             pinned=row.pinned,
+            traceparent=row.traceparent,
         )
         self.effects.events.append(event)
 

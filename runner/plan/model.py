@@ -212,6 +212,10 @@ class Chain:
     """Why a stored version no longer compiles. It then has only the outline of its processes."""
 
     @cached_property
+    def has_finally(self) -> bool:
+        return any(process.is_final for process in self.processes.values())
+
+    @cached_property
     def item_chains(self) -> "Mapping[str, Chain]":
         """For each process with a `for_each`, the chain of that one process that an item runs."""
         return {

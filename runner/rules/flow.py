@@ -44,6 +44,7 @@ class _Graph:
 
     def __init__(self, chain: Chain) -> None:
         self.processes = list(chain.processes.values())
+        self.final_ids = {process.id for process in self.processes if process.is_final}
         self.dependents: dict[str, list[tuple[int, frozenset[State]]]] = {}
         """For each process: who names it, and on which of its states they need judging at once."""
         self.named_count = [0] * len(self.processes)
@@ -102,6 +103,10 @@ class Progress:
         self.wants_retry = False
         self.failed: str | None = None
         """The first process whose failure fails the chain."""
+        self.reruns: list[Process] = []
+        """After a resume, those that are yet to run again. They go first, one at a time."""
+        self._is_final = False
+        """Whether it has come to the processes of `finally`."""
         self._graph = graph
         self._may_retry = may_retry
         self._one_at_a_time = chain.iterable == "serie"
@@ -125,9 +130,26 @@ class Progress:
                 heapq.heappush(self._to_judge, watcher)
         if state == "error":
             self._fail(process)
+        if self.reruns and process is self.reruns[0] and state in FINAL and not self.halted:
+            del self.reruns[0]
+            self._judge_all()
+
+    def finalize(self) -> None:
+        """Go on to `finally`. A process that has not started by now never will."""
+        self._is_final, self.halted, self.failed, self.reruns = True, False, None, []
+        for process in self._graph.processes:
+            if not process.is_final and process.id not in self.states:
+                for dependent, _ in self._graph.dependents.get(process.id, ()):
+                    self._unsettled[dependent] -= 1
+        self._judge_all()
+
+    def _judge_all(self) -> None:
+        self._to_judge = list(range(len(self._graph.processes)))
 
     def _fail(self, process: Process) -> None:
-        if process.action_on_fail == "retry" and self._may_retry:
+        if process.is_final:
+            pass  # the rest of the cleanup goes on
+        elif process.action_on_fail == "retry" and self._may_retry:
             self.halted = self.wants_retry = True
         elif process.action_on_fail == "abort":
             self.halted = True
@@ -144,27 +166,36 @@ class Progress:
 
         A wave is judged against one picture of the states, so order in the file plays no part.
         """
-        if self.halted or not self._to_judge:
+        if self.halted:
+            return []
+        if self.reruns:
+            return [] if self.reruns[0].id in self.states else [(self.reruns[0], Verdict.RUN)]
+        if not self._to_judge:
             return []
         processes, waiting = self._graph.processes, self._to_judge
         if self._one_at_a_time:
             while waiting and not self.active:
                 process = processes[heapq.heappop(waiting)]
-                if process.id not in self.states:
+                if self._may_start(process):
                     return [(process, self._judge(process, holds))]
             return []
-        wave = [processes[i] for i in sorted(set(waiting)) if processes[i].id not in self.states]
+        wave = [processes[i] for i in sorted(set(waiting)) if self._may_start(processes[i])]
         if free := [process for process in wave if process.condition is None]:
             self._to_judge = [process.index for process in wave if process.condition is not None]
             return [(process, Verdict.RUN) for process in free]
         self._to_judge = []
         return [(process, self._judge(process, holds)) for process in wave]
 
+    def _may_start(self, process: Process) -> bool:
+        return process.id not in self.states and process.is_final == self._is_final
+
     def _judge(self, process: Process, holds: Callable[[Process, Comparison], bool]) -> Verdict:
         def judge(condition: Condition) -> Verdict:
             match condition:
                 case StateTest(test, named):
                     state = self.state(named)
+                    if state == "stop" and test != "$stopped" and self._is_left_behind(named):
+                        state = "ignored"
                     if state in _SATISFIED_BY[test]:
                         return Verdict.RUN
                     return Verdict.IGNORE if state in FINAL else Verdict.WAIT
@@ -179,6 +210,9 @@ class Progress:
         if verdict is Verdict.WAIT and not self._unsettled[process.index]:
             return Verdict.IGNORE
         return verdict
+
+    def _is_left_behind(self, process_id: str) -> bool:
+        return self._is_final and process_id not in self._graph.final_ids
 
 
 def with_dependents(chain: Chain, process_id: str) -> set[str]:

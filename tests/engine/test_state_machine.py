@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from runner.engine import attempts, kill, pause, resume
-from runner.engine.admit import ManualRun, admit, manual_firing, offer, trigger_firing
+from runner.engine.admit import admit, offer
 from runner.engine.backfill import Backfill
+from runner.engine.firings import ManualRun, manual_firing, trigger_firing
 from runner.engine.schedule import starting_cursor, tick
 from runner.plan.timetables import timetable_of
 from runner.rules.catch_up import Policy, catch_up
@@ -180,7 +181,7 @@ class EngineMachine(RuleBasedStateMachine):
         )
         found = catch_up(timetable, policy, cursor.at, now, -math.inf, 100)
         self.cursors[chain_id] = self.sim.transact(
-            partial(tick, entry=entry, known=cursor, found=found)
+            partial(tick, entry=entry, known=cursor, found=found, screened={})
         ).cursor
 
     @rule(chain_id=st.sampled_from(ROOTS))

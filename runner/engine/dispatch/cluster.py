@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from runner.engine.attempts import claim, claim_of, executor_of
+from runner.engine.attempts import claim, claim_of, executor_of, is_for_engine
 from runner.engine.dispatch import messages
 from runner.engine.dispatch.messages import NewJobs, PeerMessage
 from runner.engine.node_state import NodeState
+from runner.engine.timers import ANY_GROUP
 from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.model import DEFAULT_GROUP
 from runner.sdk.executor import POOLS
@@ -83,7 +84,10 @@ def entrypoints_served(node: NodeState, pool: str) -> list[str]:
     """Those that a node takes jobs from, as it stands."""
     own = _node_entrypoint(pool, node.row.id)
     if node.is_working:
-        return [own, *(_group_entrypoint(pool, group) for group in json.loads(node.row.groups))]
+        groups = json.loads(node.row.groups)
+        if pool == "idle" and node.row.role != "one-shot":
+            groups.append(ANY_GROUP)
+        return [own, *(_group_entrypoint(pool, group) for group in groups)]
     return [own] if finishes_runs(node) else []
 
 
@@ -102,7 +106,7 @@ class ClusterDispatcher:
         if attempt.due_at >= NEVER:
             return  # whatever wakes it submits it again
         root_chain = ""
-        # One that a process queue lets go is of a run that is not locked. Its claim places it.
+        # One that a pool lets go is of a run that is not locked. Its claim places it.
         if attempt.queue is None:
             _place(uow, attempt)
             root_chain = uow.run(attempt.run).row.root_chain
@@ -128,6 +132,9 @@ class ClusterDispatcher:
 
         own = [_node_entrypoint(pool, node_id) for pool in POOLS]
         uow.tx.with_commit.append(partial(jobs.drop, own))
+
+    def fill(self, uow: UnitOfWork) -> None:
+        """Do nothing: an attempt is claimed when its job arrives."""
 
     def close(self, uow: UnitOfWork) -> None:
         counts = Counter((entrypoint, delay > 0) for entrypoint, _, delay in self._outgoing)
@@ -156,19 +163,23 @@ class ClusterDispatcher:
                 uow.effects.claims.append(claim_of(uow, attempt))
             return
         _place(uow, attempt)
-        process = uow.run(attempt.run).chain.processes[attempt.process]
         is_served = entrypoint_of(attempt) in entrypoints_served(uow.node, attempt.pool)
         if attempt.due_at > uow.now or not is_served:
             self.submit(uow, attempt)
-        elif (
-            executor_of(uow.project, process) is None
-            and uow.now - attempt.due_at < _ROLLOUT_SECONDS
-        ):
+        elif is_for_engine(uow, attempt):
+            uow.attempts_due[attempt.key] = None
+        elif _lacks_executor(uow, attempt) and uow.now - attempt.due_at < _ROLLOUT_SECONDS:
             self.submit(uow, attempt, delay=_OFFER_AGAIN_SECONDS)
         else:
             job.was_claimed = True
             claim(uow, attempt)
             attempts.save(uow.tx, attempt)
+
+
+def _lacks_executor(uow: UnitOfWork, attempt: AttemptRow) -> bool:
+    chain = uow.run(attempt.run).chain
+    is_needed = not (attempt.completion or chain.error)
+    return is_needed and executor_of(uow.project, chain.processes[attempt.process]) is None
 
 
 def _unfinished(uow: UnitOfWork, key: AttemptKey) -> AttemptRow | None:
@@ -184,10 +195,10 @@ def _place(uow: UnitOfWork, attempt: AttemptRow) -> None:
     """Pin a queued attempt to the one node that may run it, or free it for its whole group."""
     run, node_id = uow.run(attempt.run), ""
     is_tied = attempt.started_at is None or attempt.node is not None  # or else it left its node
-    if is_tied and run.row.pinned and attempt.worker_group == DEFAULT_GROUP:
+    if is_tied and run.row.pinned and attempt.worker_group in (DEFAULT_GROUP, ANY_GROUP):
         node_id = run.row.pinned
     elif is_tied and run.chain.same_node and attempt.pool != "idle":
-        node_id = cluster.latest_node(uow.tx, attempt.run, attempt.worker_group)
+        node_id = cluster.latest_node(uow.tx, run.owner.row.seq, attempt.worker_group)
     if node_id != attempt.pinned:
         attempt.pinned = node_id
         attempts.save(uow.tx, attempt)

@@ -3,11 +3,11 @@
 import math
 from functools import partial
 
-from runner.engine.attempts import claim
+from runner.engine.attempts import claim, is_for_engine
 from runner.engine.unit_of_work import UnitOfWork
 from runner.sdk.executor import POOLS
 from runner.store.queries import attempts
-from runner.store.queries.attempts import NEVER, AttemptKey, AttemptRow
+from runner.store.queries.attempts import NEVER, TIMER, AttemptKey, AttemptRow
 
 _MAX_UNSTARTED = 128
 """Claims wait for the loop to start the last ones. Otherwise a burst of thousands would spend its
@@ -27,7 +27,11 @@ class LocalDispatcher:
         pool = attempt.pool
         if not uow.node.serves(attempt.pinned):
             uow.effects.wakes_peers = True
-        elif attempt.due_at <= uow.now < self._next_due[pool] and self._room(uow, pool) > 0:
+        elif (
+            attempt.due_at <= uow.now < self._next_due[pool]
+            and self._room(uow, pool) > 0
+            and attempt.process != TIMER  # which is for a later transaction
+        ):
             self._claim(uow, attempt)
         else:
             self._next_due[pool] = min(self._next_due[pool], attempt.due_at)
@@ -49,14 +53,15 @@ class LocalDispatcher:
     def retire(self, uow: UnitOfWork, node_id: str) -> None:
         return
 
+    def fill(self, uow: UnitOfWork) -> None:
+        if uow.node.serves(pinned := _own_pin(uow)):
+            for pool in POOLS:
+                if self._next_due[pool] <= uow.now and self._room(uow, pool) > 0:
+                    self._fill(uow, pinned, pool)
+
     def close(self, uow: UnitOfWork) -> None:
-        node, effects = uow.node.row, uow.effects
-        pinned = node.id if node.role == "one-shot" else ""
-        if not uow.node.serves(pinned):
-            return
-        for pool in POOLS:
-            if self._next_due[pool] <= uow.now and self._room(uow, pool) > 0:
-                self._fill(uow, pinned, pool)
+        effects = uow.effects
+        for pool in POOLS if uow.node.serves(_own_pin(uow)) else ():
             if self._next_due[pool] < NEVER and self._free(uow, pool) > 0:
                 effects.dispatch_at = min(effects.dispatch_at, self._next_due[pool])
 
@@ -81,9 +86,17 @@ class LocalDispatcher:
             tx.after_rollback.append(partial(self.review, uow))
 
     def _claim(self, uow: UnitOfWork, attempt: AttemptRow) -> None:
+        if is_for_engine(uow, attempt):
+            uow.attempts_due[attempt.key] = None
+            return
         self.occupy(uow, attempt)
         unstarted = self._unstarted[attempt.pool]
         unstarted.add(attempt.key)
         uow.tx.after_rollback.append(partial(unstarted.discard, attempt.key))
         uow.tx.after_commit.append(partial(unstarted.discard, attempt.key))
         claim(uow, attempt)
+
+
+def _own_pin(uow: UnitOfWork) -> str:
+    """What the attempts that this node claims are pinned to."""
+    return uow.node.row.id if uow.node.row.role == "one-shot" else ""

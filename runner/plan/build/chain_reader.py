@@ -8,8 +8,9 @@ from functools import cached_property
 from runner.expressions.values import Json
 from runner.plan.build import dependencies
 from runner.plan.build.chains import build_chain, with_defaults
-from runner.plan.build.processes import KNOWN_ACTIONS, SECTIONS, written_action, written_processes
+from runner.plan.build.processes import SECTIONS, written_processes
 from runner.plan.build.references import ReferenceChecker
+from runner.plan.build.settings import check_failure_action, check_settings
 from runner.plan.build.triggers import TriggerReader
 from runner.plan.model import CalendarRule, Chain, Project, TriggerEntry
 from runner.plan.problems import unknown
@@ -127,6 +128,8 @@ class ChainReader:
             merged["timezone"] = str(project.config.zone)
         chain = build_chain(merged, project.registry.language, project.zone)
         dependencies.check_processes(chain, place, self._problems)
+        language = project.registry.language
+        check_settings(chain, document, place, project.config, language, self._problems)
         found = self._trigger_reader.read(chain, document.get("triggers", []), place / "triggers")
         if chain.calendars:
             self.calendar_uses.append((chain.calendars, place / "calendars"))
@@ -193,11 +196,7 @@ class ChainReader:
     def _check_settings(self, settings: Json, place: Place) -> None:
         if "notifications" in settings:
             self._references.check_notifications(settings["notifications"], place / "notifications")
-        if (action := written_action(settings)) not in KNOWN_ACTIONS:
-            self._problems.warning(
-                place / "chain_action_on_fail",
-                f"unknown action {action!r} goes on, then fails: use abort, continue or retry",
-            )
+        check_failure_action(settings, place, self._problems)
 
     def check_config_defaults(self) -> None:
         """Check the notifications and actions in the config's defaults and circuits."""

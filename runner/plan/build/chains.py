@@ -1,6 +1,8 @@
 """From a checked chain document to a `Chain`. Stored definitions take the same way."""
 
+import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import tzinfo
 
 from runner.expressions.parser import Language
@@ -15,6 +17,7 @@ from runner.plan.build.processes import (
     read_queue,
     read_retries,
 )
+from runner.plan.build.results import with_results
 from runner.plan.chain_parameters import read_parameters
 from runner.plan.model import AlertPolicy, CalendarRule, Cause, Chain
 from runner.timing.durations import parse_duration
@@ -66,7 +69,7 @@ def build_chain(document: dict[str, Json], language: Language, zone: tzinfo) -> 
         id=document["id"],
         name=get("name") or document["id"],
         description=get("description", ""),
-        processes=build_processes(document, language),
+        processes=with_results(build_processes(document, language), document, language),
         parameters=read_parameters(get("parameters", _NOTHING), language),
         result=language.compile(get("result")),
         timeout=parse_duration(get("timeout", 0)) or None,
@@ -97,6 +100,24 @@ def build_chain(document: dict[str, Json], language: Language, zone: tzinfo) -> 
         quiet=get("quiet", False),
         same_node=get("same_node", False),
     )
+
+
+def build_outline(document: Json, language: Language, zone: tzinfo, error: str) -> Chain:
+    """Build what a run needs to end and be shown, of a stored chain that no longer compiles."""
+
+    def kept(written: Json, *keys: str) -> dict[str, Json]:
+        return {key: written[key] for key in keys if key in written}
+
+    def of_process(written: Json) -> Json:
+        loops = {"for_each": ""} if "for_each" in written else {}
+        return kept(written, "id", "name", "call") | loops
+
+    outline = kept(document, "id", "name", "depends_chains", "iterable", "alerts", "retention")
+    outline |= {key: list(map(of_process, document.get(key, ()))) for key in SECTIONS}
+    with contextlib.suppress(ValueError):
+        language.compile(document.get("notifications"))
+        outline |= kept(document, "notifications")
+    return replace(build_chain(outline, language, zone), error=error)
 
 
 def read_causes(document: Mapping[str, Json]) -> tuple[Cause, ...]:

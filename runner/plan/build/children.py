@@ -1,4 +1,4 @@
-"""Linking each chain to its child chains, so that one version of it holds all that a run needs."""
+"""Linking each chain to those below it, so that one version of it holds all that a run needs."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,6 +11,9 @@ def link_children(chains: Mapping[str, Chain]) -> dict[str, Chain]:
     """The same chains with their `children` set. They must be free of cycles."""
     children: dict[str, dict[str, None]] = {name: {} for name in chains if chains[name].children}
     for chain in chains.values():
+        for process in chain.processes.values():
+            if process.call is not None:
+                children.setdefault(chain.id, {})[process.call] = None
         for cause in chain.causes:
             if cause.process is not None and cause.chain in chains:
                 children.setdefault(cause.chain, {})[chain.id] = None

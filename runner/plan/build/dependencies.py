@@ -2,33 +2,44 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from runner.expressions.conditions import state_tests_in
-from runner.plan.model import Chain
+from runner.expressions.parser import Language
+from runner.plan.chain_parameters import check_arguments
+from runner.plan.model import Chain, Process
 from runner.plan.problems import Problems, unknown
 from runner.plan.source.positions import Place
 
+_NO_FUNCTIONS = Language(dict)
+_AFTER_FAILURE = ("$fail", "$finalized")
+
 
 def check_processes(chain: Chain, place: Place, problems: Problems) -> None:
-    """Report dependencies on unknown processes, cycles, and a `$fail` that can never hold."""
+    """Report dependencies on unknown processes, cycles, and tests that a failure never reaches."""
     needs: dict[str, list[str]] = {}
     for process in chain.processes.values():
         for test in state_tests_in(process.condition):
-            here = place / "processes" / process.index / "depends_process"
+            here = place.below((*process.keys, "depends_process"))
             named = chain.processes.get(test.process)
             if named is None:
                 problems.error(here, unknown("process", test.process, chain.processes))
                 continue
             if test.test != "$stopped":  # which holds from the start, and so waits for nothing
                 needs.setdefault(process.id, []).append(named.id)
-            if test.test == "$fail" and named.action_on_fail == "abort":
+            if process.is_final:
+                continue
+            if named.is_final:
+                message = f"{named.id} is in finally, which runs later: move {process.id} there"
+                problems.error(here, message)
+            elif test.test in _AFTER_FAILURE and named.action_on_fail == "abort":
                 problems.warning(
                     here,
-                    f"this $fail can never run, as a failure of {named.id} aborts the chain:"
-                    f' give {named.id} "chain_action_on_fail": "continue"',
+                    f"this {test.test} never runs after a failure of {named.id}, which aborts the"
+                    f' chain: move {process.id} to the chain\'s "finally"',
                 )
     if cycle := _cycle(needs):
-        here = place / "processes" / chain.processes[cycle[0]].index / "depends_process"
+        here = place.below((*chain.processes[cycle[0]].keys, "depends_process"))
         problems.error(here, _describe_cycle(cycle))
 
 
@@ -38,10 +49,15 @@ def check_chains(
     left_out: Collection[str],
     problems: Problems,
 ) -> None:
-    """Report dependencies on unknown chains or processes, and cycles.
+    """Report dependencies on unknown chains or processes, calls that do not fit, and cycles.
 
     `left_out` are the ids of chains that are written but disabled, filtered out or broken.
     """
+    calls = [
+        (chain, one) for chain in chains.values() for one in chain.processes.values() if one.call
+    ]
+    for chain, process in calls:
+        _check_call(chain, process, chains, places, left_out, problems)
     for chain in chains.values():
         for cause in chain.causes:
             here, parent = places[chain.id] / "depends_chains", chains.get(cause.chain)
@@ -61,6 +77,48 @@ def check_chains(
     needs = {c.id: [cause.chain for cause in c.causes] for c in chains.values() if c.causes}
     if cycle := _cycle(needs):
         problems.error(places[cycle[0]] / "depends_chains", _describe_cycle(cycle))
+    elif calls:
+        _check_recursion(needs, calls, places, problems)
+
+
+def _check_call(
+    chain: Chain,
+    process: Process,
+    chains: Mapping[str, Chain],
+    places: Mapping[str, Place],
+    left_out: Collection[str],
+    problems: Problems,
+) -> None:
+    name, here = process.call or "", places[chain.id].below(process.keys)
+    if called := chains.get(name):
+        # What holds a call cannot be checked yet, and null never is.
+        written = chain.document[str(process.keys[0])][process.keys[1]].get("with", {})
+        known = {
+            key: one if one == process.arguments[key] else None for key, one in written.items()
+        }
+        with problems.at(here / "with" if written else here / "call"):
+            check_arguments(called.parameters, known, _NO_FUNCTIONS)
+    elif name not in left_out:
+        problems.error(here / "call", unknown("chain", name, chains))
+    elif name not in places:  # or else its own mistakes are reported
+        problems.error(here / "call", f"{name} is disabled or in a namespace that is left out")
+
+
+def _check_recursion(
+    needs: dict[str, list[str]],
+    calls: list[tuple[Chain, Process]],
+    places: Mapping[str, Place],
+    problems: Problems,
+) -> None:
+    """Report a chain that starts itself again, through calls and the chains that follow them."""
+    for chain, process in calls:
+        needs.setdefault(process.call or "", []).append(chain.id)
+    if cycle := _cycle(needs):
+        cycle.reverse()
+        steps = set(pairwise(cycle))
+        chain, process = next(one for one in calls if (one[0].id, one[1].call) in steps)
+        message = f"a chain cannot start itself, as in {' -> '.join(cycle)}: remove this call"
+        problems.error(places[chain.id].below((*process.keys, "call")), message)
 
 
 def _cycle(needs: Mapping[str, Iterable[str]]) -> list[str] | None:

@@ -123,6 +123,11 @@ def _build(written: Json, index: int, keys: Keys, chain: Json, language: Languag
         repeat=repeat,
         reruns_on_resume=get("on_resume") == "rerun",
         is_final=keys[0] == "finally",
+        keeps_result=(
+            bool(get("output_share") or get("output_iterable"))
+            if for_each
+            else "call" in written or bool(repeat and repeat.until)
+        ),
     )
 
 

@@ -19,15 +19,17 @@ from runner.store.db.statements import (
     update_of,
 )
 from runner.store.db.transaction import Transaction
-from runner.store.tables import attempts, journal, logs
+from runner.store.tables import attempts, journal, logs, runs
 
 Status: TypeAlias = Literal["held", "queued"] | AttemptStatus
-"""`held` waits for its process queue, `queued` for its time and a free slot."""
+"""`held` waits for room in its pools, `queued` for its time and a free slot."""
 AttemptKey: TypeAlias = transaction.AttemptKey
 Chunk: TypeAlias = tuple[str, float, bytes]
 """Output: its stream, when it began, and its bytes."""
 NEVER = 2.0**37
 """The `due_at` of an attempt that is parked with no time to wake. It is in the year 6325."""
+TIMER = ""
+"""The `process` of a row that is no attempt, but wakes its run at `due_at`."""
 
 
 @dataclass
@@ -60,6 +62,7 @@ class AttemptRow:
     cpu_time: float | None = None
     peak_memory: int | None = None
     host: str | None = None
+    pools: str | None = None
 
     @property
     def key(self) -> AttemptKey:
@@ -103,6 +106,7 @@ _SAVE = update_of(
     "host",
 )
 _SAVE_WAIT = update_of(attempts, "pool", "due_at", "summary", "state", "completion")
+_SAVE_PLACE = update_of(attempts, "queue", "pools")
 _NOTE_PID = update_of(attempts, "pid", "pid_started_at")
 _RESULT = ("status", "ended_at", "code", "error", "summary", "cpu_time", "peak_memory")
 _FINISH = update_of(attempts, *_RESULT)
@@ -126,11 +130,17 @@ _FIRST_IN_QUEUE = Statement(
     lambda _: (
         select_attempts(*matches(attempts, "queue"), attempts.c.status == constant("held"))
         .order_by(attempts.c.priority.desc(), attempts.c.due_at, attempts.c.run, attempts.c.number)
-        .limit(1)
+        .limit(bindparam("limit"))
     )
 )
 _OPEN_OF_RUN = Statement(
     lambda _: select_attempts(*matches(attempts, "run"), attempts.c.ended_at.is_(None))
+)
+_DELETE = Statement(lambda _: attempts.delete().where(*matches(attempts, "run", "number")))
+_DELETE_TIMERS = Statement(
+    lambda _: attempts.delete().where(
+        *matches(attempts, "run"), attempts.c.process == constant(TIMER)
+    )
 )
 _INSERT_LOG = insert_into(logs)
 
@@ -153,6 +163,24 @@ def save_wait(tx: Transaction, attempt: AttemptRow) -> None:
     """Write the columns that `save` leaves alone, as few attempts ever change them."""
     tx.read_ahead.pop(attempt.key, None)
     tx.defer(_SAVE_WAIT, vars(attempt))
+
+
+def save_place(tx: Transaction, attempt: AttemptRow) -> None:
+    """Write its pools, and the one in whose line it stands."""
+    tx.read_ahead.pop(attempt.key, None)
+    tx.defer(_SAVE_PLACE, vars(attempt))
+
+
+def delete_timer(tx: Transaction, key: AttemptKey) -> None:
+    tx.run(_DELETE, {"run": key[0], "number": key[1]})
+
+
+def delete_timers(tx: Transaction, run: int) -> None:
+    for key in [
+        key for key, row in tx.read_ahead.items() if (row.run, row.process) == (run, TIMER)
+    ]:
+        del tx.read_ahead[key]
+    tx.run(_DELETE_TIMERS, {"run": run})
 
 
 def finish(tx: Transaction, attempt: AttemptRow) -> bool:
@@ -189,12 +217,18 @@ def next_due_at(tx: Transaction, pinned: str, pool: str) -> float | None:
     return tx.all(_NEXT_DUE, pinned=pinned, pool=pool)[0][0]  # type: ignore[no-any-return]
 
 
-def first_in_queue(tx: Transaction, queue: str) -> AttemptRow | None:
-    return next(iter(_rows(tx, _FIRST_IN_QUEUE, queue=queue)), None)
+def first_in_queue(tx: Transaction, queue: str, limit: int) -> list[AttemptRow]:
+    return _rows(tx, _FIRST_IN_QUEUE, queue=queue, limit=limit)
+
+
+def queues_in_use(tx: Transaction) -> list[str]:
+    """The pools in whose line an attempt waits."""
+    query = select(attempts.c.queue).where(attempts.c.status == constant("held")).distinct()
+    return list(tx.connection.scalars(query))
 
 
 def unfinished_of(tx: Transaction, run: int) -> list[AttemptRow]:
-    return _rows(tx, _OPEN_OF_RUN, run=run)
+    return [one for one in _rows(tx, _OPEN_OF_RUN, run=run) if one.process != TIMER]
 
 
 def _find(tx: Transaction, *conditions: Any) -> list[AttemptRow]:
@@ -240,6 +274,16 @@ def dated_ahead(tx: Transaction) -> list[AttemptRow]:
 def read_queued(connection: Connection) -> list[AttemptRow]:
     query = select_attempts(*is_unfinished("queued")).order_by(attempts.c.due_at)
     return fetch(connection, AttemptRow, query)
+
+
+def read_pooled(connection: Connection) -> list[tuple[AttemptRow, str, str]]:
+    """The attempts that hold pools or wait for them, each with its run's id and chain."""
+    query = (
+        select_attempts(attempts.c.ended_at.is_(None), attempts.c.queue.is_not(None))
+        .add_columns(runs.c.id, runs.c.chain)
+        .join_from(attempts, runs, runs.c.seq == attempts.c.run)
+    )
+    return [(AttemptRow(*row[:-2]), row[-2], row[-1]) for row in connection.execute(query)]
 
 
 def read_owners(connection: Connection) -> set[str]:

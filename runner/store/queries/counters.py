@@ -34,7 +34,7 @@ class ChainRow:
 
 @dataclass
 class QueueRow:
-    """A row of `tables.queues`: how many runs or processes a named queue has let in."""
+    """A row of `tables.queues`: how much of a pool is in use."""
 
     name: str
     running: int = 0
@@ -48,6 +48,7 @@ class _Rows(Generic[R]):
         self.lock = Statement(lambda _: query.with_for_update())
         self.create = upsert_into(table, replace=False)
         self.save = upsert_into(table)
+        self.delete = Statement(lambda _: table.delete().where(*matches(table, self.key)))
 
 
 CHAINS: _Rows[ChainRow] = _Rows(chains, ChainRow)
@@ -77,6 +78,11 @@ class LockedRows(Generic[R]):
     def lock(self, name: str) -> None:
         """Take the row's lock now, for what it guards."""
         self.__getitem__(name)
+
+    def delete(self, name: str) -> None:
+        """Delete a locked row. Whoever needs it next makes it anew."""
+        del self._locked[name]
+        self._tx.defer(self._rows.delete, {self._rows.key: name})
 
     def save(self) -> None:
         for row, as_read in self._locked.values():

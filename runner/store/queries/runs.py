@@ -1,11 +1,13 @@
 """Runs, and the firings that were skipped in place of one."""
 
+import json
 import os
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
-from sqlalchemy import Connection, Select, bindparam, exists, func, select
+from sqlalchemy import Connection, Select, bindparam, func, select
 
+from runner.expressions.values import Json
 from runner.sdk.events import RunStatus
 from runner.store.db.statements import (
     RowWrite,
@@ -17,7 +19,7 @@ from runner.store.db.statements import (
     update_of,
 )
 from runner.store.db.transaction import Transaction
-from runner.store.tables import attempts, queues, runs
+from runner.store.tables import attempts, runs
 
 Status: TypeAlias = RunStatus
 Hold: TypeAlias = Literal["pause", "blocked"]
@@ -59,6 +61,9 @@ class RunRow:
     started_at: float | None = None
     ended_at: float | None = None
     inputs: str = "{}"
+    pools: str | None = None
+    position: int | None = None
+    traceparent: str | None = None
 
 
 def select_runs(*conditions: Any) -> Select[Any]:
@@ -75,7 +80,7 @@ def _is_in_line() -> list[Any]:
     return [
         _COLUMNS.status == constant("queued"),
         _COLUMNS.held.is_(None),
-        _COLUMNS.parent.is_(None),
+        _COLUMNS.queue.is_not(None),
     ]
 
 
@@ -85,7 +90,12 @@ def _of_chain(chain: Any, status: Status) -> list[Any]:
 
 
 _INSERT = RowWrite("insert", runs, (one.name for one in fields(RunRow)))
-_SAVE = update_of(runs, "status", "reason", "held", "pinned", "quiet", "started_at", "ended_at")
+_SAVE = update_of(
+    runs, "status", "reason", "held", "pinned", "quiet", "started_at", "ended_at", "traceparent"
+)
+_SAVE_PLACE = update_of(runs, "queue", "pools")
+_SAVE_INPUTS = update_of(runs, "inputs")
+_SET_RESULT = update_of(runs, "result")
 _SET_KEY = update_of(runs, "key")
 _COUNT_ONE_MORE = Statement(
     lambda _: runs.update().where(*matches(runs, "seq")).values(count=_COLUMNS.count + 1)
@@ -111,6 +121,26 @@ def insert(tx: Transaction, run: RunRow) -> None:
 
 def save(tx: Transaction, run: RunRow) -> None:
     tx.defer(_SAVE, vars(run))
+
+
+def save_place(tx: Transaction, run: RunRow) -> None:
+    """Write its pools, and the line in which it stands."""
+    tx.defer(_SAVE_PLACE, vars(run))
+
+
+def save_inputs(tx: Transaction, run: RunRow) -> None:
+    tx.defer(_SAVE_INPUTS, vars(run))
+
+
+def set_result(tx: Transaction, seq: int, result: str) -> None:
+    tx.run(_SET_RESULT, {"seq": seq, "result": result})
+
+
+def read_result(connection: Connection, seq: int) -> Json:
+    """What a run gives to the process that called it, in stored form, or None."""
+    return json.loads(
+        connection.scalar(select(_COLUMNS.result).where(_COLUMNS.seq == seq)) or "null"
+    )
 
 
 def set_key(tx: Transaction, seq: int, key: str | None) -> None:
@@ -150,12 +180,6 @@ _IN_LINE_OF_CHAIN = Statement(
         .limit(bindparam("limit"))
     )
 )
-_FREE_QUEUES_IN_USE = Statement(
-    lambda _: select(queues.c.name).where(
-        queues.c.running == constant(0),
-        exists().where(_COLUMNS.queue == queues.c.name, *_is_in_line()),
-    )
-)
 
 
 def first_in_queue(tx: Transaction, queue: str, limit: int) -> list[RunRow]:
@@ -173,9 +197,11 @@ def queues_in_use(tx: Transaction) -> list[str]:
     return list(tx.connection.scalars(query.distinct()))
 
 
-def free_queues_in_use(tx: Transaction) -> list[str]:
-    """The named queues in which a run waits although none is running."""
-    return [name for (name,) in tx.all(_FREE_QUEUES_IN_USE)]
+def read_pooled(connection: Connection) -> list[RunRow]:
+    """The runs that hold pools or wait for them."""
+    is_pooled = _COLUMNS.pools.is_not(None) | ~_COLUMNS.queue.startswith("chain:")
+    query = select_runs(_COLUMNS.ended_at.is_(None), _COLUMNS.held.is_(None), is_pooled)
+    return fetch(connection, RunRow, query)
 
 
 def replaceable(tx: Transaction, chain: str, status: Status) -> list[RunRow]:
@@ -209,58 +235,6 @@ def blocked_triggers(connection: Connection) -> list[tuple[str, str]]:
     query = select(_COLUMNS.chain, _COLUMNS.trigger).distinct()
     found = connection.execute(query.where(*is_unfinished("queued"), _COLUMNS.held == "blocked"))
     return [(chain, trigger) for chain, trigger in found]
-
-
-# Child runs
-
-
-def _in_batch(status: Status) -> list[Any]:
-    # With the status as a parameter, SQLite would plan the query anew for each call.
-    return [*matches(runs, "parent", "batch"), _COLUMNS.status == constant(status)]
-
-
-_NEXT_IN_SERIES = Statement(
-    lambda _: (
-        select_runs(*_in_batch("queued"), *matches(runs, "chain")).order_by(_COLUMNS.seq).limit(1)
-    )
-)
-_ANY_RUNNING = Statement(lambda _: select(_COLUMNS.seq).where(*_in_batch("running")).limit(1))
-_ANY_AWAITED = Statement(
-    lambda _: (
-        select(_COLUMNS.seq).where(*_in_batch("running"), _COLUMNS.link != "parallel").limit(1)
-    )
-)
-
-
-def next_in_series(tx: Transaction, item: RunRow) -> RunRow | None:
-    return _one(tx, _NEXT_IN_SERIES, parent=item.parent, batch=item.batch, chain=item.chain)
-
-
-def any_running(tx: Transaction, parent: int, batch: int, *, awaited_only: bool = False) -> bool:
-    """Whether a child of the batch is running. A process does not await parallel items."""
-    return bool(tx.all(_ANY_AWAITED if awaited_only else _ANY_RUNNING, parent=parent, batch=batch))
-
-
-def running_children(tx: Transaction, parent: int) -> list[RunRow]:
-    return _find(tx, _COLUMNS.parent == parent, _COLUMNS.status == "running")
-
-
-def unsuccessful_children(tx: Transaction, parent: int, batch: int) -> list[RunRow]:
-    ended_badly = _COLUMNS.status.in_(("failed", "killed", "skipped"))
-    return _find(tx, _COLUMNS.parent == parent, _COLUMNS.batch == batch, ended_badly)
-
-
-def skip_queued_children(
-    tx: Transaction, parent: int, batch: int, reason: str, after: RunRow | None = None
-) -> int:
-    """Skip a batch's queued children, or those `after` an item of a series. Returns how many."""
-    query = runs.update().where(
-        _COLUMNS.parent == parent, _COLUMNS.batch == batch, _COLUMNS.status == "queued"
-    )
-    if after:
-        query = query.where(_COLUMNS.chain == after.chain, _COLUMNS.seq > after.seq)
-    skipping = query.values(status="skipped", reason=reason, ended_at=tx.now)
-    return tx.connection.execute(skipping).rowcount
 
 
 # Runs that are pinned to a node

@@ -1,0 +1,133 @@
+"""Reporting the settings of a chain that would have no effect, or not the one that was meant."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from runner.expressions.parser import Language
+from runner.expressions.template import Template
+from runner.expressions.values import Json, as_number
+from runner.plan.build.processes import KNOWN_ACTIONS, written_action, written_processes
+from runner.plan.model import Chain, Config, PoolUse
+from runner.plan.problems import Problems, nearest, unknown
+from runner.plan.source.positions import Place
+from runner.sdk.plugin import Keys
+
+_SHORTEST_BARE_DURATION = 100
+
+
+class _Finding(NamedTuple):
+    keys: Keys
+    message: str
+    is_error: bool = True
+
+
+def _warning(key: str, message: str) -> _Finding:
+    return _Finding((key,), message, is_error=False)
+
+
+def check_settings(
+    chain: Chain,
+    written: Json,
+    place: Place,
+    config: Config,
+    language: Language,
+    problems: Problems,
+) -> None:
+    """Check a built chain. `written` is its document without the defaults."""
+
+    def report(at: Place, *findings: Iterator[_Finding]) -> None:
+        for keys, message, is_error in (one for some in findings for one in some):
+            (problems.error if is_error else problems.warning)(at.below(keys), message)
+
+    report(place, _of_chain(chain, written), _of_pools(chain.pools, written, config, language))
+    for keys, own in written_processes(written):
+        process = chain.processes[own["id"]]
+        each = process.for_each.each if process.for_each else process
+        pools = _of_pools(each.pools, own, config, language)
+        report(place.below(keys), _of_process(own, language), pools)
+        if "on_timeout" in own.get("notifications", ()) and not (
+            each.timeout or each.circuit or (each.repeat and each.repeat.deadline)
+        ):
+            here = place.below((*keys, "notifications", "on_timeout"))
+            problems.warning(here, "this is never sent, as the process has no timeout")
+
+
+def check_failure_action(settings: Json, place: Place, problems: Problems) -> None:
+    """Check what a process, or the defaults for processes, say is to follow a failure."""
+    if (action := written_action(settings)) not in KNOWN_ACTIONS:
+        report = problems.error if nearest(action, KNOWN_ACTIONS) else problems.warning
+        message = f"unknown action {action!r} goes on, then fails: use abort, continue or retry"
+        report(place / "chain_action_on_fail", message)
+    timeout = settings.get("timeout")
+    action = timeout.get("action", "error") if isinstance(timeout, dict) else "error"
+    if action not in ("error", "end"):
+        message = f"unknown action {action!r}: use error, or end to count a timeout as success"
+        problems.error(place / "timeout" / "action", message)
+
+
+def _of_chain(chain: Chain, written: Json) -> Iterator[_Finding]:
+    depends = written.get("depends_chains")
+    if isinstance(depends, dict) and depends and "chain_id" not in depends:
+        message = 'write a list of chains, any of which starts this one, or {"chain_id": ...}'
+        yield _Finding(("depends_chains",), message)
+    if chain.retries.count and all(
+        one.action_on_fail != "retry" for one in chain.processes.values()
+    ):
+        yield _warning(
+            "retries",
+            "a chain is retried only for a process with chain_action_on_fail: retry."
+            " To retry a process by itself, write retries on it or in defaults_processes",
+        )
+    if written.get("abort_iteration_serie_on_error") and chain.iterable != "serie":
+        yield _warning("abort_iteration_serie_on_error", 'this needs "iterable": "serie"')
+    if "ignore_on_concurrence" in written and "overlap" in written:
+        yield _warning("ignore_on_concurrence", "overlap overrides this: remove it")
+    if chain.iterable == "serie" and written.get("max_concurrent_runs", 1) > 1:
+        message = 'the items of a serie run one at a time: write "iterable": "parallel"'
+        yield _warning("max_concurrent_runs", message)
+    yield from _of_durations(written, "timeout")
+
+
+def _of_process(written: Json, language: Language) -> Iterator[_Finding]:
+    for key, needed in (("max_parallel", "for_each"), ("with", "call")):
+        if key in written and needed not in written:
+            yield _Finding((key,), f"this needs {needed} beside it")
+    if "call" in written and "circuit" in written:
+        yield _Finding(("circuit",), "a call has no circuit: give it to the process that is called")
+    items = written.get("for_each")
+    if isinstance(items, str) and not isinstance(language.compile(items), Template):
+        message = 'write a list, or an expression that gives one, such as "@RESULT(ID)"'
+        yield _Finding(("for_each",), message)
+    for index, ordering in enumerate(written.get("output_order", ())):
+        *field, last = ordering.split() or [""]
+        if field and last.lower() not in ("asc", "desc") and nearest(last, ("asc", "desc"), 0.6):
+            message = f"{last!r} is read as part of the field's name: write asc or desc"
+            yield _Finding(("output_order", index), message, is_error=False)
+    repeat = written.get("repeat", {})
+    for keys, message, is_error in _of_durations(repeat, "every", "deadline"):
+        yield _Finding(("repeat", *keys), message, is_error)
+    yield from _of_durations(written, "timeout")
+
+
+def _of_durations(written: Json, *keys: str) -> Iterator[_Finding]:
+    for key in keys:
+        number = as_number(written.get(key)) if not isinstance(written.get(key), dict) else None
+        if number and number < _SHORTEST_BARE_DURATION:
+            yield _warning(key, f"a bare number is milliseconds: write {number}s or {number}ms")
+
+
+def _of_pools(
+    uses: tuple[PoolUse, ...], written: Json, config: Config, language: Language
+) -> Iterator[_Finding]:
+    if isinstance(language.compile(written.get("queue")), Template):
+        message = 'a queue\'s name is not evaluated: write it as "pools", which has size 1 too'
+        yield _Finding(("queue",), message)
+    for use in uses:
+        if use.kind != "pool" or not isinstance(use.name, str):
+            continue
+        if use.name not in config.pools:
+            hint = "add it to the config's pools, with its size"
+            yield _Finding(("pools",), unknown("pool", use.name, config.pools, hint))
+        elif use.weight > (size := config.pools[use.name]):
+            message = f"the pool {use.name} has size {size}, so a weight of {use.weight} never fits"
+            yield _Finding(("pools",), message)
