@@ -70,8 +70,10 @@ def test_an_operator_may_override_globals_but_not_built_ins(sandbox):
     """W24: every group of an entry is read."""
     config = {"global_values": [{"db": {"host": "db1"}, "other": {"x": 1}}]}
     sandbox.write(chain("MAIN", writes("@GV(db_host) @GV(CHAIN_ID) @GV(other_x)")), config=config)
-    sandbox.force("MAIN", "--custom_values", json.dumps({"db_host": "db2", "CHAIN_ID": "x"}))
+    sandbox.force("MAIN", "--custom_values", json.dumps({"db_host": "db2"}))
     assert sandbox.read() == "db2 MAIN 1"
+    refused = sandbox.force("MAIN", "--custom_values", '{"CHAIN_ID": "x"}', code=2)
+    assert "CHAIN_ID is a built-in value" in refused.stderr
 
 
 def test_dots_headers_and_segments(sandbox):

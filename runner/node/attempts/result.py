@@ -23,7 +23,6 @@ from runner.expressions.values import (
     incomplete,
     join,
     to_json,
-    typed,
 )
 from runner.node.attempts.output import AttemptOutput
 from runner.node.attempts.output_files import evaluate_output, write_files
@@ -156,9 +155,8 @@ async def _use_result(
     try:
         iterates = any(chain.iterable for chain in child_chains(project, claim.run, process))
         if (listed := process.iterates_over) and returned.error is None and iterates:
-            value = scope.value(listed)
-            items = stored_items(data if listed == DATA_OUTPUT else value, scope, listed)
-            result.items = [typed(scope.restored(item)) for item in items]
+            value = scope.value(listed)  # raises if it is too large
+            result.items = stored_items(data if listed == DATA_OUTPUT else value, scope, listed)
     except Exception as error:
         failures.append(("output_iterable", error))
     try:

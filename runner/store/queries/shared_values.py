@@ -40,11 +40,6 @@ def versions_after(tx: Transaction, version: int) -> dict[str, int]:
     return {json.loads(name): at for name, at in tx.all(_AFTER, version=version)}
 
 
-def after(tx: Transaction, version: int) -> list[tuple[str, int, Json]]:
-    changed = versions_after(tx, version).items()
-    return [(name, at, json.loads(row.value)) for name, at in changed if (row := by_name(tx, name))]
-
-
 def by_name(tx: Transaction, name: str) -> SharedRow | None:
     row = tx.one(_BY_NAME, name=json.dumps(name))
     return SharedRow(*row) if row else None
