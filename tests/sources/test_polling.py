@@ -190,9 +190,9 @@ def test_the_polling_trigger_in_the_manual_works_as_an_outside_plugin(sandbox):
     hook = "\n@hookimpl\ndef runner_triggers():\n    return [Tickets]\n"
     sandbox.install("trigger_tickets", f"from runner.sdk import hookimpl, schema\n{source}{hook}")
     with WebServer() as web:
-        web.routes["/1"] = 200, {"tickets": [{"id": 1, "title": "old"}], "next": web.url("/2")}
+        web.routes["/1"] = 200, {"tickets": [{"id": 1, "title": "old"}], "next": f"{web.url}/2"}
         web.routes["/2"] = 200, {"tickets": []}
-        trigger = {"id": "tickets", "url": web.url("/1"), "poll": "50ms"}
+        trigger = {"id": "tickets", "url": f"{web.url}/1", "poll": "50ms"}
         sandbox.write(chain("MAIN", "echo @GV(title) >> out.txt", triggers=[trigger]))
         daemon = sandbox.start()
         web.routes["/2"] = 503, "busy"
