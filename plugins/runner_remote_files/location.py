@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from runner.sdk import confined_path, encoding, is_outside, join, pieces, show
+from runner.sdk import Outside, confined_path, encoding, is_outside, join, pieces, show
 from runner.sdk.helpers.globs import escape
 from runner.sdk.helpers.path_names import check_names
 
@@ -24,6 +24,8 @@ class Location:
     path: str
     """It ends in a slash, or is empty, if it is sure to be a folder."""
     pattern: str = ""
+    """For `Glob`."""
+    shown_pattern: str = ""
 
     @property
     def is_folder(self) -> bool:
@@ -42,7 +44,7 @@ class Location:
         return f"{self.address}/{'~/' if self.server.scheme == 'sftp' else ''}{path}"
 
     def __str__(self) -> str:
-        return self.url_of(self.path) + self.pattern.encode(errors="ignore").decode()
+        return self.url_of(self.path) + self.shown_pattern
 
 
 def scheme_of(written: str) -> str:
@@ -51,20 +53,21 @@ def scheme_of(written: str) -> str:
 
 
 def locate(written: str) -> Location:
-    """Read an evaluated string. Outside data may only fill in names, and is never a pattern."""
+    """Read an evaluated string. Outside data may only fill in names. No data is a pattern."""
     if not written:
         raise ValueError("the path is empty")
     server, path = _split_url(written) if scheme_of(written) else (urlsplit(""), written)
     if not server.scheme:
         confined_path(path)
-    check_names(path)
+        check_names(path)
     names = show(path).split("/")
     patterns = "".join(
-        escape(show(piece)) if is_outside(piece) else show(piece) for piece in pieces(path)
+        piece if isinstance(piece, str) else escape(piece.text) for piece in pieces(path)
     ).split("/")
     for at, name in enumerate(patterns):
         if _WILDCARD.search(name):
-            return Location(server, "/".join([*names[:at], ""]), "/".join(patterns[at:]))
+            folder = "/".join([*names[:at], ""])
+            return Location(server, folder, "/".join(patterns[at:]), "/".join(names[at:]))
     return Location(server, show(path))
 
 
@@ -72,7 +75,7 @@ def _split_url(written: str) -> tuple[SplitResult, str]:
     """Return the server, and the path as that server takes it."""
     parts = pieces(written)
     trusted = list(takewhile(lambda piece: not is_outside(piece), parts))
-    rest = [unquote(one) if isinstance(one, str) else one for one in parts[len(trusted) :]]
+    rest = [_decoded(one) if isinstance(one, str) else one for one in parts[len(trusted) :]]
     # The slash keeps a space at the end of the author's text from being trimmed.
     found = _URL.fullmatch(encoding.connection_url(join([*trusted, "/" if rest else ""])))
     path = (found and found[2]) or ""
@@ -85,8 +88,17 @@ def _split_url(written: str) -> tuple[SplitResult, str]:
     if not server.hostname:
         raise ValueError(f"the {server.scheme}:// URL names no server or bucket")
     server.port  # noqa: B018 (it raises if that is no number)
+    check_names(join([_decoded(path), *rest]))
     if server.scheme == "s3":
         path = path.removeprefix("/")
     elif path == "/~" or path.startswith("/~/"):
         path = path[3:]
-    return server, join([unquote(path), *rest])
+    return server, join([_decoded(path), *rest])
+
+
+def _decoded(path: str) -> str:
+    """Decode `%XX`. That is how a secret arrives, so it is marked as one, and is no pattern."""
+    parts = re.split("((?:%[0-9a-fA-F]{2})+)", path)
+    return join(
+        Outside(unquote(one), is_secret=True) if at % 2 else one for at, one in enumerate(parts)
+    )

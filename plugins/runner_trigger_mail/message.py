@@ -22,16 +22,20 @@ _MAX_NAME_BYTES = 200
 _NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 
 
-def _lenient_policy() -> Any:
-    """Read headers as plain text, but for MIME's own: the parsers of the others raise on junk."""
-    registry = HeaderRegistry()
-    registry.registry = {
-        name: kind for name, kind in registry.registry.items() if name.startswith("content-")
-    }
-    return policy.default.clone(header_factory=registry)
+_HEADERS = HeaderRegistry()
 
 
-_POLICY = _lenient_policy()
+def _header(name: str, value: str) -> Any:
+    """Parse MIME's own headers, and only decode the others, whose parsers raise on junk."""
+    if not name.lower().startswith("content-"):
+        return _HEADERS("subject", value)
+    try:
+        return _HEADERS(name, value)
+    except IndexError:  # for a parameter that is cut short, such as `name*`
+        return _HEADERS(name, value.partition(";")[0])
+
+
+_POLICY = policy.default.clone(header_factory=_header)
 
 
 def unpack(content: bytes, folder: Path, arrived_at: float) -> dict[str, Json]:
@@ -48,7 +52,7 @@ def unpack(content: bytes, folder: Path, arrived_at: float) -> dict[str, Json]:
     sender_name, sender = next(iter(_addresses(message, "from")), ("", ""))
     return {
         "from": sender,
-        "from_name": str(_POLICY.header_factory("name", sender_name)),
+        "from_name": str(_header("name", sender_name)),
         "to": [address for _, address in _addresses(message, "to")],
         "cc": [address for _, address in _addresses(message, "cc")],
         "subject": headers.get("subject", ""),

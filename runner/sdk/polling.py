@@ -111,7 +111,7 @@ class PollingTrigger(Trigger):
 class Listing:
     """One look at a source, compared with what has been seen. Items go by their slots."""
 
-    began: float = field(default_factory=time.monotonic)
+    began: float
     present: set[str] = field(default_factory=set)
     new: dict[str, Item] = field(default_factory=dict)
     returned: dict[str, Entry] = field(default_factory=dict)
@@ -170,7 +170,7 @@ class Poller:
         return listing.began
 
     async def _list(self) -> Listing:
-        listing, loop = Listing(), asyncio.get_running_loop()
+        listing, loop = Listing(time.monotonic()), asyncio.get_running_loop()
         silence = asyncio.timeout(_MAX_SILENCE)
         try:
             async with silence, contextlib.aclosing(self._trigger.items()) as items:

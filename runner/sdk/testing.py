@@ -40,9 +40,11 @@ def _check(plugin: type[Plugin], parameters: Parameters) -> None:
 
 
 def _change(state: dict[str, Json], changes: StateChanges) -> None:
-    merged = state | json.loads(json.dumps(dict(changes)))
-    state.clear()
-    state.update({key: value for key, value in merged.items() if value is not None})
+    for key, value in json.loads(json.dumps(dict(changes))).items():
+        if value is None:
+            state.pop(key, None)
+        else:
+            state[key] = value
 
 
 @dataclass(frozen=True)

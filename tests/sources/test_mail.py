@@ -69,7 +69,7 @@ def test_what_a_run_gets_of_a_message(account):
     assert [Path(one["path"]).name for one in files] == names
     assert {str(Path(one["path"]).parents[1]) for one in files} == {account.keys["download_to"]}
     assert Path(files[0]["path"]).read_text() == "../../a.pdf"
-    assert "Subject: Forwarded" in Path(files[-1]["path"]).read_text()
+    assert b"Subject: Forwarded" in Path(files[-1]["path"]).read_bytes()
     account.select_folder("INBOX")
     assert account.search("SEEN") == []
 

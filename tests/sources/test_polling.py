@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -57,11 +58,10 @@ def item(name, version="", at=None):
 def later(monkeypatch):
     """Move both clocks on."""
 
-    def move(seconds):
-        for name in ("time", "monotonic"):
-            monkeypatch.setattr(time, name, lambda real=getattr(time, name): real() + seconds)
-
-    return move
+    moved = []
+    for name in ("time", "monotonic"):
+        monkeypatch.setattr(time, name, partial(lambda real: real() + sum(moved), vars(time)[name]))
+    return moved.append
 
 
 def test_what_is_there_at_first_fires_only_with_initial_even_if_that_is_set_later():

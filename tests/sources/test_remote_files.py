@@ -217,7 +217,7 @@ def test_a_transfer_that_cannot_be_done_loses_nothing(place, kind):
 @pytest.mark.parametrize("size", [10, 20 * 2**20])
 @pytest.mark.parametrize("mishap", ["change", "kill"])
 @pytest.mark.parametrize("kind", ["local", "sftp", "s3"])
-def test_a_file_appears_whole_or_not_at_all(place, kind, mishap, size, monkeypatch):
+def test_a_file_appears_whole_or_not_at_all(place, kind, mishap, size, monkeypatch, request):
     source, target = place("local"), place(kind)
     source.put("a", bytes(size))
     target.put("a", b"old")
@@ -241,6 +241,9 @@ def test_a_file_appears_whole_or_not_at_all(place, kind, mishap, size, monkeypat
         asyncio.run(move())
     assert raised.type is asyncio.CancelledError if mishap == "kill" else raised.match("changed")
     assert (target.files(), list(source.files())) == ({"a": b"old"}, ["a"])
+    if kind == "s3":
+        uploads = request.getfixturevalue("minio").curl(f"{target.url[5:]}?prefix=a&uploads=")
+        assert "<Upload>" not in uploads
 
 
 def test_a_transfer_that_a_crash_cut_short_is_done_by_its_retry(sandbox, place):
@@ -278,7 +281,6 @@ if "CRASH" in os.environ:
         ["out/", Outside("../../a")],
         [Outside("/etc/passwd")],
     ],
-    ids=str,
 )
 def test_outside_data_chooses_no_server_and_leaves_no_folder(parts):
     with pytest.raises(ValueError, match="from outside"):
@@ -292,5 +294,8 @@ def test_how_a_url_is_read():
     assert str(location) == "sftp://host:2222/~/my in %20*/*"
     whole = locate(join([Outside("s3://key:secret@bucket/in", is_secret=True), "/a.csv"]))
     assert (str(whole), whole.server.password) == ("s3://bucket/in/a.csv", "secret")
+    for start in ("s3://bucket/", "in/"):
+        literal = locate(join([start, Outside("{a,b}*", is_secret=True), ".csv"]))
+        assert (literal.path[-10:], literal.pattern) == ("{a,b}*.csv", "")
     with pytest.raises(ValueError, match="takes no query"):
         locate("s3://bucket/in?endpoint=x")

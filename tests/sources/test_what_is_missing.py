@@ -4,7 +4,8 @@ from support import chain, process
 
 WITHOUT_EXTRAS = """
 import sys
-sys.modules.update(dict.fromkeys(["aio_pika", "asyncssh", "imapclient", "obstore", "opentelemetry"]))
+for name in ("aio_pika", "asyncssh", "imapclient", "obstore", "opentelemetry"):
+    sys.modules[name] = None
 """
 
 

@@ -26,6 +26,7 @@ _PAGE_SIZE = 1000
 _MIN_PART_SIZE = 8 * 2**20
 _MAX_PARTS = 9000
 _PARTS_AT_ONCE = 4
+_CLEAN_UP_SECONDS = 5
 _SERVERS_WORDS = re.compile(r"<Code>(.*?)</Code>\s*<Message>(.*?)</Message>", re.DOTALL)
 
 
@@ -86,29 +87,28 @@ class S3Files(FileSystem):
 
     async def write(self, path: str, chunks: AsyncIterator[bytes], size: int, tag: str) -> None:
         part_size = max(_MIN_PART_SIZE, size // _MAX_PARTS)
-        failure: Exception | None = None
-
-        async def content() -> AsyncIterator[bytes]:
-            nonlocal failure
-            try:
-                async for chunk in chunks:
-                    yield chunk
-            except Exception as error:
-                failure = error
-                raise
-
-        try:
-            with self._asking(path):
-                await obstore.put_async(
+        content = _Content(chunks)
+        with self._asking(path):
+            upload = asyncio.ensure_future(
+                obstore.put_async(
                     self._store,
                     path,
-                    content(),
+                    content,
                     use_multipart=size > part_size,
                     chunk_size=part_size,
                     max_concurrency=_PARTS_AT_ONCE,
                 )
-        except Exception as error:
-            raise failure or error from None
+            )
+            try:
+                await asyncio.wait([upload])
+            finally:  # an upload whose content fails removes the parts that it has sent
+                await content.stop()
+                await asyncio.wait([upload], timeout=_CLEAN_UP_SECONDS)
+                error = None if upload.cancel() else upload.exception()
+            if error and not content.error:
+                raise error
+        if content.error:
+            raise content.error
 
     async def remove(self, path: str) -> None:
         with self._asking(path):
@@ -124,6 +124,39 @@ class S3Files(FileSystem):
             reason = f"{said[2]} ({said[1]})" if said else str(error).partition("\n\nDebug")[0]
             kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
             raise kind(f"{self._url_of(path)}: {reason}") from None
+
+
+class _Content:
+    """Chunks for the library, which reads them in tasks of its own and rewords their errors."""
+
+    def __init__(self, chunks: AsyncIterator[bytes]) -> None:
+        self.error: Exception | None = None
+        self._chunks = chunks
+        self._reading: asyncio.Future[bytes | None] | None = None
+        self._is_stopped = False
+
+    def __aiter__(self) -> "_Content":
+        return self
+
+    async def __anext__(self) -> bytes:
+        if not self._is_stopped:
+            self._reading = asyncio.ensure_future(anext(self._chunks, None))
+            await asyncio.wait([self._reading])
+        if self._is_stopped or not self._reading:
+            raise InterruptedError
+        try:
+            chunk = self._reading.result()
+        except Exception as error:
+            self.error = error
+            raise
+        if chunk is None:
+            raise StopAsyncIteration
+        return chunk
+
+    async def stop(self) -> None:
+        self._is_stopped = True
+        if self._reading and self._reading.cancel():
+            await asyncio.wait([self._reading])
 
 
 def _client_options(parameters: Parameters) -> "ClientConfig":
