@@ -20,6 +20,7 @@ from runner.expressions.values import (
     typed,
 )
 from runner.sdk import schema
+from runner.sdk.command import Command, Exit, Limits
 from runner.sdk.errors import (
     AdminError,
     ConflictError,
@@ -31,7 +32,7 @@ from runner.sdk.errors import (
 from runner.sdk.events import AttemptEvent, Observer, RunEvent
 from runner.sdk.executor import Attempt, Executor, Output, Parked, Result, StopReason, Stream
 from runner.sdk.helpers.paths import confined_path
-from runner.sdk.helpers.process import describe_exit, run_process
+from runner.sdk.helpers.process import describe_exit, run_command, run_process
 from runner.sdk.hooks import hookimpl
 from runner.sdk.http import Reply, Request, Route
 from runner.sdk.notifier import (
@@ -53,13 +54,16 @@ __all__ = [
     "Advice",
     "Attempt",
     "AttemptEvent",
+    "Command",
     "ConflictError",
     "Executor",
+    "Exit",
     "Expansion",
     "ForbiddenError",
     "Function",
     "InvalidError",
     "Json",
+    "Limits",
     "NotFoundError",
     "Notice",
     "Notifier",
@@ -106,6 +110,7 @@ __all__ = [
     "parse_zone",
     "pieces",
     "require",
+    "run_command",
     "run_process",
     "schema",
     "show",
