@@ -1,5 +1,6 @@
 """What ran: runs, with their processes and attempts."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,18 +10,18 @@ from typing import Annotated, NamedTuple, get_args
 
 from runner.admin.context import Context
 from runner.admin.lookup import find_chain, find_run
-from runner.admin.processes import ProcessInRun, process_in_run
+from runner.admin.processes import ItemCounts, ProcessInRun, process_in_run
 from runner.admin.results import iso_or_none, seconds_of
 from runner.admin.waiting import Wait, waits_of
 from runner.engine.definitions import Definitions
-from runner.engine.run_state import RunState
-from runner.engine.values.masking import shown_values
+from runner.engine.run_state import WHOLE_RUN, ChildBatch, RunState
+from runner.engine.values.masking import shown_stored, shown_values
 from runner.expressions.values import Json, show
 from runner.plan.model import Project
 from runner.sdk.api import IsoTime, RunInfo
 from runner.sdk.errors import InvalidError
 from runner.store.db.connect import Connection
-from runner.store.queries import history, journal, notifications
+from runner.store.queries import history, journal, notifications, runs
 from runner.store.queries.attempts import AttemptRow
 from runner.store.queries.runs import RunRow, Status
 from runner.timing.instants import iso, iso_millis
@@ -50,6 +51,8 @@ class RunDetails(RunInfo):
     children: Annotated[dict[str, int], "How many there are of each status."]
     values: dict[str, Json]
     processes: list[ProcessInRun]
+    result: Annotated[Json, "What a called run or an item has given to its parent."]
+    deadline: Annotated[IsoTime, "When the chain's `timeout` will end it."] | None
     waiting: list[Wait]
     notification_faults: list[NotificationFault]
     in_plan: Annotated[bool, "False for an item of a `for_each`, and if its chain is gone."]
@@ -121,13 +124,20 @@ async def show_run(context: Context, run_id: str) -> RunDetails:
     def query(connection: Connection) -> RunDetails:
         row = find_run(connection, run_id)
         values, processes, run, attempts = read_progress(connection, project, [row])[row.seq]
-        current = project.chains.get(row.chain)
+        current, counts = project.chains.get(row.chain), history.count_children(connection, row.seq)
+        for process in processes:
+            if batch := run and run.batches.get(process.id):
+                _add_children(connection, row, process, batch, counts.get(batch.number, {}))
+        result = runs.read_result(connection, row.seq)
+        deadline = run.deadlines.get(WHOLE_RUN) if run and not row.ended_at else None
         return RunDetails(
             **vars(describe_run(project, row, _item(values))),
             parent=history.id_of(connection, row.parent) if row.parent else None,
-            children=history.count_children(connection, row.seq),
+            children=dict(sum(map(Counter, counts.values()), Counter[str]())),
             values=values,
             processes=processes,
+            result=shown_stored(project, run, result) if run else None,
+            deadline=iso_or_none(deadline),
             waiting=list(waits_of(project, run, attempts, context.store.now())) if run else [],
             notification_faults=[
                 NotificationFault(
@@ -198,6 +208,21 @@ def _states(
             run = runs[row.seq] = RunState(row, chain)
             run.parent = above.get(row.parent or 0)
     return runs
+
+
+def _add_children(
+    connection: Connection,
+    row: RunRow,
+    process: ProcessInRun,
+    batch: ChildBatch,
+    counts: dict[str, int],
+) -> None:
+    if batch.follows:
+        return
+    if process.for_each:
+        process.items = ItemCounts(batch.size, counts)
+    else:
+        process.called_run = history.first_of_batch(connection, row.seq, batch.number)
 
 
 def _item(values: dict[str, Json]) -> str | None:

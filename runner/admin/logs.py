@@ -8,7 +8,7 @@ from runner.admin.lookup import find_run
 from runner.engine.definitions import Definitions
 from runner.sdk.errors import NotFoundError
 from runner.store.db.connect import Connection
-from runner.store.queries import logs
+from runner.store.queries import history, logs
 from runner.store.queries.logs import LogChunk
 
 _PAGE_BYTES = 2**21
@@ -60,6 +60,12 @@ async def read_log(
         return LogPage(row.id, chunks, end, has_more, is_complete, skipped)
 
     return await context.store.read(query)
+
+
+async def item_logs(context: Context, run_id: str, process: str | None) -> dict[str, str]:
+    """Return the runs that hold the output of a run's loops, by id, with names such as `P[0]`."""
+    found = await context.store.read(lambda c: history.item_runs(c, find_run(c, run_id).seq))
+    return {one: f"{name}[{position}]" for one, name, position in found if process in (None, name)}
 
 
 async def last_output(context: Context, run_id: str, process: str, size: int) -> bytes:

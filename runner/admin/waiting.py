@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from runner.admin.results import iso_or_none
+from runner.engine import pools
 from runner.engine.run_state import RunState
 from runner.plan.model import Project
 from runner.plan.timetables import gate_of_run
@@ -43,7 +44,7 @@ def _in_backlog(project: Project, run: RunState, now: float) -> tuple[str, float
             return f"waits, {obstacle}", gate.opens_at(now, now + _DAYS_AHEAD * DAY)
     if row.held:
         return "waits for the chain to be unpaused", None
-    if pool := _pool(row.queue):
+    if pool := pools.describe(row.queue):
         return f"waits for {pool}", None
     if row.parent is not None:
         return "waits for earlier items to end", None
@@ -53,7 +54,9 @@ def _in_backlog(project: Project, run: RunState, now: float) -> tuple[str, float
 def _of_attempt(run: RunState, attempt: AttemptRow, now: float) -> tuple[str, float | None] | None:
     process = run.chain.processes[attempt.process]
     if attempt.status == "held":
-        return f"waits for {_pool(attempt.queue)}", None
+        return f"waits for {pools.describe(attempt.queue)}", None
+    if process.delegates and attempt.started_at is not None:
+        return None  # its child runs are at work
     if attempt.started_at is not None:  # its executor says until when
         return (attempt.summary, None) if attempt.summary else None
     if not now < attempt.due_at < NEVER:
@@ -63,7 +66,3 @@ def _of_attempt(run: RunState, attempt: AttemptRow, now: float) -> tuple[str, fl
     if process.repeat and not run.not_before:
         return "waits for its next round", attempt.due_at
     return f"waits for retry {run.retries_count} of the chain", attempt.due_at
-
-
-def _pool(queue: str | None) -> str | None:
-    return None if not queue or queue.startswith("chain:") else queue.replace(":", " ", 1)

@@ -147,7 +147,7 @@ def test_a_failed_child_shows_in_each_list_with_its_item(site, visit):
     page.goto(f"{site.url}/#/runs")
     page.get_by_label("Only this chain").fill("child")
     page.keyboard.press("Enter")
-    expect(page.locator("tbody .row-link")).to_contain_text(["child"] * 4)
+    expect(page.locator("tbody .row-link")).to_have_text([re.compile("^child")] * 4)
     page.locator("tbody tr", has_text="child run").get_by_role("link").click()
     page.locator(".reason a").click()
     expect(page.locator(".facts")).to_contain_text("south")

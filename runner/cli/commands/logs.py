@@ -4,13 +4,14 @@ import asyncio
 import codecs
 import sys
 from collections import defaultdict
+from collections.abc import AsyncIterator
 from functools import partial
 
 import click
 
 from runner.admin import history
 from runner.admin.context import Context
-from runner.admin.logs import read_log
+from runner.admin.logs import item_logs, read_log
 from runner.app.terminal import printable
 from runner.cli.operate import operate
 from runner.cli.options import project_options, run_argument
@@ -27,23 +28,43 @@ _POLL_SECONDS = 0.1
 @click.option("--process", metavar="ID", help="Only this process, without prefixes.")
 @project_options
 def logs(run: str, follow: bool, process: str | None, options: LoadOptions) -> None:
-    """Print what a run's processes wrote. With several, each line names its process."""
+    """Print what a run's processes wrote. With several, each line names its process.
+
+    The output of the items of a for_each comes last, in their order.
+    """
 
     async def stream(context: Context) -> None:
         shown = await history.show_run(context, run)
-        printer, after = _LogPrinter(prefixed=process is None and len(shown.processes) > 1), 0
-        while True:
-            page = await read_log(context, shown.id, after=after, process=process)
-            after = page.after
-            for chunk in page.chunks:
-                printer.print(chunk)
-            sys.stdout.buffer.flush()
-            if page.is_complete or not (page.has_more or follow):
-                return
-            if not page.has_more:
-                await asyncio.sleep(_POLL_SECONDS)
+        for one in shown.processes:
+            if one.call and one.attempts and process in (None, one.id):
+                listing = f"runner runs --parent {shown.id} --process {one.id}"
+                click.echo(f"the output of {one.id} is in the runs it called: {listing}", err=True)
+        printer = _LogPrinter(prefixed=process is None and len(shown.processes) > 1)
+        async for chunk in _chunks(context, shown.id, process, follow=follow):
+            printer.print(chunk, chunk.process)
+        for item, name in (await item_logs(context, shown.id, process)).items():
+            printer.end_line()
+            printer = _LogPrinter(prefixed=process is None)
+            async for chunk in _chunks(context, item, None, follow=False):
+                printer.print(chunk, name)
 
     operate(options, stream, needs_plan=False)
+
+
+async def _chunks(
+    context: Context, run_id: str, process: str | None, *, follow: bool
+) -> AsyncIterator[LogChunk]:
+    after = 0
+    while True:
+        page = await read_log(context, run_id, after=after, process=process)
+        after = page.after
+        for chunk in page.chunks:
+            yield chunk
+        sys.stdout.buffer.flush()
+        if page.is_complete or not (page.has_more or follow):
+            return
+        if not page.has_more:
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 class _LogPrinter:
@@ -57,15 +78,19 @@ class _LogPrinter:
         self._open_line: int | None = None
         self._is_terminal = sys.stdout.isatty()
 
-    def print(self, chunk: LogChunk) -> None:
+    def print(self, chunk: LogChunk, name: str) -> None:
         data = chunk.data
         if self._is_terminal:
             data = printable(self._decoders[chunk.attempt, chunk.stream].decode(data)).encode()
         if self._prefixed and data:
-            prefix, ends_line = f"{chunk.process} | ".encode(), data.endswith(b"\n")
+            prefix, ends_line = f"{name} | ".encode(), data.endswith(b"\n")
             start = {None: prefix, chunk.attempt: b""}.get(self._open_line, b"\n" + prefix)
             data = (
                 start + data.removesuffix(b"\n").replace(b"\n", b"\n" + prefix) + b"\n" * ends_line
             )
             self._open_line = None if ends_line else chunk.attempt
         sys.stdout.buffer.write(data)
+
+    def end_line(self) -> None:
+        if self._open_line is not None:
+            sys.stdout.buffer.write(b"\n")

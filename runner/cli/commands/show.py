@@ -1,5 +1,6 @@
 """`runner show`."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import click
@@ -13,6 +14,7 @@ from runner.app.terminal import coloured, printable
 from runner.cli.operate import operate
 from runner.cli.options import project_options, run_argument
 from runner.cli.output import json_option, local_time, print_json, print_table, took
+from runner.expressions.values import Json
 from runner.expressions.values import show as as_text
 from runner.plan.load import LoadOptions
 
@@ -21,6 +23,7 @@ _MAX_LOGS_SHOWN = 3
 _TAIL_BYTES = 4096
 _SHOWN_LOG_LINES = 10
 _MAX_VALUES_SHOWN = 20
+_MAX_ROUNDS_SHOWN = 5
 
 
 @click.command()
@@ -28,29 +31,28 @@ _MAX_VALUES_SHOWN = 20
 @project_options
 @json_option
 def show(run: str, options: LoadOptions, as_json: bool) -> None:
-    """Show a run: its values, its attempts, and why it failed.
+    """Show a run: its values, its attempts, and why it failed or waits.
 
     RUN is a run's id, or just its start.
     """
 
     async def gather(context: Context) -> tuple[RunDetails, dict[str, bytes]]:
         shown = await history.show_run(context, run)
-        failed = [one.id for one in shown.processes if one.status == "failed"][:_MAX_LOGS_SHOWN]
-        return shown, {
-            one: await last_output(context, shown.id, one, _TAIL_BYTES) for one in failed
-        }
+        return shown, {} if as_json else await _tails(context, shown)
 
     shown, tails = operate(options, gather, needs_plan=False)
     if as_json:
         return print_json(shown)
-    _print_summary(shown)
+    click.echo(f"{click.style(shown.chain, bold=True)} {shown.id} {coloured(shown.status)}")
+    for label, text in _summary(shown):
+        if text:
+            click.echo(f"  {label:<10} {' '.join(printable(text).splitlines())}")
     if shown.processes:
         click.echo()
-        rows = [row for process in shown.processes for row in _process_rows(process)]
-        print_table(_HEADINGS, rows)
-    for process_id, tail in tails.items():
+        print_table(_HEADINGS, [row for one in shown.processes for row in _process_rows(one)])
+    for source, tail in tails.items():
         if lines := printable(tail.decode(errors="replace")).splitlines()[-_SHOWN_LOG_LINES:]:
-            click.secho(f"\nLast output of {process_id}:", bold=True)
+            click.secho(f"\nLast output of {source}:", bold=True)
             click.echo("\n".join(f"  {line}" for line in lines))
     if shown.status in ("failed", "killed"):
         click.echo(f"\nTo go on from where it stopped: runner resume {shown.id}")
@@ -59,43 +61,74 @@ def show(run: str, options: LoadOptions, as_json: bool) -> None:
     return None
 
 
-def _print_summary(run: RunDetails) -> None:
-    click.echo(f"{click.style(run.chain, bold=True)} {run.id} {coloured(run.status)}")
-    children = ", ".join(f"{count} {status}" for status, count in run.children.items())
-    lines = [
-        ("reason", run.reason),
-        ("trigger", run.trigger),
-        ("caused by", run.cause),
-        ("scheduled", local_time(run.scheduled_at)),
-        ("started", local_time(run.started_at)),
-        ("took", took(run.seconds)),
-        ("children", children and f"{children} (runner runs --parent {run.id})"),
-    ]
+async def _tails(context: Context, run: RunDetails, where: str = "") -> dict[str, bytes]:
+    """Return the last output of what failed. For a call or a loop, that is in a child run."""
+    tails: dict[str, bytes] = {}
+    for process in (one for one in run.processes if one.status == "failed"):
+        if len(tails) >= _MAX_LOGS_SHOWN:
+            break
+        if not (process.call or process.for_each):
+            tails[process.id + where] = await last_output(context, run.id, process.id, _TAIL_BYTES)
+            continue
+        failed = await history.list_runs(
+            context, parent=run.id, process=process.id, status="failed", limit=1
+        )
+        for child in failed:
+            below = await history.show_run(context, child.id)
+            tails |= await _tails(context, below, f" in run {child.id}")
+    return tails
+
+
+def _summary(run: RunDetails) -> Iterator[tuple[str, str | None]]:
+    yield "reason", run.reason
+    yield "trigger", run.trigger
+    yield "caused by", run.cause
+    yield "scheduled", local_time(run.scheduled_at)
+    yield "started", local_time(run.started_at)
+    yield "took", took(run.seconds)
+    yield "times out", local_time(run.deadline)
+    if run.children:
+        yield "children", f"{_counted(run.children)} (runner runs --parent {run.id})"
+    for one in run.processes:
+        if one.items:
+            listing = f"runner runs --parent {run.id} --process {one.id}"
+            counts = _counted(one.items.counts) or "none"
+            yield "items", f"{one.id}: {counts}, of {one.items.total} ({listing})"
+        elif one.called_run:
+            yield "call", f"{one.id}: {one.call} (runner show {one.called_run})"
     for wait in run.waiting:
         until = f" until {local_time(wait.until)}" if wait.until else ""
-        lines.append(("waiting", ": ".join(filter(None, (wait.process, wait.what))) + until))
+        yield "waiting", ": ".join(filter(None, (wait.process, wait.what))) + until
     for fault in run.notification_faults:
         event = f"{fault.event} of {fault.process}" if fault.process else fault.event
-        lines.append(("not sent", f"{event} to {fault.notifier}: {fault.error}"))
-    values = [f"{name} = {as_text(value)[:200]}" for name, value in run.values.items()]
-    if len(values) > _MAX_VALUES_SHOWN:
-        values[_MAX_VALUES_SHOWN:] = [f"and {len(values) - _MAX_VALUES_SHOWN} more: see --json"]
-    lines += [("" if index else "values", value) for index, value in enumerate(values)]
-    for label, text in lines:
-        if text:
-            click.echo(f"  {label:<10} {' '.join(printable(text).splitlines())}")
+        yield "not sent", f"{event} to {fault.notifier}: {fault.error}"
+    yield from _named("values", run.values)
+    yield from _named("results", {p.id: p.result for p in run.processes if p.result is not None})
+    yield "result", as_text(run.result)[:200]
+
+
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in counts.items())
+
+
+def _named(label: str, values: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+    lines = [f"{name} = {as_text(value)[:200]}" for name, value in values.items()]
+    if len(lines) > _MAX_VALUES_SHOWN:
+        lines[_MAX_VALUES_SHOWN:] = [f"and {len(lines) - _MAX_VALUES_SHOWN} more: see --json"]
+    return (("" if index else label, line) for index, line in enumerate(lines))
 
 
 def _process_rows(process: ProcessInRun) -> list[tuple[object, ...]]:
+    name = f"{process.id} (finally)" if process.final else process.id
     if not process.attempts:
-        return [(process.id, None, process.status, *[None] * 5, process.error)]
-    *earlier, last = process.attempts
+        return [(name, None, process.status, *[None] * 5, process.error)]
+    *earlier, last = process.attempts[-_MAX_ROUNDS_SHOWN if process.repeat else 0 :]
     # A process can still fail after its attempt, or wait: through its child runs.
     if last.status == "success":
         last = replace(last, status=process.status, error=process.error)
     return [
         (
-            process.id,
+            name,
             one.number if earlier else None,
             one.status,
             local_time(one.started_at),

@@ -147,10 +147,29 @@ def finished(
     return dict(connection.execute(page).all())
 
 
-def count_children(connection: Connection, parent: int) -> dict[str, int]:
-    """Return how many child runs a run has, by status."""
-    query = select(_RUNS.status, func.count()).where(_RUNS.parent == parent).group_by("status")
-    return dict(connection.execute(query).all())
+def count_children(connection: Connection, parent: int) -> dict[int, dict[str, int]]:
+    """Return how many child runs a run has, by batch and status."""
+    query = select(_RUNS.batch, _RUNS.status, func.count()).where(_RUNS.parent == parent)
+    counts: dict[int, dict[str, int]] = {}
+    for batch, status, count in connection.execute(query.group_by(_RUNS.batch, _RUNS.status)):
+        counts.setdefault(batch, {})[status] = count
+    return counts
+
+
+def first_of_batch(connection: Connection, parent: int, batch: int) -> str | None:
+    """Return the id of a child run of a batch."""
+    query = select(_RUNS.id).where(_RUNS.parent == parent, _RUNS.batch == batch)
+    found: str | None = connection.scalar(query.limit(1))
+    return found
+
+
+def item_runs(connection: Connection, parent: int) -> list[tuple[str, str, int]]:
+    """Return the id, process and position of each item of a run's loops that has started."""
+    query = select(_RUNS.id, _RUNS.parent_process, _RUNS.position).where(
+        _RUNS.parent == parent, _RUNS.link == "item", _RUNS.started_at.is_not(None)
+    )
+    rows = connection.execute(query.order_by(_RUNS.batch, _RUNS.position))
+    return [(run_id, process, position) for run_id, process, position in rows]
 
 
 def attempts_of(connection: Connection, numbers: Sequence[int]) -> list[AttemptRow]:

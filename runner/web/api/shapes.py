@@ -8,7 +8,7 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from runner.admin import chains, circuits, forecast, history, instance, monitors, processes
+from runner.admin import chains, circuits, forecast, history, instance, monitors, pools, processes
 from runner.admin.results import optional_fields
 from runner.sdk import schema as s
 from runner.sdk.api import CheckInfo, RunInfo
@@ -29,6 +29,8 @@ _COMPONENTS: dict[Any, str] = {
     circuits.CircuitInfo: "Circuit",
     forecast.FiringInfo: "Firing",
     instance.NodeInfo: "Node",
+    pools.PoolInfo: "Pool",
+    pools.PoolUser: "PoolUser",
 }
 """The results that have a name in the OpenAPI document, which generated clients use."""
 

@@ -15,6 +15,7 @@ import { missingPage } from "./pages/missing.js";
 import { monitorPage } from "./pages/monitor.js";
 import { monitorsPage } from "./pages/monitors.js";
 import { nodesPage } from "./pages/nodes.js";
+import { poolsPage } from "./pages/pools.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { closeDialog } from "./parts/dialog.js";
@@ -36,6 +37,7 @@ const ROUTES = {
   "monitors/:id/edit": (route) => editorPage("monitor", route),
   "new/monitor": (route) => editorPage("monitor", route),
   circuits: circuitsPage,
+  pools: poolsPage,
   nodes: nodesPage,
 };
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from starlette.responses import JSONResponse
 
-from runner.admin import control, instance, pruning
+from runner.admin import control, instance, pools, pruning
 from runner.expressions.values import Json
 from runner.sdk import schema as s
-from runner.sdk.api import IsoTime, RouteGroup
+from runner.sdk.api import IsoTime, RouteGroup, page_size
 from runner.sdk.errors import InvalidError
 from runner.servers.errors import RefusalError
 from runner.timing.durations import parse_duration
@@ -68,6 +68,16 @@ async def list_nodes(call: CoreCall) -> Json:
         "nodes": await instance.list_nodes(context),
         "groups": await instance.list_groups(context),
     }
+
+
+@INSTANCE.route(
+    "GET /pools",
+    "The pools and named queues, with who holds each and who waits for it",
+    query={"limit": page_size(50)},
+    answer=shape(pools=list[pools.PoolInfo]),
+)
+async def list_pools(call: CoreCall) -> Json:
+    return {"pools": await pools.list_pools(call.context, limit=call.query["limit"])}
 
 
 @INSTANCE.route(

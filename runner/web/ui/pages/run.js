@@ -168,6 +168,9 @@ function childRuns(run, selected, page, query) {
 }
 
 function output(run, selected, log) {
+  const delegating = run.processes
+    .filter((process) => !selected && (process.items?.total || process.called_run))
+    .map((process) => process.id);
   const save = () =>
     report(download(path`runs/${run.id}/log`, { process: selected?.id }, `${run.id}.log`));
   const tools = [
@@ -190,7 +193,10 @@ function output(run, selected, log) {
       },
       log.isCut &&
         h("p.console-note", "Earlier output is left out here. The download has all of it."),
+      delegating.length > 0 &&
+        h("p.console-note", `The output of ${delegating.join(", ")} is in the child runs below.`),
       log.isEmpty &&
+        !delegating.length &&
         h("p.console-note", log.hasEnded && run.ended_at ? "No output." : "No output yet."),
       log.element,
       !log.isFollowing && button("Go to the end", { icon: "down", onclick: () => log.goToEnd() }),

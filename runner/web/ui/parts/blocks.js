@@ -4,7 +4,10 @@ import { h } from "../core/dom.js";
 import { dateTime, NOTHING, relative } from "../core/format.js";
 import { icon } from "./icons.js";
 
-/** `trail` is a list of `[label, href]` that leads to this page. */
+/**
+ * `trail` is a list of `[label, href]` that leads to this page.
+ * @param {{title: unknown, trail?: any, status?: unknown, about?: unknown, actions?: unknown}} parts
+ */
 export function heading({ title, trail, status, about, actions }) {
   const step = ([label, href]) => [h("a", { href }, label), icon("right")];
   return h(
@@ -19,6 +22,7 @@ export function heading({ title, trail, status, about, actions }) {
   );
 }
 
+/** @param {{title?: string, note?: unknown, tools?: unknown}} header */
 export function card({ title, note, tools }, ...content) {
   return h(
     "section.card",

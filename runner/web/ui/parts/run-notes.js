@@ -69,7 +69,9 @@ function verdict(run) {
 function waits(waiting) {
   const lines = waiting.slice(0, MOST_WAITS_NAMED).map(({ process, what, until }) => {
     const when = until && [" until ", at(until), " (", ago(until), ")"];
-    return h("p", process ? h("code", process) : "It", " ", what, when);
+    const isInLine = /^waits for (pool|queue) /.test(what);
+    const holders = isInLine && [" ", h("a", { href: "#/pools" }, "See who holds it")];
+    return h("p", process ? h("code", process) : "It", " ", what, when, holders);
   });
   const more = waiting.length - lines.length;
   if (more) lines.push(h("p", `${plural(more, "more process waits", "more processes wait")}.`));

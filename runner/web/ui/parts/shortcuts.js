@@ -12,6 +12,7 @@ const SECTION_KEYS = {
   f: "forecast",
   m: "monitors",
   b: "circuits",
+  p: "pools",
   n: "nodes",
 };
 export const SECTIONS = Object.values(SECTION_KEYS);
