@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import ExpressionError, Json
+from runner.plan.absent_secrets import only_checks
 from runner.plan.build import dependencies, parameters
 from runner.plan.build.calendars import load_calendars
 from runner.plan.build.chain_reader import ChainReader
@@ -20,6 +21,7 @@ from runner.plan.build.children import link_children
 from runner.plan.build.config import read_config
 from runner.plan.build.references import ReferenceChecker
 from runner.plan.build.triggers import TriggerReader
+from runner.plan.build.value_checks import check_values
 from runner.plan.model import Project
 from runner.plan.problems import Problem, Problems
 from runner.plan.registry import Registry
@@ -162,13 +164,9 @@ class Loader:
             problems.add(Problem("", None, "", f"no chain is in the namespace {wanted}"))
         self._report_plugins(base)
         problems.raise_errors()
-        chains = link_children(reader.chains)  # only now, as it needs them free of cycles
-        parameters.check_chains(chains, reader.places, problems)
-        problems.raise_errors()
-        self._registry.settle()
-        return replace(
+        project = replace(
             base,
-            chains=chains,
+            chains=link_children(reader.chains),  # only now, as it needs them free of cycles
             triggers=reader.triggers,
             places=reader.places,
             stored_ids=frozenset(reader.chains.keys() - from_files),
@@ -177,8 +175,13 @@ class Loader:
             calendars=calendars,
             files=tuple(dict.fromkeys(self.files)),
             loaded_at=self._began_at,
-            warnings=tuple(problems.all()),
         )
+        parameters.check_chains(project.chains, project.places, problems)
+        if self._options.runs_processes or only_checks(self._secrets):
+            check_values(project, problems, checks_environment=not only_checks(self._secrets))
+        problems.raise_errors()
+        self._registry.settle()
+        return replace(project, warnings=tuple(problems.all()))
 
     def _report_plugins(self, base: Project) -> None:
         # No plan names these, so import them now, or a broken one would go unreported.

@@ -77,7 +77,10 @@ class Problems:
             self.error(place.below(keys_of(error)), str(error))
 
     def all(self) -> list[Problem]:
-        return sorted(self._found, key=lambda p: (p.is_error, not p.file, p.file, p.line or 0))
+        """Return the warnings, then the errors. An error hides the warnings at its place."""
+        errors = {(one.file, one.path) for one in self._found if one.is_error and one.path}
+        shown = (p for p in self._found if p.is_error or (p.file, p.path) not in errors)
+        return sorted(shown, key=lambda p: (p.is_error, not p.file, p.file, p.line or 0))
 
     def raise_errors(self) -> None:
         if self.error_count:

@@ -50,6 +50,7 @@ def a_chain(on_chain=None, on_process=None, in_exec=None):
         (a_chain(in_exec={"cdw": "/"}), "did you mean 'cwd'?"),
         (a_chain(in_exec={"Env": {}}), "did you mean 'env'?"),
         (a_chain(in_exec={"retries": 3}), "it has no effect here, but is a key of a process"),
+        (chain("A", {"id": "P", "run": "x", "cwd": "/"}), "write exec: {id: shell, cwd: ...}"),
         (a_chain(on_process={"overlap": "skip"}), "is a key of a chain"),
         (
             a_chain(on_chain={"triggers": [{"id": "immediate", "on_bloked": "next"}]}),

@@ -15,13 +15,15 @@ from runner.engine.admit import admit
 from runner.engine.events import Event
 from runner.engine.firings import Firing, ManualRun, manual_firing
 from runner.engine.unit_of_work import UnitOfWork
-from runner.expressions.values import Json, show
+from runner.expressions.stored import from_stored
+from runner.expressions.values import Json, show, typed
 from runner.node.node import Node
 from runner.node.tasks import woken
 from runner.plan.model import Project
 from runner.sdk.errors import InvalidError
 from runner.sdk.events import AttemptEvent, RunEvent
 from runner.store.queries import runs
+from runner.store.queries.runs import RunRow
 from runner.store.temporary import temporary_store
 from runner.timing.wall import DAY
 
@@ -94,9 +96,8 @@ class _Follower:
         def is_busy(uow: UnitOfWork) -> bool:
             return runs.any_pinned(uow.tx, node.state.row.id)
 
-        def note_ending(uow: UnitOfWork) -> None:
-            if row := runs.by_id(uow.tx, outcome.run_id or ""):
-                done.status, done.reason = row.status, row.reason
+        def row_of_run(uow: UnitOfWork) -> RunRow | None:
+            return runs.by_id(uow.tx, outcome.run_id or "")
 
         with node.events.listening(self._hear):
             outcome = await transact(partial(admit, firing=firing))
@@ -109,9 +110,12 @@ class _Follower:
         if self._endless:
             done.reason = self._endless
             node.drain(at_once=True)
+        elif row := await transact(row_of_run):
+            stored = node.transactor.store.read_now(partial(runs.read_result, seq=row.seq))
+            done.status, done.reason = row.status, row.reason
+            done.result = typed(from_stored(stored))
         else:
             done.status, done.reason = "refused", outcome.reason
-            await transact(note_ending)
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, RunEvent) and not event.is_child:

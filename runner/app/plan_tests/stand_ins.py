@@ -44,7 +44,7 @@ class Stage:
         run = attempt.claim.run
         name = f"{run.owner.chain.id}/{attempt.process_id}"
         self.calls[name].append(attempt.parameters)
-        outcome = self._next_outcome(name, getattr(run.row, "position", 0) or 0)
+        outcome = self._next_outcome(name, run.row.position or 0)
         await asyncio.sleep(parse_duration(outcome.get("takes", 0)))
         result = outcome.get("result")
         attempt.output.write("stdout", show(result).encode())

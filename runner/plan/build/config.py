@@ -8,9 +8,9 @@ from runner.expressions.scope import Scope
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json
 from runner.plan.absent_secrets import lacks_secret, only_checks
-from runner.plan.build.chains import own_parameters
 from runner.plan.build.circuits import read_circuits
 from runner.plan.build.listeners import check_distinct, read_api, read_servers
+from runner.plan.build.processes import own_parameters
 from runner.plan.model import DEFAULT_GROUP, Config, ConfigEntry
 from runner.plan.problems import Problems
 from runner.plan.registry import KINDS, Kind, Registry

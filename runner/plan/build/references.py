@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from runner.expressions.scope import Scope
 from runner.expressions.values import ExpressionError, Json
 from runner.plan.absent_secrets import lacks_secret
-from runner.plan.build.chains import own_parameters
+from runner.plan.build.processes import own_parameters
 from runner.plan.model import ConfigEntry, Project
 from runner.plan.problems import keys_of, unknown
 from runner.plan.registry import Kind
 from runner.plan.schema.checker import Checker, Locate
-from runner.plan.schema.plan import full_schema
+from runner.plan.schema.plan import PROCESS, full_schema
 from runner.plan.schema.unknown_keys import near_miss
 from runner.plan.source.positions import Place
 from runner.plan.values.parameters import note_secrets
@@ -52,6 +52,8 @@ class ReferenceChecker:
     def check(self, kind: Kind, written: Json, place: Place) -> None:
         """Check an `exec` or a notification, whose calls are evaluated on each use."""
         found = self.resolve(kind, written, place)
+        if found and kind == "executor" and not self._checker.forgives_near_misses:
+            self._check_none_beside(found, Place(place.source, place.keys[:-1]))
         if found and self._checker.check(
             found.parameters, found.schema, found.locate, calls_fit_anywhere=True
         ):
@@ -59,6 +61,13 @@ class ReferenceChecker:
             with self.reporting(found):
                 found.plugin.check(found.parameters)
             self._check_urls(found)
+
+    def _check_none_beside(self, found: ResolvedReference, process: Place) -> None:
+        """Report an executor's parameter that stands beside `exec` or `run`, and not inside."""
+        for key in process.value():
+            if key not in PROCESS["properties"] and key in found.schema["properties"]:
+                inside = f"exec: {{id: {process.value()['exec']['id']}, {key}: ...}}"
+                self._problems.error(process / key, f"it has no effect here: write {inside}")
 
     def _check_urls(self, found: ResolvedReference) -> None:
         """Warn of a secret in a URL that seems to be meant as URL text, though it is data."""
