@@ -46,4 +46,4 @@ def misses(case: Case, done: Performance) -> Iterator[str]:
 
 
 def _shown(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return json.dumps(value, ensure_ascii=False)

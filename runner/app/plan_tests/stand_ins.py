@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from runner.expressions.values import Json, show
+from runner.expressions.values import Json, show, typed
 from runner.node.attempts.attempt import RunningAttempt
 from runner.plan.build.chains import build_chain
 from runner.plan.build.children import link_children
@@ -43,7 +43,7 @@ class Stage:
         assert isinstance(attempt, RunningAttempt)
         run = attempt.claim.run
         name = f"{run.owner.chain.id}/{attempt.process_id}"
-        self.calls[name].append(attempt.parameters)
+        self.calls[name].append(typed(dict(attempt.parameters)))
         outcome = self._next_outcome(name, run.row.position or 0)
         await asyncio.sleep(parse_duration(outcome.get("takes", 0)))
         result = outcome.get("result")
