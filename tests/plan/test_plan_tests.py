@@ -139,10 +139,13 @@ def test_undone_work_and_a_run_that_never_ends_fail_their_tests(sandbox):
             depends_chains={"chain_id": "PARENT", "process_id": "LIST"},
         ),
         chain("ENDLESS", shell("P", "x", repeat={"every": "1d"})),
+        chain("BUSY", shell("P", "x", for_each=[1], repeat={"every": "1s"})),
     )
     mock = {"LIST": {"result": [1, 2]}, "CHILD/P1": {"each": [{}, {"fail": "no"}]}}
     cases = [{"chain": "PARENT", "mock": mock}, {"chain": "ENDLESS", "mock": {"P": {"fail": "no"}}}]
+    cases.append({"chain": "BUSY", "mock": {"P": {"each": [{"fail": "no"}]}}})
     sandbox.write_file("a.test.yaml", json.dumps(cases))
-    undone, endless = (one["misses"][0] for one in sandbox.json("test", code=1))
+    undone, endless, busy = (one["misses"][0] for one in sandbox.json("test", code=1))
     assert "it left work undone: 1 of 2" in undone
     assert endless.endswith("it has not ended after 400 days")
+    assert busy.endswith("P has not ended after 1,000 rounds")

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -28,8 +28,8 @@ from runner.store.temporary import temporary_store
 from runner.timing.wall import DAY
 
 _MAX_DAYS = 400
-_MAX_ATTEMPTS = 3000
-"""Of one process in one run. More means a `repeat` that never ends."""
+_MAX_ROUNDS = 1000
+"""Of a `repeat` that no deadline or timeout ends."""
 
 
 @dataclass
@@ -87,7 +87,7 @@ class _Follower:
         self._node = node
         self._done = done
         self._changed = asyncio.Event()
-        self._attempts: Counter[tuple[str, str]] = Counter()
+        self._rounds: Counter[tuple[str, str]] = Counter()
         self._endless: str | None = None
 
     async def follow(self, firing: Firing) -> None:
@@ -123,14 +123,26 @@ class _Follower:
         if not isinstance(event, AttemptEvent) or event.status == "running" or not event.process_id:
             return
         self._done.attempts.append(event)
-        chain = self._node.transactor.project.chains.get(event.chain_id)
-        if chain and chain.processes[event.process_id].delegates:
-            self._done.delegated[f"{chain.id}/{event.process_id}"] += 1
-        key = event.run_id, event.process_id
-        self._attempts[key] += 1
-        if self._attempts[key] > _MAX_ATTEMPTS:
-            self._endless = f"{event.process_id} has not ended after {_MAX_ATTEMPTS:,} attempts"
-            self._changed.set()
+        chains = self._node.transactor.project.chains
+        chain = chains[chain_id_of(event, chains)]
+        process, is_item = chain.processes[event.process_id], chain.id != event.chain_id
+        if process.delegates and not is_item:
+            self._done.delegated[f"{chain.id}/{process.id}"] += 1
+        repeat = (process.for_each.each if process.for_each else process).repeat
+        if repeat and not (repeat.deadline or chain.timeout):
+            self._rounds[event.run_id, process.id] += 1
+            if self._rounds[event.run_id, process.id] > _MAX_ROUNDS:
+                self._endless = f"{process.id} has not ended after {_MAX_ROUNDS:,} rounds"
+                self._changed.set()
+
+
+def chain_id_of(event: AttemptEvent, chains: Container[str]) -> str:
+    """Return the chain of an attempt. The run of one item of a `for_each` is `CHAIN/PROCESS`."""
+    return (
+        event.chain_id
+        if event.chain_id in chains
+        else event.chain_id.removesuffix(f"/{event.process_id}")
+    )
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import click
 
 from runner.app.plan_tests.cases import Case, find_test_files, project_folder_of, read_cases
 from runner.app.plan_tests.judging import misses
-from runner.app.plan_tests.playing import Player
+from runner.app.plan_tests.playing import Player, chain_id_of
 from runner.app.terminal import printable
 from runner.cli.options import project_options
 from runner.cli.output import EXIT_FAILED, json_option, print_json
@@ -88,7 +88,7 @@ def _play(project: Project, player: Player, case: Case) -> _Report:
     done, mask, source = player.play(case), project.secrets.mask, case.place.source
     found = [mask(miss) for miss in misses(case, done)]
     attempts = [
-        f"+{brief(one.at - case.starts_at)} {one.chain_id.removesuffix(f'/{one.process_id}')}"
+        f"+{brief(one.at - case.starts_at)} {chain_id_of(one, project.chains)}"
         f"/{one.process_id} {one.status}" + (f": {one.reason}" if one.reason else "")
         for one in done.attempts[-_MAX_ATTEMPTS_SHOWN:]
     ]
