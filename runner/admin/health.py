@@ -1,10 +1,13 @@
-"""Checking that the store works."""
+"""Checking that the store works, and that the node's parts do."""
 
 import asyncio
+import time
+from functools import partial
 
+from runner.admin.context import Context
 from runner.sdk.errors import UnavailableError
 from runner.store.db.connect import StoreError
-from runner.store.queries import settings
+from runner.store.queries import settings, sources
 from runner.store.store import Store
 
 _TIMEOUT = 5
@@ -16,20 +19,34 @@ class StoreProbe:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._probing: asyncio.Task[bool] | None = None
+        self._deadline = 0.0
 
     async def check(self) -> None:
-        """Raise `UnavailableError` if the store is down or full, or takes too long to answer."""
+        """Raise `UnavailableError` if the store is down, full or locked, or takes too long."""
         if self._probing is None or self._probing.done():
             self._probing = asyncio.create_task(self._probe())
-        done, _ = await asyncio.wait([self._probing], timeout=_TIMEOUT)
+            self._deadline = time.monotonic() + _TIMEOUT
+        timeout = max(0, self._deadline - time.monotonic())
+        done, _ = await asyncio.wait([self._probing], timeout=timeout)
         if not any(probe.result() for probe in done):
-            raise UnavailableError("the store is down or full")
+            raise UnavailableError("the store is down, full or locked")
 
     async def _probe(self) -> bool:
+        store = self._store
         try:
-            if self._store.is_failing:  # a full disk can still be read
-                await self._store.write(lambda tx: settings.increment(tx, "probes"))
-            await self._store.read(lambda connection: settings.read(connection, "probes"))
+            # An empty write shows that the store is not locked. A full disk takes a real one.
+            await store.write(lambda tx: store.is_failing and settings.increment(tx, "probes"))
+            await store.read(lambda connection: settings.read(connection, "probes"))
         except StoreError:
             return False
         return True
+
+
+async def parts_down(context: Context) -> list[str]:
+    """Name what only some chains need and is down. Raises `UnavailableError` for a vital part."""
+    troubles = context.tasks.troubles()
+    if vital := sorted({trouble.name for trouble in troubles if trouble.is_vital}):
+        raise UnavailableError(f"a part of runner keeps failing: {', '.join(vital)}")
+    outages = await context.store.read(partial(sources.down, triggers=context.project.triggers))
+    names = {f"trigger {key} of {chain}" for chain, key in outages}
+    return sorted(names | {trouble.name for trouble in troubles})

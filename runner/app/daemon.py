@@ -3,18 +3,18 @@
 import asyncio
 import contextlib
 import logging
-import signal
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from runner.admin.context import context_of
 from runner.admin.editing import Editor
-from runner.app import banner
-from runner.app.process import ConsoleOptions, forced_firings, run_node
+from runner.app import banner, systemd
+from runner.app.process import ConsoleOptions, Life, forced_firings, run_node
 from runner.app.project import Opened, open_project
 from runner.app.reload import Reloader
-from runner.engine.admit import Firing, ManualRun, admit
+from runner.engine.admit import admit
+from runner.engine.firings import Firing, ManualRun
 from runner.node.housekeeping.overdue import watch_for_overdue
 from runner.node.housekeeping.retention import keep_pruning
 from runner.node.node import Node
@@ -35,9 +35,9 @@ def run_daemon(
 ) -> None:
     """Serve until a signal comes. With `forced` chains, they run and no trigger starts anything."""
 
-    async def serve(node: Node, opened: Opened, stopping: asyncio.Event) -> None:
+    async def serve(node: Node, opened: Opened, life: Life) -> None:
         firings = forced_firings(opened.project, forced, asked)
-        await Daemon(node, options, opened, firings).run(stopping)
+        await Daemon(node, options, opened, firings, life).run()
 
     run_node("daemon", partial(open_project, options), console, serve)
 
@@ -46,14 +46,22 @@ class Daemon:
     """Owns a node, and puts triggers, listeners, reloading and housekeeping around it."""
 
     def __init__(
-        self, node: Node, options: LoadOptions, opened: Opened, forced: list[Firing]
+        self, node: Node, options: LoadOptions, opened: Opened, forced: list[Firing], life: Life
     ) -> None:
         transactor, events, tasks = node.transactor, node.events, node.tasks
         self._node = node
         self._transactor = transactor
         self._context = context_of(node)
         self._forced = forced
-        self._triggers = TriggerHost(transactor, node.state.row.id, node.peers, events, tasks)
+        self._life = life
+        self._triggers = TriggerHost(
+            transactor,
+            node.state.row.id,
+            node.peers,
+            events,
+            tasks,
+            restarted_at=life.received.stopped_at if life.received else None,
+        )
         self._reloader = Reloader(
             transactor,
             events,
@@ -68,16 +76,17 @@ class Daemon:
         self._api: Any = None
         self._is_serving = False
 
-    async def run(self, stopping: asyncio.Event) -> None:
+    async def run(self) -> None:
         node = self._node
-        signal.signal(signal.SIGHUP, lambda *_: None)  # a standby reloads when it takes over
-        if not await self._take_turn(stopping):
+        if not await self._take_turn(self._life.stopping):
             return
         await self._bind(self._transactor.project)
         async with node.working():
             try:
-                await self._serve_until(stopping)
+                await self._serve_until_stopped()
             finally:
+                if handover := self._life.handover:
+                    handover.turn = node.peers.keep_turn()
                 node.peers.give_turn()  # a successor starts while our processes finish
                 if self._listeners:
                     await self._listeners.close()
@@ -89,8 +98,10 @@ class Daemon:
             nonlocal stood_by
             stood_by = True
             log.info("another daemon serves this store: standing by to take over")
+            systemd.notify("READY=1", "STATUS=standing by")
 
-        turn = asyncio.create_task(self._node.peers.take_turn(stand_by))
+        kept = self._life.received.turn if self._life.received else None
+        turn = asyncio.create_task(self._node.peers.take_turn(stand_by, kept))
         stop = asyncio.create_task(stopping.wait())
         await asyncio.wait((turn, stop), return_when=asyncio.FIRST_COMPLETED)
         stop.cancel()
@@ -103,12 +114,12 @@ class Daemon:
             await self._reloader.reload(quietly=True)  # the files may have changed meanwhile
         return True
 
-    async def _serve_until(self, stopping: asyncio.Event) -> None:
+    async def _serve_until_stopped(self) -> None:
         transactor, node = self._transactor, self._node
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self._triggers.running())
             stack.push_async_callback(self._stop_listening)
-            if self._forced:
+            if self._forced and not self._life.received:
                 await transactor.transact(lambda uow: [admit(uow, one) for one in self._forced])
             self._is_serving = True
             await self._serve()
@@ -123,15 +134,16 @@ class Daemon:
             await banner.announce(
                 self._context, self._listeners, self._api, with_triggers=not self._forced
             )
-            await stopping.wait()
+            await self._life.serve()
 
     async def _bind(self, project: Project) -> None:
         config = project.config
         wanted = [owner.listener for owner in (*config.servers.values(), config.api) if owner]
-        if wanted and self._listeners is None:
+        kept = self._life.received.sockets if self._life.received else {}
+        if (wanted or kept) and self._listeners is None:
             from runner.servers.listening import Listeners
 
-            self._listeners = Listeners()
+            self._listeners = Listeners(kept)
         if self._listeners:
             await self._listeners.bind(wanted)
 
@@ -169,4 +181,6 @@ class Daemon:
         if self._api:
             self._api.close()
         if self._listeners:
+            if handover := self._life.handover:
+                handover.sockets = self._listeners.keep_open()
             await self._listeners.release()

@@ -13,12 +13,16 @@ from typing import NamedTuple, TypeVar
 import uvloop
 
 from runner.admin.lookup import find_chain
+from runner.app import systemd
 from runner.app.collector import without_collection
 from runner.app.console import Console
+from runner.app.plugin_threads import PluginThreads
 from runner.app.project import Opened
-from runner.engine.admit import Firing, ManualRun, manual_firing
+from runner.app.restart import Handover, Restarter, replace_process
+from runner.engine.firings import Firing, ManualRun, manual_firing
 from runner.expressions.secrets import Secrets
 from runner.node.node import Node
+from runner.node.tasks import cancel
 from runner.plan.model import Project
 from runner.store.queries.nodes import Role
 
@@ -27,6 +31,8 @@ log = logging.getLogger("runner")
 T = TypeVar("T")
 
 _OPEN_FILES_WANTED = 65536
+_LEAVE_TIMEOUT = 3.0
+"""How long SIGUSR1 waits for the attempts that no keeper holds."""
 
 
 class ConsoleOptions(NamedTuple):
@@ -36,35 +42,75 @@ class ConsoleOptions(NamedTuple):
     verbose: bool = False
 
 
+class Life:
+    """How a node's process was started, and how it is to end."""
+
+    def __init__(self, node: Node, received: Handover | None) -> None:
+        self.received = received
+        """What the code before has handed over, after a restart."""
+        self.stopping = _stop_on_signals(node)
+        self._node = node
+        self._restarter = Restarter(node, self.stopping)
+
+    @property
+    def handover(self) -> Handover | None:
+        """What to hand to the next code, if the node is stopping in order to restart."""
+        return self._restarter.handover
+
+    def is_set(self) -> bool:
+        return self.stopping.is_set()
+
+    async def wait(self) -> None:
+        await self.stopping.wait()
+
+    async def serve(self) -> None:
+        """Say that a daemon or a worker is ready, and wait until it is to stop."""
+        tasks, restarter = self._node.tasks, self._restarter
+        systemd.notify("READY=1", "STATUS=serving")
+        if self.received:
+            tasks.start("reporting the restart", restarter.report_done(self.received))
+        watching = tasks.keep("waiting for a restart", restarter.watch)
+        await self.stopping.wait()
+        await cancel([watching])
+
+
 def run_node(
     role: Role,
     open_project: Callable[[Secrets], Opened],
     console_options: ConsoleOptions,
-    serve: Callable[[Node, Opened, asyncio.Event], Awaitable[T]],
+    serve: Callable[[Node, Opened, Life], Awaitable[T]],
     *,
     groups: Sequence[str] = (),
     parallel: int | None = None,
 ) -> T:
-    """Be a process that runs chains. `serve` gets the node, and an event that asks it to stop."""
-    _prepare_process()
+    """Be a process that runs chains. It returns what `serve` does, unless it restarts."""
+    received = Handover.receive()
+    _prepare_process(role)
     secrets = Secrets()
     console = Console(secrets, as_json=console_options.as_json, verbose=console_options.verbose)
     console.install()
     with without_collection():
         opened = open_project(secrets)
+    if received and received.is_trial:
+        sys.exit()
     for warning in opened.project.warnings:
         log.warning("%s", warning, extra={"bare": True})
 
-    async def main() -> T:
+    async def main() -> tuple[T, Handover | None]:
+        asyncio.get_running_loop().set_default_executor(PluginThreads())
         node = Node(opened.project, opened.store, role, groups=groups, parallel=parallel)
         # Each node of a cluster prints its own events, but a one-shot follows its runs anywhere.
         with (
             contextlib.closing(opened.store),
             node.events.listening(console.report, own_only=role != "one-shot"),
         ):
-            return await serve(node, opened, _stop_on_signals(node))
+            life = Life(node, received)
+            return await serve(node, opened, life), life.handover
 
-    return uvloop.run(main())
+    result, handover = uvloop.run(main())
+    if handover:
+        replace_process(handover)
+    return result
 
 
 def forced_firings(
@@ -74,7 +120,9 @@ def forced_firings(
     return [manual_firing(find_chain(project, one), asked, "forced", pinned) for one in chain_ids]
 
 
-def _prepare_process() -> None:
+def _prepare_process(role: Role) -> None:
+    if role != "one-shot":  # until it is ready to reload. A standby reloads when it takes over
+        signal.signal(signal.SIGHUP, lambda *_: None)
     if os.getpid() == 1:
         _become_init()
     with contextlib.suppress(ValueError, OSError):
@@ -87,7 +135,7 @@ def _prepare_process() -> None:
 
 def _become_init() -> None:
     """As PID 1, stay behind to reap orphans and pass signals on. Only the child returns."""
-    forwarded = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+    forwarded = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1}
     signal.pthread_sigmask(signal.SIG_BLOCK, forwarded)
     child = os.fork()
     if child:
@@ -104,11 +152,15 @@ def _become_init() -> None:
 
 
 def _stop_on_signals(node: Node) -> asyncio.Event:
-    """The first SIGTERM or SIGINT sets the event. A second, or the timeout, ends what runs."""
+    """The first SIGTERM or SIGINT sets the event. A second, or the timeout, ends what runs.
+
+    SIGUSR1 sets it too, and leaves the running commands to the next node.
+    """
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
 
     def stop_at_once() -> None:
-        log.warning("ending %d running process(es) now", len(node.attempts))
+        if running := len(node.attempts):
+            log.warning("ending %d running process(es) now", running)
         node.drain(at_once=True)
 
     def on_signal() -> None:
@@ -116,6 +168,7 @@ def _stop_on_signals(node: Node) -> asyncio.Event:
             return stop_at_once()
         stopping.set()
         node.drain()
+        systemd.notify("STOPPING=1")
         if running := len(node.attempts):
             log.info(
                 "stopping once %d running process(es) finish; signal again to end them", running
@@ -124,6 +177,13 @@ def _stop_on_signals(node: Node) -> asyncio.Event:
             loop.call_later(timeout, stop_at_once)
         return None
 
+    def leave() -> None:
+        log.info("stopping: running commands go on, for the next runner to adopt")
+        stopping.set()
+        node.drain(leaves=True)
+        loop.call_later(_LEAVE_TIMEOUT, stop_at_once)
+
+    loop.add_signal_handler(signal.SIGUSR1, leave)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, on_signal)
     return stopping

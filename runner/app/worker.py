@@ -1,12 +1,11 @@
 """A worker: a node of a cluster that runs attempts, and hosts no trigger."""
 
-import asyncio
 import logging
 from functools import partial
 
 from runner import __version__
 from runner.app.discovery import discover
-from runner.app.process import ConsoleOptions, run_node
+from runner.app.process import ConsoleOptions, Life, run_node
 from runner.app.project import NEEDS_POSTGRES, Opened, load_with_store
 from runner.app.reload import Reloader
 from runner.expressions.secrets import Secrets
@@ -23,7 +22,7 @@ def run_worker(
 ) -> None:
     """Serve these worker groups until a signal comes."""
 
-    async def serve(node: Node, opened: Opened, stopping: asyncio.Event) -> None:
+    async def serve(node: Node, opened: Opened, life: Life) -> None:
         reloader = Reloader(node.transactor, node.events, node.tasks, options, opened, node.review)
         async with node.working(), reloader.watching():
             limit = parallel or opened.project.config.max_parallel_processes
@@ -31,7 +30,7 @@ def run_worker(
                 "runner %s is ready: worker %s for %s, %d at once, store %s",
                 *(__version__, node.state.row.id, ", ".join(groups), limit, opened.store.name),
             )
-            await stopping.wait()
+            await life.serve()
 
     run_node("worker", partial(_open, options), console, serve, groups=groups, parallel=parallel)
 

@@ -1,6 +1,6 @@
 """A node among others: listing itself, finding what they left for it, and retiring."""
 
-from runner.engine import start
+from runner.engine import lines, pools
 from runner.engine.attempts import claim_of, locked
 from runner.engine.effects import Claim
 from runner.engine.journal import Unpinned
@@ -26,30 +26,12 @@ def review(uow: UnitOfWork) -> None:
     if node.state != "serving":
         return
     if node.role == "one-shot":
-        _start_own_runs(uow)
+        lines.start_own_runs(uow)
         return
-    uow.queues_to_promote |= dict.fromkeys(sorted(runs.queues_in_use(tx), reverse=True))
+    pools.look_again(uow)
     notifications.hand_over(tx, "", node.id)
     # All of its own: a commit whose reply was lost has woken none.
     uow.effects.destinations.update(notifications.destinations_of(tx, node.id))
-
-
-def _start_own_runs(uow: UnitOfWork) -> None:
-    """Start a one-shot's runs. With no daemon, they do not wait behind what one left queued."""
-    waiting = runs.in_line_for(uow.tx, uow.node.row.id)
-    if any(node.role != "one-shot" and node.state == "serving" for node in uow.node.others):
-        uow.queues_to_promote |= dict.fromkeys(row.queue for row in waiting if row.queue)
-        return
-    attended = runs.attended(uow.tx) if waiting else []
-    for row in sorted(waiting, key=lambda row: -row.priority):
-        of_chain = sum(other.chain == row.chain for other in attended)
-        queue_is_busy = start.is_named_queue(row.queue) and any(
-            other.queue == row.queue for other in attended
-        )
-        if not queue_is_busy and of_chain < uow.definition(row).max_concurrent_runs:
-            attended.append(current := uow.row(row.seq))
-            if current.status == "queued":
-                start.start_queued(uow, current)
 
 
 def is_still_silent(uow: UnitOfWork, node_id: str, seen_at: float | None) -> bool:

@@ -65,7 +65,9 @@ class Node:
         )
 
     def _wire(self, project: Project, store: Store, dispatcher: Dispatcher) -> None:
-        self.transactor = Transactor(Engine(project, self.state, dispatcher, self._apply), store)
+        self.transactor = Transactor(
+            Engine(project, self.state, dispatcher, self._apply, store.read_now), store
+        )
         self.attempts = AttemptRunner(self.transactor, self.state, self._keepers, self.tasks)
         self._outbox = Outbox(self.transactor, self.tasks)
 

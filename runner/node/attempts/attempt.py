@@ -82,9 +82,7 @@ class RunningAttempt:
 
     @property
     def traceparent(self) -> str | None:
-        return tracing.of_attempt(
-            self.run_id, getattr(self.claim.run.row, "traceparent", None), self.marker
-        )
+        return tracing.of_attempt(self.run_id, self.claim.run.row.traceparent, self.marker)
 
     @cached_property
     def log(self) -> LogWithFields:

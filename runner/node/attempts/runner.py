@@ -65,14 +65,14 @@ class AttemptRunner:
     def adopted_in(self, pool: str) -> list[AttemptKey]:
         return [key for key, its_pool in self._adopted.items() if its_pool == pool]
 
-    def needing_node(self) -> list[Task]:
-        """The tasks of the attempts that would be cut short if this process ended now."""
-        return [
-            task
+    def needing_node(self) -> dict[Task, str]:
+        """The attempts that would be cut short if this process ended: each task, and its name."""
+        return {
+            task: f"{attempt.chain_id}/{attempt.process_id}"
             for attempt, task in self._running.values()
             if not attempt.is_in_keeper
             and not ((plugin := self._plugin(attempt.claim)) and plugin.resumable)
-        ]
+        }
 
     def can_adopt(self, claim: Claim) -> bool:
         return bool((plugin := self._plugin(claim)) and overrides(plugin, "conclude"))

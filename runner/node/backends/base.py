@@ -38,8 +38,14 @@ class Peers(Protocol):
     async def fence(self, node_id: str) -> None:
         """Free whatever a node that is taken for dead still holds. It may only be frozen."""
 
-    async def take_turn(self, on_standby: Callable[[], None]) -> None:
-        """Wait until this daemon may serve triggers, calling `on_standby` if not at once."""
+    async def take_turn(self, on_standby: Callable[[], None], kept: int | None = None) -> None:
+        """Wait until this daemon may serve triggers, calling `on_standby` if not at once.
+
+        `kept` is what `keep_turn` gave before a restart.
+        """
+
+    def keep_turn(self) -> int | None:
+        """Return a descriptor that holds the turn through a restart, if one is needed."""
 
     def give_turn(self) -> None: ...
 

@@ -130,8 +130,9 @@ class LocalPeers:
     async def fence(self, node_id: str) -> None:
         """Do nothing: only a process that has ended is taken for dead."""
 
-    async def take_turn(self, on_standby: Callable[[], None]) -> None:
-        turn = self._turn = os.open(self._turn_file, os.O_RDWR | os.O_CREAT, 0o600)
+    async def take_turn(self, on_standby: Callable[[], None], kept: int | None = None) -> None:
+        turn = self._turn = kept or os.open(self._turn_file, os.O_RDWR | os.O_CREAT, 0o600)
+        os.set_inheritable(turn, False)
         try:
             fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return
@@ -147,6 +148,11 @@ class LocalPeers:
         # Not the loop's executor, whose threads would be waited for at exit.
         threading.Thread(target=wait, name="standby", daemon=True).start()
         await taken.wait()
+
+    def keep_turn(self) -> int | None:
+        assert self._turn is not None
+        os.set_inheritable(kept := os.dup(self._turn), True)
+        return kept
 
     def give_turn(self) -> None:
         if self._turn is not None:

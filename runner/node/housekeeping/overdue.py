@@ -10,6 +10,7 @@ from runner.node.tasks import woken
 from runner.node.transactor import Transactor
 from runner.plan.model import Chain, Project
 from runner.plan.timetables import next_firing
+from runner.threads import in_thread
 
 _BATCH = 200
 _MAX_SLEEP = 60.0
@@ -47,7 +48,7 @@ async def _check(transactor: Transactor, project: Project, chains: list[Chain]) 
     persist = transactor.persist
     watches = await asyncio.gather(*(persist(partial(watch_of, chain=c), c.id) for c in chains))
     # Off the loop, as calendars may have to be expanded.
-    due = await asyncio.to_thread(list, map(first_due, chains, watches))
+    due = await in_thread(list, map(first_due, chains, watches))
     return await asyncio.gather(
         *(
             persist(partial(check_overdue, chain=chain, watch=watch, due_at=due_at), chain.id)

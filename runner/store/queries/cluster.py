@@ -1,5 +1,6 @@
 """What only a cluster asks of PostgreSQL inside a transaction, or on a pooled connection."""
 
+import json
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select, text
@@ -10,15 +11,33 @@ from runner.store.db.transaction import Transaction
 from runner.store.tables import attempts, nodes
 
 _NOTIFY = Statement(lambda _: select(func.pg_notify(bindparam("channel"), bindparam("payload"))))
+_OF_RUN = *matches(attempts, "run", "worker_group"), attempts.c.pool != constant("idle")
+_IS_AT_HOME = func.coalesce(attempts.c.host, nodes.c.host) == nodes.c.host
 # The lock keeps the node from retiring until it can see the attempt that is pinned to it.
 _LATEST_NODE = Statement(
     lambda _: (
         select(nodes.c.id)
-        .join_from(attempts, nodes, attempts.c.node == nodes.c.id)
-        .where(*matches(attempts, "run", "worker_group"), attempts.c.pool != constant("idle"))
+        .join_from(attempts, nodes, (attempts.c.node == nodes.c.id) & _IS_AT_HOME)
+        .where(*_OF_RUN)
         .order_by(attempts.c.number.desc())
         .limit(1)
         .with_for_update(of=nodes, read=True, key_share=True)
+    )
+)
+_LATEST_HOST = Statement(
+    lambda _: (
+        select(attempts.c.host)
+        .where(*_OF_RUN, attempts.c.host.is_not(None))
+        .order_by(attempts.c.number.desc())
+        .limit(1)
+    )
+)
+_NODES_ON = Statement(
+    lambda _: (
+        select(nodes.c.id, nodes.c.groups)
+        .where(*matches(nodes, "host"), nodes.c.state == constant("serving"))
+        .order_by(nodes.c.started_at.desc())
+        .with_for_update(read=True, key_share=True)
     )
 )
 _SURVEY = text(
@@ -48,6 +67,18 @@ def latest_node(tx: Transaction, run: int, worker_group: str) -> str:
     """The listed node that ran a run's latest attempt in a worker group, or ""."""
     found = tx.one(_LATEST_NODE, run=run, worker_group=worker_group)
     return found[0] if found else ""
+
+
+def latest_host(tx: Transaction, run: int, worker_group: str) -> str:
+    """The machine that ran a run's latest attempt in a worker group, or ""."""
+    found = tx.one(_LATEST_HOST, run=run, worker_group=worker_group)
+    return found[0] if found else ""
+
+
+def node_on(tx: Transaction, host: str, worker_group: str) -> str:
+    """The newest node of a machine that serves a worker group, or ""."""
+    found = tx.all(_NODES_ON, host=host)
+    return next((node_id for node_id, groups in found if worker_group in json.loads(groups)), "")
 
 
 def survey(connection: Connection) -> Survey:

@@ -72,8 +72,11 @@ class ClusterPeers:
     async def fence(self, node_id: str) -> None:
         await self._heartbeat.fence(node_id)
 
-    async def take_turn(self, on_standby: Callable[[], None]) -> None:
+    async def take_turn(self, on_standby: Callable[[], None], kept: int | None = None) -> None:
         """Return at once: all daemons of a cluster serve together."""
+
+    def keep_turn(self) -> int | None:
+        return None
 
     def give_turn(self) -> None:
         return
