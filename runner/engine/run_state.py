@@ -206,6 +206,8 @@ class RunState:
                 self.shared_by_children.update(shared)
             case journal.BatchOpened(process, parts, items, fields, values, attempt, pools):
                 batch = ChildBatch(number, process, parts, items, fields, values, attempt, pools)
+                if batch.follows and process in self.batches:  # after those of a call or a loop
+                    batch.incomplete = self.batches[process].incomplete
                 self._open(batch)
             case journal.BatchReopened(process, values):
                 self._open(self.batches.get(process) or ChildBatch(number, process, values=values))

@@ -22,7 +22,7 @@ from runner.store.queries.runs import RunRow
 
 _MAX_RUNS_KEPT = 2048
 _MAX_INPUT_BYTES_KEPT = 2**14
-_SLICE = 256
+SLICE = 256
 
 
 class RunGoneError(LookupError):
@@ -94,7 +94,7 @@ class UnitOfWork:
         self.batches_to_tend: dict[tuple[RunState, str], None] = {}
         self.attempts_due: dict[AttemptKey, None] = {}
         """Those that the engine itself acts on."""
-        self.budget = _SLICE
+        self.budget = SLICE
         """How many more child runs it may start. Wide work goes in slices, between other work."""
         self.runs_to_continue: dict[RunState, None] = {}
         """Those that have work left for the next slice."""

@@ -16,7 +16,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from runner.engine import attempts, kill, pause, resume
+from runner.engine import attempts, kill, pause, resume, unit_of_work
 from runner.engine.admit import admit, offer
 from runner.engine.backfill import Backfill
 from runner.engine.firings import ManualRun, manual_firing, trigger_firing
@@ -27,12 +27,13 @@ from runner.sdk import Result
 from runner.sdk.errors import ConflictError
 from runner.timing.slots import Slot
 from support import chain, shell
-from support.simulation import SLOTS, START, Simulation
+from support.simulation import POOLS, SLOTS, START, Simulation, load
 
 ROOTS = ("A", "B")
 ITEMS = (1, 2, 3)
 DELAY = 10
 HOUR = 3600
+SLICE = unit_of_work.SLICE
 PICK = st.integers(0, 7)
 
 
@@ -50,6 +51,19 @@ PROCESS_KEYS = some(
     on_lost=[None, "rerun"],
     chain_action_on_fail=[None, None, "continue", "retry"],
 )
+MORE_PROCESS_KEYS = some(
+    for_each=[None, None, [1, 2, 3], []],
+    pools=[None, None, "gpu", {"cpu": 2}, ["cpu", "gpu"], "of-@GV(CHAIN_ID)"],
+    priority=[None, 1],
+    on_resume=[None, None, "rerun"],
+    timeout=[None, None, f"{DELAY}s"],
+    repeat=[
+        *[None] * 4,
+        {"every": f"{DELAY}s"},
+        {"until": "@GV(DONE)", "every": f"{DELAY}s", "deadline": "1h"},
+    ],
+)
+MORE_CHAIN_KEYS = some(pools=[None, None, "cpu", ["cpu", "gpu"]], timeout=[None, None, None, "1h"])
 CHAIN_KEYS = some(
     overlap=[None, "replace", "skip"],
     queue=[None, "north", "south"],
@@ -63,34 +77,85 @@ CHAIN_KEYS = some(
 
 
 @st.composite
-def plans(draw):
-    """Two scheduled chains, with a child, a grandchild or a dependent."""
+def any_plans(draw):
+    """Two scheduled chains, with a child, a grandchild or a dependent, and one to call."""
+    is_runnerty = draw(st.sampled_from([True, False, False]))
 
-    def processes(first):
-        made = [shell(first, "true", output_iterable="ITEMS", **draw(PROCESS_KEYS))]
+    def one(name, *, may_call, **keys):
+        made = shell(name, "true", **keys, **draw(PROCESS_KEYS))
+        if not is_runnerty:
+            made |= draw(MORE_PROCESS_KEYS)
+            if "for_each" in made:
+                made["max_parallel"] = draw(st.integers(1, 3))
+            if may_call and draw(st.integers(0, 2)) == 0:
+                made["call"] = made.pop("exec") and "CALLED"
+        return made
+
+    def whole(chain_id, first="FIRST", **keys):
+        more = partial(one, may_call=chain_id != "CALLED")
+        made = [more(first, output_iterable="ITEMS")]
         if needs := draw(st.sampled_from([None, "after", "beside", "on failure"])):
             depends = {"after": first, "on failure": {"$fail": first}}.get(needs)
-            made.append(shell("LAST", "true", depends_process=depends, **draw(PROCESS_KEYS)))
-        return made
+            made.append(more("LAST", depends_process=depends))
+        if not is_runnerty:
+            keys |= draw(MORE_CHAIN_KEYS)
+            if draw(st.booleans()):
+                keys["finally"] = [more("FINAL")]
+        return chain(chain_id, *made, **keys)
 
     def following(chain_id, parent, process_id):
         keys = draw(
-            some(iterable=["serie", "parallel", None], abort_iteration_serie_on_error=[None, True])
+            some(
+                iterable=["serie", "parallel", None],
+                abort_iteration_serie_on_error=[None, True],
+                max_concurrent_runs=[None, None, 2],
+            )
         )
-        cause = {"chain_id": parent, "process_id": process_id}
-        return chain(chain_id, *processes("FIRST"), depends_chains=cause, **keys)
+        return whole(
+            chain_id, depends_chains={"chain_id": parent, "process_id": process_id}, **keys
+        )
 
     first = draw(st.sampled_from(["FIRST", "RENAMED"]))
     hourly = [{"id": "schedule", "schedule_interval": "0 * * * *"}]
-    chains = [chain(name, *processes(first), triggers=hourly, **draw(CHAIN_KEYS)) for name in ROOTS]
+    chains = [whole(name, first, triggers=hourly, **draw(CHAIN_KEYS)) for name in ROOTS]
     more = draw(st.sampled_from(["child", "child", "grandchild", "dependent"]))
     if more in ("child", "grandchild"):
         chains.append(following("CHILD", draw(st.sampled_from(ROOTS)), first))
     if more == "grandchild":
         chains.append(following("GRANDCHILD", "CHILD", "FIRST"))
     if more == "dependent":
-        chains.append(chain("NEXT", *processes("FIRST"), depends_chains=["A"], **draw(CHAIN_KEYS)))
-    return chains
+        chains.append(whole("NEXT", depends_chains=["A"], **draw(CHAIN_KEYS)))
+    return [*chains, whole("CALLED", **draw(some(queue=[None, "north"])))]
+
+
+def may_deadlock(*plans):
+    """Whether runs of these plans, side by side, take pools in opposite orders."""
+    apart = []
+    for number, plan in enumerate(plans):
+        text = json.dumps(plan)
+        for name in (*ROOTS, "CHILD", "GRANDCHILD", "NEXT", "CALLED"):
+            text = text.replace(f'"{name}"', f'"{name}{number}"')
+        apart += json.loads(text)
+    return any("wait for each other" in warning.message for warning in load(apart).warnings)
+
+
+def plans():
+    return any_plans().filter(lambda plan: not may_deadlock(plan))
+
+
+def needs_of(row, line):
+    if row["pools"]:
+        return json.loads(row["pools"])
+    return {line: 1} if line and not line.startswith("chain:") else {}
+
+
+def size_of(pool):
+    kind, name, *_ = pool.split(":")
+    return int(name) if kind == "lent" else POOLS.get(name, 1) if kind == "pool" else 1
+
+
+def processes_of(written):
+    return {one["id"]: one for one in [*written["processes"], *written.get("finally", ())]}
 
 
 def items_of(chain_id):
@@ -103,9 +168,15 @@ def picked(things, pick):
 
 
 class EngineMachine(RuleBasedStateMachine):
-    @initialize(plan=plans(), redoes_work=st.booleans(), rounds=st.integers(0, 2))
-    def start(self, plan, redoes_work, rounds):
-        self.sim, self.plan = Simulation(plan), plan
+    @initialize(
+        plan=plans(),
+        redoes_work=st.booleans(),
+        rounds=st.integers(0, 2),
+        slice_size=st.sampled_from([1, 2, SLICE]),
+    )
+    def start(self, plan, redoes_work, rounds, slice_size):
+        unit_of_work.SLICE = slice_size
+        self.sim, self.plan, self.plans = Simulation(plan), plan, [plan]
         self.sim.redoes_work = redoes_work
         self.acknowledged = set()
         self.keys = {}
@@ -127,7 +198,38 @@ class EngineMachine(RuleBasedStateMachine):
         return self.sim.rows(f"SELECT * FROM runs WHERE {where} ORDER BY seq")
 
     def attempts(self, where="1"):
-        return self.sim.rows(f"SELECT * FROM attempts WHERE {where} ORDER BY run, number")
+        query = f"SELECT * FROM attempts WHERE process != '' AND {where} ORDER BY run, number"
+        return self.sim.rows(query)
+
+    def completable(self):
+        open_ones = self.attempts("ended_at IS NULL AND started_at IS NOT NULL")
+        return [one for one in open_ones if not self.delegates(one)]
+
+    def written(self, run):
+        """A run's chain, by the plan that its topmost run was accepted with. And that plan."""
+        root = run
+        while root["parent"]:
+            (root,) = self.runs(f"seq = {root['parent']}")
+        plan = self.accepted_with.setdefault(root["seq"], self.plan)
+        chain_id, _, item_of = run["chain"].partition("/")
+        (written,) = (one for one in plan if one["id"] == chain_id)
+        if item_of:
+            whole = processes_of(written)[item_of]
+            keys = ("id", "exec", "call", "timeout")
+            written = {"processes": [{key: whole[key] for key in keys if key in whole}]}
+        return written, plan
+
+    def process_of(self, attempt):
+        (run,) = self.runs(f"seq = {attempt['run']}")
+        return processes_of(self.written(run)[0])[attempt["process"]]
+
+    def delegates(self, attempt):
+        return bool(self.process_of(attempt).keys() & {"call", "for_each"})
+
+    def entries(self, run, *kinds):
+        """The numbers of a run's journal entries of these kinds."""
+        found = self.sim.rows("SELECT number, kind FROM steps WHERE run = ? ORDER BY 1", run)
+        return [row["number"] for row in found if row["kind"] in kinds]
 
     # Rules
 
@@ -155,7 +257,7 @@ class EngineMachine(RuleBasedStateMachine):
             else:
                 after = self.runs("ended_at IS NULL"), self.attempts()
                 assert after == before, f"a firing that was {outcome.status} changed other runs"
-            if key and outcome.run_id:
+            if key and outcome.status in ("accepted", "duplicate"):
                 assert self.keys.setdefault((chain_id, key), outcome.run_id) == outcome.run_id
 
     def admission_follows_the_plan(self, chain_id, unfinished, outcome):
@@ -194,8 +296,10 @@ class EngineMachine(RuleBasedStateMachine):
     @rule(chain_id=st.sampled_from(ROOTS), hours=st.integers(1, 3))
     def backfill(self, chain_id, hours):
         project, known = self.sim.project, {run["id"] for run in self.runs()}
-        slots = [(Slot(START - n * HOUR), *project.triggers[chain_id]) for n in range(hours, 0, -1)]
-        self.sim.transact(partial(Backfill(project.chains[chain_id], 0, False).queue, slots=slots))
+        (entry,), asked = project.triggers[chain_id], Backfill(project.chains[chain_id], 0, False)
+        slots = [Slot(START - n * HOUR) for n in range(hours, 0, -1)]
+        firings = [(asked.firing(slot, entry), entry) for slot in slots]
+        self.sim.transact(partial(asked.queue, firings=firings))
         made = {run["id"] for run in self.runs("parent IS NULL AND status != 'skipped'")} - known
         self.backfilled |= made
         self.acknowledged |= made
@@ -217,13 +321,20 @@ class EngineMachine(RuleBasedStateMachine):
     def fail(self, pick, status):
         self.sim.transact(self.ending(picked(self.sim.running, pick), status))
 
+    @precondition(lambda self: self.sim.running)
+    @rule(pick=PICK)
+    def not_yet(self, pick):
+        key = picked(self.sim.running, pick)
+        self.sim.transact(self.ending(key, "success", not_yet=True))
+
     @precondition(lambda self: self.sim.to_kill)
     @rule(pick=PICK)
     def obey_a_kill(self, pick):
         self.sim.transact(self.ending(picked(sorted(self.sim.to_kill), pick), "killed"))
 
-    def ending(self, key, status):
-        return self.sim.ending(key, status, items_of(self.sim.running[key].run.chain.id))
+    def ending(self, key, status, *, not_yet=False):
+        items = items_of(self.sim.running[key].run.chain.id)
+        return self.sim.ending(key, status, items, not_yet=not_yet)
 
     def parking(self, key, seconds):
         self.parked_until[key] = self.sim.now + seconds
@@ -246,10 +357,10 @@ class EngineMachine(RuleBasedStateMachine):
         works = [self.parking(key, DELAY) if does == "park" else self.ending(key, does), killing]
         self.sim.transact(*(reversed(works) if kill_first else works))
 
-    @precondition(lambda self: self.attempts("ended_at IS NULL AND started_at IS NOT NULL"))
+    @precondition(lambda self: self.completable())
     @rule(pick=PICK, error=st.sampled_from([None, "rejected"]))
     def complete(self, pick, error=None):
-        attempt = picked(self.attempts("ended_at IS NULL AND started_at IS NOT NULL"), pick)
+        attempt = picked(self.completable(), pick)
         (run,) = self.runs(f"seq = {attempt['run']}")
         work = partial(
             attempts.complete, marker=f"{run['id']}.{attempt['number']}", result=Result(error)
@@ -297,8 +408,10 @@ class EngineMachine(RuleBasedStateMachine):
 
     @rule(plan=plans())
     def reload(self, plan):
-        self.plan = plan
-        self.sim.reload(plan)
+        if not may_deadlock(*self.plans, plan):
+            self.plan = plan
+            self.plans.append(plan)
+            self.sim.reload(plan)
 
     @rule(chain_id=st.sampled_from(ROOTS), queue=st.sampled_from(["north", "south", "zero"]))
     def move_to_another_queue(self, chain_id, queue):
@@ -319,32 +432,31 @@ class EngineMachine(RuleBasedStateMachine):
         """Left alone, with no more failures, everything comes to an end."""
         if not hasattr(self, "sim"):
             return
-        with contextlib.closing(self.sim):
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.sim.close)
+            stack.callback(setattr, unit_of_work, "SLICE", SLICE)
             if getattr(self, "is_sound", False):
                 for chain_id in sorted(self.paused):
                     self.pause_or_unpause(chain_id)
-                for _ in range(1000):
+                for _ in range(5000):
                     if not self.finish_something():
                         break
                 self.promises_hold()
                 assert self.runs("ended_at IS NULL") == []
+                assert self.sim.rows("SELECT * FROM attempts WHERE ended_at IS NULL") == []
 
     def finish_something(self):
         sim = self.sim
         if sim.running:
             self.all_succeed_together(1)
-        elif self.attempts("ended_at IS NULL AND started_at IS NOT NULL AND completion IS NULL"):
-            self.complete_a_parked_one()
-        elif waiting := self.attempts("status = 'queued'"):
+        elif parked := [n for n, one in enumerate(self.completable()) if not one["completion"]]:
+            self.complete(parked[0])
+        elif waiting := self.attempts("status = 'queued' AND started_at IS NULL"):
             sim.set_clock(max(sim.now, *(attempt["due_at"] for attempt in waiting)))
         else:
             return False
         self.note_new_runs()
         return True
-
-    def complete_a_parked_one(self):
-        open_ones = self.attempts("ended_at IS NULL AND started_at IS NOT NULL")
-        self.complete(next(n for n, one in enumerate(open_ones) if not one["completion"]))
 
     # Invariants
 
@@ -358,7 +470,9 @@ class EngineMachine(RuleBasedStateMachine):
         self.nothing_that_could_run_stands_still(runs, tries)
         self.nothing_acknowledged_is_lost(runs, tries)
         self.no_run_starts_out_of_turn(runs)
+        self.no_limit_is_passed(runs, tries)
         for run in runs:
+            self.its_order_is_kept(run, [one for one in tries if one["run"] == run["seq"]])
             if run["status"] == "success":
                 self.all_its_work_succeeded(run, runs, tries)
         self.is_sound = True
@@ -372,23 +486,85 @@ class EngineMachine(RuleBasedStateMachine):
         for row in self.sim.rows("SELECT * FROM chains"):
             statuses = Counter(run["status"] for run in roots if run["chain"] == row["id"])
             assert (row["running"], row["queued"]) == (statuses["running"], statuses["queued"])
-        inside = Counter(run["lane"] for run in roots if run["status"] == "running")
-        inside += Counter(one["queue"] for one in tries if one["status"] in ("queued", "running"))
-        for row in self.sim.rows("SELECT * FROM queues"):
-            assert row["running"] == inside[row["lane"]] <= 1
+        counted = {row["lane"]: row["running"] for row in self.sim.rows("SELECT * FROM queues")}
+        assert +Counter(counted) == self.in_use(runs, tries)
+        assert all(used >= 0 for used in counted.values())
         running = {(one["run"], one["number"]) for one in tries if one["status"] == "running"}
         assert running == self.sim.running.keys()
         assert self.busy_slots <= SLOTS
 
+    def holders(self, runs, tries):
+        holds = ("queued", "running")
+        return [
+            *(needs_of(run, run["lane"]) for run in runs if run["status"] == "running"),
+            *(needs_of(one, one["queue"]) for one in tries if one["status"] in holds),
+        ]
+
+    def in_use(self, runs, tries):
+        return sum(map(Counter, self.holders(runs, tries)), Counter())
+
+    def no_limit_is_passed(self, runs, tries):
+        holders = self.holders(runs, tries)
+        for pool, used in self.in_use(runs, tries).items():
+            is_alone = sum(pool in needs for needs in holders) == 1  # it may outweigh a lent share
+            assert used <= size_of(pool) or (is_alone and pool.startswith("lent:")), pool
+        under_way = Counter(
+            (run["parent"], run["parent_process"], run["chain"], run["link"])
+            for run in runs
+            if run["parent"] and run["status"] == "running"
+            if run["seq"] not in self.resumed_by_hand
+        )
+        for (parent, process_id, chain_id, link), count in under_way.items():
+            assert count <= self.items_at_once(runs[parent - 1], process_id, chain_id, link)
+
+    def items_at_once(self, parent, process_id, chain_id, link):
+        written, plan = self.written(parent)
+        if link in ("item", "call"):
+            return processes_of(written)[process_id].get("max_parallel", 1)
+        (child,) = (one for one in plan if one["id"] == chain_id)
+        return child.get("max_concurrent_runs", math.inf) if link == "parallel" else 1
+
+    def its_order_is_kept(self, run, tries):
+        """`finally` comes last and always, what is run again comes first, and a timeout ends it."""
+        written, seq = self.written(run)[0], run["seq"]
+        if run["started_at"] is None or "items" in json.loads(run["inputs"]):
+            return
+        resumed = max(self.entries(seq, "resume"), default=0)
+        now = [one for one in tries if one["number"] > resumed]
+        finals = [one for one in now if one["process"] == "FINAL"]
+        if finals:
+            body = [one for one in now if one["process"] != "FINAL"]
+            assert all(one["ended_at"] and one["number"] < finals[0]["number"] for one in body)
+        assert finals or run["ended_at"] is None or "finally" not in written
+
+        started_over = max((n for n in self.entries(seq, "retry") if n < resumed), default=0)
+        to_rerun = {
+            one["process"]
+            for one in tries
+            if started_over < one["number"] < resumed and one["status"] == "success"
+            if processes_of(written)[one["process"]].get("on_resume") and one["process"] != "FINAL"
+        }
+        retried = min((n for n in self.entries(seq, "retry") if n > resumed), default=math.inf)
+        for one in now:
+            if one["process"] not in (*to_rerun, "FINAL") and one["number"] < retried:
+                before = {
+                    n["process"] for n in now if n["number"] < one["number"] and n["ended_at"]
+                }
+                assert to_rerun <= before, f"{one['process']} did not wait for {to_rerun}"
+
+        is_stopped = any(number > resumed for number in self.entries(seq, "kill", "finally"))
+        if "timeout" in written and run["status"] == "running" and not is_stopped:
+            timers = "SELECT * FROM attempts WHERE run = ? AND process = '' AND due_at > ?"
+            assert self.sim.rows(timers, seq, self.sim.now), "it has outlived its timeout"
+
     def nothing_runs_twice(self, runs, tries):
         started = Counter(c.attempt.key for c in self.sim.claimed if not c.has_started_before)
         assert set(started.values()) <= {1}
-        passes = self.sim.rows("SELECT run, number FROM steps WHERE kind = 'retry'")
         done, under_way = set(), set()
         for one in tries:
-            pass_number = sum(
-                p["run"] == one["run"] and p["number"] < one["number"] for p in passes
-            )
+            reruns = one["process"] == "FINAL" or self.process_of(one).get("on_resume")
+            passes = self.entries(one["run"], "retry", *["resume"] * bool(reruns))
+            pass_number = sum(number < one["number"] for number in passes)
             step = one["run"], one["process"], pass_number
             assert step not in done, f"{step} ran again after it had succeeded"
             assert step[:2] not in under_way, f"{step} has two attempts at once"
@@ -402,49 +578,64 @@ class EngineMachine(RuleBasedStateMachine):
             if run["key"] not in (None, "k") and run["status"] != "skipped"
         )
         assert set(instants.values()) <= {1}, "an instant has two runs"
-        in_series = Counter(
-            (run["parent"], run["brood"], run["chain"])
-            for run in runs
-            if run["link"] == "serie" and run["status"] == "running"
-            if run["seq"] not in self.resumed_by_hand
-        )
-        assert set(in_series.values()) <= {1}, "two items of a series run at once"
 
     def nothing_that_could_run_stands_still(self, runs, tries):
-        sim, limits = self.sim, self.limits
+        sim, in_use = self.sim, self.in_use(runs, tries)
         running = [run for run in runs if run["status"] == "running"]
+        children = [run for run in runs if run["parent"] and run["ended_at"] is None]
         busy = {one["run"] for one in tries if one["ended_at"] is None}
-        busy |= {run["parent"] for run in running}
+        busy |= {run["parent"] for run in children}
         assert [run["seq"] for run in running if run["seq"] not in busy] == []
 
-        heads = {}
-        for run in sorted(runs, key=lambda run: -run["priority"]):
-            if run["status"] == "queued" and run["parent"] is not None:
-                assert any(
-                    (other["parent"], other["chain"]) == (run["parent"], run["chain"])
-                    for other in running
-                ), f"item {run['seq']} waits for no other"
-            elif run["status"] == "queued" and not run["held"]:
-                heads.setdefault(run["lane"], run)
-        for queue, head in heads.items():
-            is_taken = queue.startswith("queue:") and any(run["lane"] == queue for run in running)
-            of_chain = sum(r["chain"] == head["chain"] and r["parent"] is None for r in running)
-            assert is_taken or of_chain >= limits.get(head["chain"], 1), f"{queue} is stalled"
+        lines = {}
+        for run in runs:
+            if run["status"] == "queued" and run["lane"] and not run["held"]:
+                rank = -run["priority"], run["created_at"], run["seq"]
+                lines.setdefault(run["lane"], []).append((rank, run, needs_of(run, run["lane"])))
+            elif run["status"] == "queued" and run["parent"]:
+                assert self.waits_for_room(run, runs, children), f"item {run['seq']} could start"
+        for one in (one for one in tries if one["status"] == "held"):
+            rank = -one["priority"], one["due_at"], one["run"], one["number"]
+            lines.setdefault(one["queue"], []).append((rank, one, needs_of(one, one["queue"])))
+        for line, waiters in lines.items():
+            if line.startswith("chain:"):
+                chain_id = line.removeprefix("chain:")
+                of_chain = sum(r["chain"] == chain_id and r["parent"] is None for r in running)
+                assert of_chain >= self.limits.get(chain_id, 1), f"{line} is stalled"
+            else:
+                heaviest = max(needs[line] for _, _, needs in waiters)
+                assert in_use[line] > max(0, size_of(line) - heaviest), f"{line} is stalled"
 
-        inside = {one["queue"] for one in tries if one["status"] in ("queued", "running")}
         made_at = {(s["run"], s["number"]): s["at"] for s in sim.rows("SELECT * FROM steps")}
         for one in tries:
             key = one["run"], one["number"]
-            if one["status"] == "held":
-                assert one["queue"] in inside, f"{one['queue']} is stalled"
-            elif one["status"] == "queued" and (self.busy_slots < SLOTS or one["pool"] == "idle"):
-                if one["started_at"] is None:
-                    has_delay = one["due_at"] > made_at[key]
-                    assert has_delay and one["due_at"] > sim.now, f"attempt {key} could run"  # noqa: PT018
-                else:
-                    is_wanted = one["completion"] or one["stop_requested"]
-                    assert self.parked_until[key] > sim.now, f"parked attempt {key} is due"
-                    assert not is_wanted, f"parked attempt {key} has been woken"
+            if one["status"] != "queued" or (self.busy_slots == SLOTS and one["pool"] != "idle"):
+                continue
+            if one["started_at"] is None:
+                has_delay = one["due_at"] > made_at[key]
+                assert has_delay and one["due_at"] > sim.now, f"attempt {key} could run"  # noqa: PT018
+            elif self.delegates(one) and not one["completion"]:
+                waited_for = {(run["parent"], run["parent_process"]) for run in children}
+                assert (one["run"], one["process"]) in waited_for, f"{key} waits for no child"
+            else:
+                is_wanted = one["completion"] or one["stop_requested"]
+                assert not is_wanted, f"parked attempt {key} has been woken"
+                assert self.parked_until[key] > sim.now, f"parked attempt {key} is due"
+
+    def waits_for_room(self, run, runs, children):
+        parent = runs[run["parent"] - 1]
+        siblings = [
+            other
+            for other in children
+            if all(other[key] == run[key] for key in ("parent", "brood", "chain"))
+            if other["status"] == "running" or other["lane"]
+        ]
+        limit = self.items_at_once(parent, run["parent_process"], run["chain"], run["link"])
+        processes = self.written(parent)[0]["processes"]
+        may_rerun = self.entries(parent["seq"], "resume") and any(
+            "on_resume" in p for p in processes
+        )
+        return len(siblings) >= limit or may_rerun
 
     def no_run_starts_out_of_turn(self, runs):
         """A reload may leave more runs under way than a chain allows, but then none is added."""
@@ -481,11 +672,7 @@ class EngineMachine(RuleBasedStateMachine):
 
     def all_its_work_succeeded(self, run, runs, tries):
         """By the plan that its topmost run was accepted with, whatever the plan is now."""
-        root = run
-        while root["parent"]:
-            root = runs[root["parent"] - 1]
-        plan = self.accepted_with[root["seq"]]
-        (written,) = (one for one in plan if one["id"] == run["chain"])
+        written, plan = self.written(run)
         if items := json.loads(run["inputs"]).get("items"):
             statuses = [child["status"] for child in runs if child["parent"] == run["seq"]]
             assert statuses == ["success"] * len(items)
@@ -498,10 +685,10 @@ class EngineMachine(RuleBasedStateMachine):
             if one["run"] == run["seq"] and one["number"] > since.get("retry", 0)
             if one["status"] == "success" or one["number"] > since.get("resume", 0)
         }
-        for process in written["processes"]:
-            attempt, may_fail = (
-                last.get(process["id"]),
-                process.get("chain_action_on_fail") == "continue",
+        for process in processes_of(written).values():
+            attempt = last.get(process["id"])
+            may_fail = (
+                process.get("chain_action_on_fail") == "continue" and process["id"] != "FINAL"
             )
             if attempt is None:
                 first = written["processes"][0]
@@ -511,6 +698,7 @@ class EngineMachine(RuleBasedStateMachine):
                 assert process["depends_process"] and is_ignored, f"{process['id']} never ran"  # noqa: PT018
             elif attempt["status"] != "success":
                 assert may_fail, f"{process['id']} is {attempt['status']}"
+                assert f"process {process['id']} failed" in run["reason"]
             else:
                 self.all_its_children_succeeded(run, process, attempt, plan, runs)
 
@@ -520,17 +708,28 @@ class EngineMachine(RuleBasedStateMachine):
             child
             for child in runs
             if (child["parent"], child["parent_process"]) == (run["seq"], process["id"])
-            if child["brood"] > attempt["number"]
         ]
+        own = [child for child in children if child["link"] in ("call", "item")]
+        if process.keys() & {"call", "for_each"} and process.get("for_each") != []:
+            latest = [child for child in own if child["brood"] == max(c["brood"] for c in own)]
+            assert [child["status"] for child in latest] == ["success"] * len(
+                process.get("for_each", "1")
+            )
+        children = [one for one in children if one not in own and one["brood"] > attempt["number"]]
         items = len(items_of(run["chain"]))
         expected = {
             one["id"]: items if "iterable" in one else 1
             for one in plan
             if one.get("depends_chains") == cause
         }
-        assert Counter(child["chain"] for child in children) == expected, json.dumps(cause)
-        if process.get("fail_on_child_fail") and process.get("chain_action_on_fail") != "continue":
-            assert {child["status"] for child in children} <= {"success"}
+        all_succeeded = {child["status"] for child in children} <= {"success"}
+        if all_succeeded and not run["reason"]:
+            assert Counter(child["chain"] for child in children) == expected, json.dumps(cause)
+        elif not all_succeeded:
+            is_fatal = process.get("chain_action_on_fail") != "continue"
+            assert not (process.get("fail_on_child_fail") and is_fatal)
+            was_mended = {child["seq"] for child in children} & self.resumed_by_hand
+            assert was_mended or "child runs failed" in run["reason"]
 
 
 TestEngine = pytest.mark.timeout(3600)(EngineMachine.TestCase)  # shrinking a failure takes long

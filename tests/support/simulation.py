@@ -22,6 +22,7 @@ from runner.store.queries.nodes import NodeRow
 from runner.store.tables import metadata
 
 SLOTS = 2
+POOLS = {"cpu": 2, "gpu": 1}
 START = 1_900_000_800.0  # on the hour
 
 _registry = cache(discover)
@@ -30,12 +31,17 @@ _registry = cache(discover)
 @cache
 def _load(plan):
     config = {
-        "general": {"max_parallel_processes": SLOTS, "timezone": "UTC", "plan": json.loads(plan)}
+        "general": {"max_parallel_processes": SLOTS, "timezone": "UTC", "plan": json.loads(plan)},
+        "pools": POOLS,
     }
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "config.json")
         file.write_text(json.dumps(config))
         return Loader(LoadOptions(str(file)), _registry(), Secrets()).project()
+
+
+def load(chains):
+    return _load(json.dumps({"chains": chains}))
 
 
 class Simulation:
@@ -56,7 +62,7 @@ class Simulation:
         self._connection = self._database.connect()
         self._cursor = self._connection.connection.cursor()
         metadata.create_all(self._connection, checkfirst=False)
-        self._start_node(_load(json.dumps({"chains": chains})))
+        self._start_node(load(chains))
 
     @property
     def project(self):
@@ -82,14 +88,16 @@ class Simulation:
         names = [column[0] for column in found.description]
         return [dict(zip(names, row, strict=True)) for row in found.fetchall()]
 
-    def ending(self, key, status, items=()):
+    def ending(self, key, status, items=(), *, not_yet=False):
         """The work that records a running attempt's result. A result from outside comes first."""
         claim = self._take(key)
         if claim.attempt.completion and status != "killed":
             status = "failed" if json.loads(claim.attempt.completion)["error"] else "success"
         error = None if status == "success" else status
         row = replace(claim.attempt, status=status, error=error, ended_at=self.now)
-        return partial(attempts.record_result, result=attempts.AttemptResult(row, items=[*items]))
+        result = attempts.AttemptResult(row, items=[*items])
+        result.not_yet = not_yet and bool(claim.process.repeat and claim.process.repeat.until)
+        return partial(attempts.record_result, result=result)
 
     def parking(self, key, until):
         """The work that parks a running attempt. With no time, it puts the attempt back."""
@@ -109,7 +117,7 @@ class Simulation:
             self.transact(lambda uow: None)
 
     def reload(self, chains):
-        self._engine.project = _load(json.dumps({"chains": chains}))
+        self._engine.project = load(chains)
         self.transact(review.review)
 
     def crash(self, *, is_resumable=False):

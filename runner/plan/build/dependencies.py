@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from runner.expressions.conditions import state_tests_in
 from runner.expressions.parser import Language
+from runner.plan.build.deadlocks import check_pool_order
 from runner.plan.chain_parameters import check_arguments
 from runner.plan.model import Chain, Process
 from runner.plan.problems import Problems, unknown
@@ -48,6 +49,7 @@ def check_chains(
     places: Mapping[str, Place],
     left_out: Collection[str],
     problems: Problems,
+    language: Language = _NO_FUNCTIONS,
 ) -> None:
     """Report dependencies on unknown chains or processes, calls that do not fit, and cycles.
 
@@ -57,7 +59,15 @@ def check_chains(
         (chain, one) for chain in chains.values() for one in chain.processes.values() if one.call
     ]
     for chain, process in calls:
-        _check_call(chain, process, chains, places, left_out, problems)
+        name, here = process.call or "", places[chain.id].below(process.keys)
+        if called := chains.get(name):
+            written = chain.document[str(process.keys[0])][process.keys[1]]
+            with problems.at(here / ("with" if "with" in written else "call")):
+                check_arguments(called.parameters, written.get("with", {}), language)
+        elif name not in left_out:
+            problems.error(here / "call", unknown("chain", name, chains))
+        elif name not in places:  # or else its own mistakes are reported
+            problems.error(here / "call", f"{name} is disabled, or in a namespace that is left out")
     for chain in chains.values():
         for cause in chain.causes:
             here, parent = places[chain.id] / "depends_chains", chains.get(cause.chain)
@@ -77,39 +87,16 @@ def check_chains(
     needs = {c.id: [cause.chain for cause in c.causes] for c in chains.values() if c.causes}
     if cycle := _cycle(needs):
         problems.error(places[cycle[0]] / "depends_chains", _describe_cycle(cycle))
-    elif calls:
-        _check_recursion(needs, calls, places, problems)
+    elif not _is_recursive(needs, calls, places, problems):
+        check_pool_order(chains, places, problems)
 
 
-def _check_call(
-    chain: Chain,
-    process: Process,
-    chains: Mapping[str, Chain],
-    places: Mapping[str, Place],
-    left_out: Collection[str],
-    problems: Problems,
-) -> None:
-    name, here = process.call or "", places[chain.id].below(process.keys)
-    if called := chains.get(name):
-        # What holds a call cannot be checked yet, and null never is.
-        written = chain.document[str(process.keys[0])][process.keys[1]].get("with", {})
-        known = {
-            key: one if one == process.arguments[key] else None for key, one in written.items()
-        }
-        with problems.at(here / "with" if written else here / "call"):
-            check_arguments(called.parameters, known, _NO_FUNCTIONS)
-    elif name not in left_out:
-        problems.error(here / "call", unknown("chain", name, chains))
-    elif name not in places:  # or else its own mistakes are reported
-        problems.error(here / "call", f"{name} is disabled or in a namespace that is left out")
-
-
-def _check_recursion(
+def _is_recursive(
     needs: dict[str, list[str]],
     calls: list[tuple[Chain, Process]],
     places: Mapping[str, Place],
     problems: Problems,
-) -> None:
+) -> bool:
     """Report a chain that starts itself again, through calls and the chains that follow them."""
     for chain, process in calls:
         needs.setdefault(process.call or "", []).append(chain.id)
@@ -119,6 +106,7 @@ def _check_recursion(
         chain, process = next(one for one in calls if (one[0].id, one[1].call) in steps)
         message = f"a chain cannot start itself, as in {' -> '.join(cycle)}: remove this call"
         problems.error(places[chain.id].below((*process.keys, "call")), message)
+    return cycle is not None
 
 
 def _cycle(needs: Mapping[str, Iterable[str]]) -> list[str] | None:

@@ -52,6 +52,8 @@ def with_results(
                 message = f"{process.id} has no @RESULT before it has run"
                 raise ParameterError(message, *process.keys, key)
             needed |= names - {process.id}
+        if process.is_final:  # cleanup is never skipped for a result that it could do without
+            needed = {name for name in needed if processes[name].is_final}
         linked[process.id] = _depending(process, needed)
     return _keeping(linked, kept)
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, func, select
 
-from runner.store.queries.attempts import is_unfinished
+from runner.store.queries.attempts import TIMER, is_unfinished
 from runner.store.tables import attempts, notifications
 
 
@@ -16,8 +16,9 @@ def running_by_node(connection: Connection) -> dict[str, int]:
 def queued_by_group(connection: Connection, now: float) -> dict[str, int]:
     """Return how many attempts wait for each worker group. A parked one counts once it is due."""
     group = attempts.c.worker_group
+    is_attempt = attempts.c.process != TIMER
     waiting = *is_unfinished("queued"), attempts.c.started_at.is_(None) | (attempts.c.due_at <= now)
-    query = select(group, func.count()).where(*waiting).group_by(group)
+    query = select(group, func.count()).where(*waiting, is_attempt).group_by(group)
     return dict(connection.execute(query).all())
 
 
