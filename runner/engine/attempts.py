@@ -144,8 +144,8 @@ def join_line(uow: UnitOfWork, run: RunState, attempt: AttemptRow) -> None:
 
 def requeue(uow: UnitOfWork, attempt: AttemptRow) -> None:
     attempt.status = "queued"
-    attempts.save(uow.tx, attempt)
     uow.dispatcher.submit(uow, attempt)
+    attempts.save(uow.tx, attempt)  # last, as it may have been claimed by now
 
 
 def follow_clock_back(uow: UnitOfWork) -> None:
