@@ -10,6 +10,7 @@ from runner.engine.run_state import Inputs, RunState
 from runner.engine.values.latest import Latest
 from runner.engine.values.scope import RunScope
 from runner.expressions.conditions import holds
+from runner.expressions.stored import to_stored
 from runner.expressions.template import Template, evaluate_strictly
 from runner.expressions.values import Json, flatten, show
 from runner.plan.chain_parameters import InvalidParametersError
@@ -73,6 +74,7 @@ class Firing:
             pinned=self.pinned,
             quiet=int(self.chain.quiet),
             cause=self.cause,
+            traceparent=self.traceparent,
         )
 
     def as_run(self, now: float) -> RunState:
@@ -103,11 +105,9 @@ def trigger_firing(chain: Chain, entry: TriggerEntry, inputs: Inputs | None = No
     if given := parameters.get("input_values"):
         items = given if isinstance(given, list) else [given]
         if chain.iterable:
-            inputs["items"] = items
-        elif isinstance(items[0], dict):
-            inputs["fields"] = {name: show(value) for name, value in items[0].items()}
+            inputs["items"], inputs["stored_items"] = list(map(to_stored, items)), True
         else:
-            inputs["item"] = items[:1]
+            inputs["stored_item"] = to_stored(items[0])
     waits = entry.on_blocked == "next" and not entry.trigger.is_timed
     return Firing(chain, entry.key, inputs, overlap=entry.trigger.overlap, waits_if_blocked=waits)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from runner.engine.run_state import Inputs, RunState
 from runner.engine.values.latest import Latest
 from runner.engine.values.scope import RunScope
+from runner.expressions.paths import reach
 from runner.expressions.template import Compiled, calls_in, evaluate_typed
 from runner.expressions.values import (
     Json,
@@ -75,7 +76,8 @@ def bind(
     if problems:
         raise InvalidParametersError({name: problems[name] for name in found if name in problems})
     for number, item in enumerate(run.inputs.get("items", ()), 1):
-        child = RunState(run.row, run.chain, Inputs(item=[item]))
+        inputs = Inputs(stored_item=item) if "stored_items" in run.inputs else Inputs(item=[item])
+        child = RunState(run.row, run.chain, inputs)
         child.parent = run
         try:
             bind(project, child, shared=shared)
@@ -114,13 +116,13 @@ def _source(
 def _offered(scope: RunScope, name: str) -> Iterator[Value]:
     inputs = scope.run.inputs
     yield _restored(scope, inputs.get("fields", {}).get(name))
-    if "stored_item" in inputs or "item" in inputs:
-        item = (
-            inputs["item"][0]
-            if "item" in inputs
-            else typed(_restored(scope, inputs["stored_item"]))
-        )
-        yield Outside(item.get(name)) if isinstance(item, dict) else None
+    item = (
+        Outside(inputs["item"][0])
+        if "item" in inputs
+        else _restored(scope, inputs.get("stored_item"))
+    )
+    if isinstance(typed(item), dict):
+        yield without_final_newlines(reach(item, name))
     run: RunState | None = scope.run
     while run:
         inputs = run.inputs

@@ -2,8 +2,8 @@
 
 import math
 
+from runner.engine import pools
 from runner.engine.kill import drop_queued
-from runner.engine.start import promote_free_queues
 from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.model import Project
 from runner.plan.timetables import gate_of, gate_of_run
@@ -24,7 +24,7 @@ def pause(uow: UnitOfWork, chain_id: str) -> bool:
         return False
     counts.paused_at = uow.now
     runs.hold(uow.tx, chain_id, except_triggers=_OPERATOR_TRIGGERS)
-    promote_free_queues(uow)  # one of the held runs may have stood at the head of one
+    pools.look_again(uow)  # one of the held runs may have stood at the head of a line
     uow.announce_change()
     return True
 
