@@ -57,16 +57,27 @@ class Child:
             raise TrialError(f"exit code {code}: {self._last_words()}")
         return seconds
 
+    def _own_pids(self) -> list[int]:
+        """The process, and runner's keeper if it has one."""
+        pids = [self.process.pid]
+        for child in self.process.children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                pids += [child.pid] * ("runner.keeper" in child.cmdline())
+        return pids
+
     def megabytes(self, *, peak: bool = False) -> float:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.findall(rf"Vm{'HWM' if peak else 'RSS'}:\s*(\d+)", status)[0]) * 1024 / 1e6
+        status = "".join(Path(f"/proc/{pid}/status").read_text() for pid in self._own_pids())
+        sizes = re.findall(rf"Vm{'HWM' if peak else 'RSS'}:\s*(\d+)", status)
+        return sum(map(int, sizes)) * 1024 / 1e6
 
     def cpu_seconds(self) -> float:
-        """From the process's CPU clock: the 10 ms ticks of /proc are too coarse for idling."""
-        clock = ctypes.c_int()
-        if error := ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)):
-            raise OSError(error, os.strerror(error))
-        return time.clock_gettime(clock.value)
+        """From the processes' CPU clocks: the 10 ms ticks of /proc are too coarse for idling."""
+        seconds, clock = 0.0, ctypes.c_int()
+        for pid in self._own_pids():
+            if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+                raise OSError(error, os.strerror(error))
+            seconds += time.clock_gettime(clock.value)
+        return seconds
 
     def kill(self) -> None:
         if self.process.poll() is None:

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import URL, Connection
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
+from runner.sdk.plugin import MissingExtraError, require
 from runner.store import schema
 from runner.store.db.connect import (
     OpenFiles,
     StoreError,
-    connect_postgres,
     connect_sqlite,
     first_line,
     parse_store_url,
@@ -25,6 +25,9 @@ from runner.store.db.connect import (
 from runner.store.db.transaction import AttemptKey, Transaction
 from runner.store.db.writer import Write, Writer
 from runner.store.queries import settings
+
+if TYPE_CHECKING:
+    from runner.store.db.postgres import Postgres
 
 T = TypeVar("T")
 
@@ -46,7 +49,7 @@ class Store:
         if self.file:
             self.postgres, self.engine = None, connect_sqlite(self.file)
         else:
-            self.postgres = connect_postgres(self.url)
+            self.postgres = _connect_postgres(self.url)
             self.engine = self.postgres.engine
         self.now: Callable[[], float] = self.postgres.now if self.postgres else time.time
         """The clock that all nodes share. Reading it takes no I/O."""
@@ -138,3 +141,13 @@ class Store:
         except (DBAPIError, PoolTimeoutError, self.engine.dialect.loaded_dbapi.Error) as error:
             cause = first_line(getattr(error, "orig", error))
             raise StoreError(f"the store {self.name} cannot be {action}: {cause}") from error
+
+
+def _connect_postgres(url: URL) -> "Postgres":
+    try:
+        require("psycopg", "postgres")
+    except MissingExtraError as error:
+        raise StoreError(str(error)) from None
+    from runner.store.db.postgres import Postgres
+
+    return Postgres(url)

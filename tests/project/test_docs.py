@@ -47,7 +47,7 @@ def test_every_key_value_hook_and_command_is_in_the_manual():
         *(one.schema for kind in KINDS for one in registry.all(kind)),
     ]
     names = {key for schema in schemas for key in keys_of(schema)}
-    names |= {*built_ins.OF_RUN, *built_ins.OF_PROCESS, *built_ins.OF_EVENT}
+    names |= set(built_ins.NAMES)
     names |= {name for name in vars(hooks) if name.startswith("runner_")}
     names |= {f"runner {name}" for name in COMMANDS if name != "mc"}
     assert sorted(name for name in names if name not in MANUAL) == []

@@ -2,6 +2,7 @@ import pytest
 
 from runner.sdk import Outside, join
 from runner_executor_shell.rendering import render
+from support import chain, process
 from support.shells import ATTACKS, each_shell, filled, output_of
 
 READERS = {
@@ -239,3 +240,19 @@ def test_values_in_env_and_stdin_are_followed_too():
 
 def test_a_command_without_outside_values_is_left_alone():
     assert render({"command": "eval $1 'unclosed", "args": [2]}).command == "eval $1 'unclosed 2"
+
+
+def test_a_place_that_can_never_work_is_reported_at_load(sandbox):
+    sandbox.write_served(
+        chain("JOB", "./jobs/@GV(job).sh"),
+        chain("HOST", process("P", "shell", {"command": "uptime", "host": "@GV(host)"})),
+        chain("NESTED", 'sh -c "echo @SECRET(ODD)"'),
+        chain("CHOSEN", "./jobs/@GV(job).sh", custom_values={"job": "backup"}),
+        chain("FINE", 'sh -c "echo @GV(name)"', "make load FILE=@GV(name)"),
+    )
+    report = sandbox.run("validate", code=2, env={"ODD": "Zp;w8RkQ"}).stderr
+    errors = [line for line in report.splitlines() if "chains[" in line and "warning" not in line]
+    assert len(errors) == 3, report
+    for line, words in zip(errors, ("the command", "SSH host", "a secret must be"), strict=True):
+        assert words in line
+    assert "w8RkQ" not in report

@@ -1,6 +1,7 @@
 """Each parser that runner has of its own, with samples for the fuzzer to start from."""
 
 import json
+import tempfile
 from datetime import UTC
 from functools import cache
 from itertools import islice
@@ -16,6 +17,8 @@ from runner.expressions.template import evaluate
 from runner.expressions.values import ExpressionError
 from runner.importers import formats
 from runner.importers.imported import SourceError
+from runner.keeper import spool
+from runner.keeper.frames import VERSION, Kind, pack, pack_json, parse
 from runner.plan.problems import Problems
 from runner.plan.source.reading import parse_source
 from runner.sdk import ParameterError
@@ -61,14 +64,14 @@ def expression(data):
 
 
 def plan_file(name):
-    def parse(data):
+    def read(data):
         problems = Problems()
         if source := parse_source(name, text_of(data), problems):
             source.line_of(("chains", 0, "processes", 0, "id"))
         else:
             assert problems.error_count, "it was refused with no message"
 
-    return parse
+    return read
 
 
 def cron(data):
@@ -100,6 +103,17 @@ def unconnected(backend):
 def sql(data):
     for backend in ("sqlite", "postgres", "mysql"):
         bind(filled(text_of(data), "a"), unconnected(backend))
+
+
+def spooled(data):
+    spool.read_ledger(data)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "1").write_bytes(data)
+        transcript = spool.Transcript(folder, 1)
+        transcript.restore()
+        while transcript.has_unread:
+            parse(transcript.read())
+        transcript.remove()
 
 
 def _expressions():
@@ -158,6 +172,20 @@ TARGETS = {
             f"sudo -u a env B={SPOT} xargs -I{{}} find . -exec awk '/a/' {{}} ';' | sed 's/a/b/'",
             f'a=(b [1]=c); [[ {SPOT} -gt 1 ]] || eval "$x" `git -c a.b=c tar -I d -- {SPOT}`',
         ),
+    ),
+    "spool": Target(
+        spooled,
+        (),
+        [
+            pack(Kind.HEADER, VERSION, b"boot")
+            + pack(Kind.HELD, 1, b"marker")
+            + pack(Kind.SPAWNED, 1, b"123", NOW)
+            + pack(Kind.RELEASE, 1),
+            pack(Kind.STDOUT, 1, b"one\n", NOW)
+            + pack(Kind.MASKED, 1)
+            + pack(Kind.STDERR, 1, b"***", NOW)
+            + pack_json(Kind.EXIT, 1, {"code": 0}, NOW),
+        ],
     ),
     "sql": Target(
         sql,

@@ -3,16 +3,11 @@
 import os
 import sqlite3
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy import Connection as Connection  # for annotations outside the store
 from sqlalchemy.exc import ArgumentError
-
-from runner.sdk.plugin import MissingExtraError, require
-
-if TYPE_CHECKING:
-    from runner.store.db.postgres import Postgres
 
 _BUSY_TIMEOUT = 30
 
@@ -68,16 +63,6 @@ def _identity(path: str) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_dev, status.st_ino
-
-
-def connect_postgres(url: URL) -> "Postgres":
-    try:
-        require("psycopg", "postgres")
-    except MissingExtraError as error:
-        raise StoreError(str(error)) from None
-    from runner.store.db.postgres import Postgres
-
-    return Postgres(url)
 
 
 def connect_sqlite(file: Path) -> Engine:
