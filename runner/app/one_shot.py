@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from runner.app.process import ConsoleOptions, forced_firings, run_node
+from runner.app.process import ConsoleOptions, Life, forced_firings, run_node
 from runner.app.project import Opened, open_project
 from runner.engine.admit import admit
 from runner.engine.events import ChangedEvent, Event
@@ -26,9 +26,9 @@ def run_once(
 
 
 async def _serve(
-    chain_ids: Sequence[str], asked: ManualRun, node: Node, opened: Opened, stopping: asyncio.Event
+    chain_ids: Sequence[str], asked: ManualRun, node: Node, opened: Opened, life: Life
 ) -> bool:
-    node_id, transactor = node.state.row.id, node.transactor
+    node_id, transactor, stopping = node.state.row.id, node.transactor, life.stopping
     firings = forced_firings(opened.project, chain_ids, asked, pinned=node_id)
     wake, own_runs = asyncio.Event(), list[str | None]()
 

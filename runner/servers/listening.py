@@ -27,10 +27,6 @@ _POLL_SECONDS = 0.01
 _IN_USE = "is in use: stop what listens there, or choose another"
 
 
-class AddressInUseError(PlanError):
-    """The only thing wrong is that something else listens on an address. It may let go of it."""
-
-
 class _Server:
     """Serves one bound socket."""
 
@@ -195,10 +191,9 @@ def _address(listener: Listener) -> str:
 
 
 def _raise_errors(problems: Problems) -> None:
-    found = problems.all()
-    if found and all(problem.message.endswith(_IN_USE) for problem in found):
-        raise AddressInUseError(found)
-    problems.raise_errors()
+    """Whatever listens on an address may let go of it, so that is worth another try."""
+    if found := problems.all():
+        raise PlanError(found, is_temporary=all(one.message.endswith(_IN_USE) for one in found))
 
 
 def _bind(listener: Listener, problems: Problems) -> socket.socket | None:

@@ -8,10 +8,11 @@ import pytest
 import uvloop
 
 from runner.plan.listeners import Listener
+from runner.plan.problems import PlanError
 from runner.plan.source.positions import Place, Source
 from runner.servers import bodies, connection
 from runner.servers.errors import RefusalError
-from runner.servers.listening import AddressInUseError, Listeners
+from runner.servers.listening import Listeners
 from support import chain, free_port
 from support.api_client import FULL_TOKEN, TOKENS
 
@@ -161,8 +162,9 @@ def test_sockets_that_are_kept_open_refuse_no_connection(tmp_path, monkeypatch):
         before = Listeners()
         await before.bind(addresses)
         before.serve(dict.fromkeys(addresses, old))
-        with pytest.raises(AddressInUseError):
+        with pytest.raises(PlanError) as busy:
             await Listeners().bind(addresses[:1])
+        assert busy.value.is_temporary
         early = await old.connect(post(b"first"))
         await answer(early)
 
