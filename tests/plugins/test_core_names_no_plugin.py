@@ -1,6 +1,7 @@
 """The core spells out no plugin's type or parameter.
 
-Importers write plans, so they may. The starter files and the UI are not Python, and are not read.
+Importers write plans, so they may, as may the code that the SDK holds for plugins to share. The
+starter files and the UI are not Python, and are not read.
 """
 
 import ast
@@ -21,7 +22,10 @@ HOMONYMS = {
     *("application_name", "console", "http", "iterable", "postgres", "postgresql", "python"),
     *("schedule", "server", "shell", "sqlite", "wait"),
 }
+EXEMPT = ("importers/", "sdk/helpers/", "sdk/polling.py")
 EXCEPTIONS = {
+    "plan/schema/listeners.py": {"slack"},  # a signature's scheme
+    "servers/signatures.py": {"slack"},
     "engine/values/built_ins.py": {"command"},  # PROCESS_EXEC_COMMAND, for any executor with one
 }
 
@@ -81,7 +85,7 @@ def test_the_core_names_no_plugin_and_no_parameter_of_one(plugin_names_in):
     found = {
         name: names
         for path in CORE.rglob("*.py")
-        if not (name := path.relative_to(CORE).as_posix()).startswith("importers/")
+        if not (name := path.relative_to(CORE).as_posix()).startswith(EXEMPT)
         if (names := plugin_names_in(path.read_text()) - EXCEPTIONS.get(name, set()))
     }
     assert found == {}

@@ -12,12 +12,12 @@ import pytest
 
 from runner.app.discovery import discover
 from runner.cli.main import COMMANDS
-from runner.engine.values import built_ins
 from runner.expressions.secrets import Secrets
 from runner.plan.load import Loader, LoadOptions
 from runner.plan.registry import KINDS
 from runner.plan.schema.config import config_schema
 from runner.plan.schema.plan import CHAIN
+from runner.plan.values.names import BUILT_IN
 from runner.sdk import hooks
 from runner.sdk.testing import try_executor
 
@@ -47,7 +47,7 @@ def test_every_key_value_hook_and_command_is_in_the_manual():
         *(one.schema for kind in KINDS for one in registry.all(kind)),
     ]
     names = {key for schema in schemas for key in keys_of(schema)}
-    names |= set(built_ins.NAMES)
+    names |= BUILT_IN
     names |= {name for name in vars(hooks) if name.startswith("runner_")}
     names |= {f"runner {name}" for name in COMMANDS if name != "mc"}
     assert sorted(name for name in names if name not in MANUAL) == []
