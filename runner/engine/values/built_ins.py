@@ -11,7 +11,6 @@ from runner.expressions.template import Template, evaluate
 from runner.expressions.values import Json, Value
 from runner.plan.build.listeners import DEFAULT_API_PORT
 from runner.plan.model import Config, Process, Project
-from runner.plan.values.names import is_built_in as is_built_in
 from runner.timing.durations import humanized
 from runner.timing.instants import iso, iso_millis
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from runner.engine.run_state import RunState
 from runner.expressions.values import ExpressionError, Json, Outside, Value
-from runner.plan.values.names import DATA_OUTPUT, OUTPUTS
-from runner.plan.values.names import EXEC_PREFIX as EXEC_PREFIX
+from runner.plan.values.names import DATA_OUTPUT, EXEC_PREFIX, OUTPUTS
 from runner.store.queries.attempts import AttemptRow
 from runner.timing.instants import iso_millis
 
