@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from datetime import tzinfo
+from itertools import islice
 from typing import Self
 
 from runner.expressions.secrets import Secrets, is_secret_name
@@ -124,13 +125,12 @@ class Scope:
         return text
 
 
-def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that is most like a misspelt one, whatever their case."""
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
+    """Return the known name that is most like this one in any case, if one is close enough."""
     import difflib
-    from itertools import islice
 
     options = {one.casefold(): one for one in islice(known, _MAX_NAMES_COMPARED) if len(one) < 200}
-    matches = difflib.get_close_matches(name.casefold(), options, n=1)
+    matches = difflib.get_close_matches(name.casefold(), options, n=1, cutoff=cutoff)
     return options[matches[0]] if matches else None
 
 

@@ -8,7 +8,6 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
@@ -38,15 +37,15 @@ _REQUOTED = re.compile(rb"""['"\\\x00-\x1f\x7f]""")
 _QUOTES_IN_QUOTES = ("''", r"'\''", "'\"'\"'", r"\'")
 _BASE64_LINE = 76
 
-_SECRET_NAME = re.compile(
-    r"(?i)(password|passwd|passphrase|secret|token|authorization|cookie|(api|access|secret)[-_]?key)$"
+_SECRET_ENDINGS = (
+    *("password", "passwd", "passphrase", "secret", "token", "authorization", "cookie"),
+    *(f"{kind}{gap}key" for kind in ("api", "access", "secret") for gap in ("", "-", "_")),
 )
 
 
-@lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
     """Whether a key, a value or a variable is named like a password, a token or a key."""
-    return _SECRET_NAME.search(name[-16:]) is not None
+    return name[-16:].lower().endswith(_SECRET_ENDINGS)
 
 
 def as_secret(value: Value, source: str) -> Value:

@@ -108,7 +108,7 @@ def with_masked_copy(stored: Json, secrets: Secrets) -> Json:
 
     A process can print a secret, and whoever reads the store later may not know that secret.
     """
-    raw = to_json(stored).encode(errors="backslashreplace")
+    raw = to_json(stored).encode(errors="backslashreplace") if secrets.spellings else b""
     if secrets.mask_bytes(raw) == raw:
         return stored
     return {"value": stored, "shown": secrets.mask_all(shown(stored))}

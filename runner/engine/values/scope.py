@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from runner.engine.run_state import RunState
 from runner.engine.values import built_ins
@@ -29,6 +30,9 @@ from runner.plan.timetables import calendar_of, rule_of_run
 from runner.plan.values.names import BUILT_IN, EXEC_PREFIX, is_built_in
 from runner.plan.values.reads import split_result_path
 from runner.plan.values.scopes import GlobalScope, custom_value, with_paths
+
+_results_read: WeakKeyDictionary[RunState, dict[str, tuple[Json, Value]]] = WeakKeyDictionary()
+"""For each run and path, the stored result and the value that was read from it."""
 
 
 class Overlay(Scope):
@@ -215,8 +219,15 @@ class RunScope(Scope):
         process_id, rest = split_result_path(path, self.run.chain.processes)
         if (stored := self._results.get(process_id)) is None:
             return None
+        # Each of very many items may read a small part of one large result.
+        read = _results_read.setdefault(self.run, {})
+        if path not in read or read[path][0] is not stored:
+            read[path] = stored, self._part_of(stored, rest)
+        return read[path][1]
+
+    def _part_of(self, stored: Json, path: str | None) -> Value:
         found = self._empty_if_null(self.restored(stored))
-        found = found if rest is None else reach(found, rest)
+        found = found if path is None else reach(found, path)
         is_list = isinstance(found, list) and not has_secret(found)
         return Outside(typed(found), is_json=True) if is_list else found
 

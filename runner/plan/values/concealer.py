@@ -11,7 +11,7 @@ from runner.expressions.secrets import Secrets
 from runner.expressions.values import Json
 
 _CALL = re.compile(r"@\w+\(")
-_EVALUATED = ("exec", "notifications", "with", "for_each", "result")
+_EVALUATED = ("exec", "notifications", "with", "for_each", "result", "custom_values", "run")
 
 
 class Concealer:
