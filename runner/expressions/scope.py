@@ -1,6 +1,5 @@
 """What an expression can see while it is evaluated."""
 
-import copy
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -44,8 +43,10 @@ class Scope:
 
     def trimming(self) -> Self:
         """Return the scope in which a process's output is read without its final newlines."""
-        trimming = copy.copy(self)
-        trimming._trims_output = True
+        if self._trims_output:
+            return self
+        trimming = object.__new__(type(self))
+        trimming.__dict__ = self.__dict__ | {"_trims_output": True}
         return trimming
 
     # What subclasses provide
@@ -81,7 +82,8 @@ class Scope:
 
     def read(self, name: str) -> Value:
         value = self._found(self.value(name), name)
-        return without_final_newlines(value) if self._trims_output else value
+        is_trimmed = self._trims_output and type(value) is not str
+        return without_final_newlines(value) if is_trimmed else value
 
     def read_variable(self, name: str) -> Value:
         return self._found(self._variable(name), f"{_ENV_CALL}{name})")

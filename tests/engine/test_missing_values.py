@@ -1,5 +1,7 @@
 """A process does not run with a value missing, and `validate` says so ahead of time."""
 
+from runner.engine.values import built_ins
+from runner.plan.values import names
 from support import chain, process, shell
 
 
@@ -82,3 +84,7 @@ def test_a_missing_field_of_a_request_shifts_no_argument(sandbox):
     assert "the value 'source' is missing" in first["reason"]
     assert (second["status"], sandbox.read()) == ("success", "[][b\n]")
     assert sandbox.json("validate") == []
+
+
+def test_the_names_that_validate_knows_are_those_that_runs_have():
+    assert {*built_ins.OF_RUN, *built_ins.OF_PROCESS} <= names.BUILT_IN

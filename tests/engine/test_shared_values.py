@@ -189,3 +189,22 @@ def test_only_names_that_were_made_for_one_run_are_pruned(on_any_store):
     sandbox.run("prune")
     kept = {json.loads(row["name"]) for row in sandbox.query("SELECT name FROM shared_values")}
     assert kept == {"MAIN_CURSOR", "PLAIN_CURSOR", "LAST_ONE"}
+
+
+def test_a_result_is_read_with_its_type_and_stays_data(sandbox):
+    rows = [{"name": "a b"}, {"name": "c;d"}]
+    parts = "@RESULT(ROWS) @RESULT(ROWS.1.name) @LENGTH(@RESULT(ROWS)) @RESULT(a.b.tags.0)"
+    sandbox.write_file("rows.json", json.dumps(rows))
+    sandbox.write(
+        chain(
+            "MAIN",
+            process("ROWS", "iterable", {"jsonFile": "rows.json"}),
+            shell("a.b", """printf '{"tags": ["$(id)"]}\\n\\n'"""),
+            shell("USE", f"printf '%s\\n' {parts} @RESULT(a.b) > out.txt"),
+            shell("TYPO", "echo @RESULT(ROWS.0.nmae)", depends_process="USE"),
+        )
+    )
+    sandbox.force(code=1)
+    listed = '[{"name":"a b"},{"name":"c;d"}]'
+    assert sandbox.lines() == [listed, "c;d", "2", "$(id)", '{"tags": ["$(id)"]}']
+    assert "ROWS.0 has no 'nmae' (did you mean 'name'?)" in sandbox.runs()[0]["reason"]

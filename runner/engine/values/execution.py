@@ -46,8 +46,9 @@ def exec_parameters(scope: RunScope, schema: Schema) -> dict[str, Json]:
 
 def _evaluated(compiled: dict[Compiled, Compiled], scope: RunScope, schema: Schema) -> Json:
     parameters = {}
-    for written_key, child in compiled.items():
-        key = authored(evaluate_strictly(written_key, scope), "a parameter's name")
+    for key, child in compiled.items():
+        if not isinstance(key, str):
+            key = authored(evaluate_strictly(key, scope), "a parameter's name")
         wanted = child_schema(schema, key)
         strictly = evaluate_whole if wanted.get(WHOLE) else evaluate_strictly
         evaluator = evaluate_keeping_types if wanted.get(TYPED) else evaluate

@@ -21,8 +21,10 @@ def run_secrets(project: Project, run: RunState) -> Secrets:
         secrets = Secrets(project.secrets)
         owner: RunState | None = run
         while owner:
-            note_run_secrets(owner.inputs.get("operator"), {}, secrets)
-            note_secrets(owner.inputs.get("custom"), {}, secrets)
+            if typed_in := owner.inputs.get("operator"):
+                note_run_secrets(typed_in, {}, secrets)
+            if custom := owner.inputs.get("custom"):
+                note_secrets(custom, {}, secrets)
             for name, stored in owner.inputs.get("parameters", {}).items():
                 if _is_secret_parameter(owner, name):
                     for leaf in flatten(shown(stored)).values():

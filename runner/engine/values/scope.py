@@ -63,7 +63,7 @@ class RunScope(Scope):
     ) -> None:
         """`shared` is the latest of any run. `before_start`, a run reads them all, as in `when`."""
         super().__init__(run_secrets(project, run), run.chain.zone)
-        self._item, run = run.inputs.get("values", {}), run.owner
+        item, run = run.inputs.get("values", {}), run.owner
         self.scheduled_at = run.row.scheduled_at
         self.project = project
         self.run = run
@@ -76,20 +76,12 @@ class RunScope(Scope):
         self._latest = shared
         self._before_start = before_start
         self._custom: dict[str, Value] = {}
-
-    @cached_property
-    def _family(self) -> list[RunState]:
-        """The run, then its parents."""
-        family = [self.run]
-        while parent := family[-1].parent:
-            family.append(parent.owner)
-        return family
-
-    @cached_property
-    def _lineage(self) -> list[RunState]:
-        """The runs whose values it inherits. A chain that is called has only its parameters."""
-        called = (at for at, run in enumerate(self._family, 1) if run.row.link == "call")
-        return self._family[: next(called, None)]
+        self._family, self._lineage = _ancestry(run)
+        parameters = [
+            one.inputs["parameters"] for one in self._lineage if "parameters" in one.inputs
+        ]
+        self._given = [*filter(None, (self.values.stored, item)), *parameters]
+        """The values in stored form that come before all others: an item, and parameters."""
 
     @cached_property
     def shared(self) -> SharedValues:
@@ -114,7 +106,7 @@ class RunScope(Scope):
         return with_paths(self._ignoring_case, name) if found is None else found
 
     def _exact(self, name: str) -> Value:
-        for given in self._given():
+        for given in self._given:
             if name in given:
                 return self._empty_if_null(self.restored(given[name]))
         for run in reversed(self._lineage):  # a parent's values override its child's
@@ -139,13 +131,6 @@ class RunScope(Scope):
         found = self.globals.exact(name)
         return "" if found is None and name in BUILT_IN else found
 
-    def _given(self) -> Iterator[Mapping[str, Json]]:
-        """The values in stored form that come before all others: an item, and parameters."""
-        yield self.values.stored
-        yield self._item
-        for run in self._lineage:
-            yield run.inputs.get("parameters", {})
-
     def _empty_if_null(self, value: Value) -> Value:
         return "" if value is None else self.completed(value)
 
@@ -161,14 +146,13 @@ class RunScope(Scope):
 
     def _is_reserved(self, name: str) -> bool:
         """Whether a trigger may not supply this name, or the object that it reaches into."""
-        return any(
-            is_built_in(one)
-            or one in self.project.shared_names
-            or self._is_input(one)
-            or one in self.project.global_values
-            or any(one in run.shared for run in self._family)
-            or one in self._latest
-            for one in {name, name.partition(".")[0]}
+        return (
+            is_built_in(name)
+            or name in self.project.shared_names
+            or name in self.project.global_values
+            or self._is_input(name)
+            or self._may_be_shared(name)
+            or ("." in name and self._is_reserved(name.partition(".")[0]))
         )
 
     def _custom_value(self, name: str, compiled: Compiled) -> Value:
@@ -201,9 +185,13 @@ class RunScope(Scope):
 
     # Shared values
 
+    def _may_be_shared(self, name: str) -> bool:
+        return any(name in run.shared for run in self._family) or name in self._latest
+
     def _shared_value(self, name: str) -> Value:
-        newly = self.newly_shared
-        return self.restored(newly[name] if name in newly else self.shared.get(name))
+        if name in self.newly_shared:
+            return self.restored(self.newly_shared[name])
+        return self.restored(self.shared.get(name)) if self._may_be_shared(name) else None
 
     def _name_of_share(self, run: RunState, process: Process, share: OutputShare) -> str | None:
         try:
@@ -262,7 +250,7 @@ class RunScope(Scope):
         if dot and (found := self.value(start)) is not None:
             yield from (f"{start}.{key}" for key in keys_at(found))
             return
-        for given in self._given():
+        for given in self._given:
             yield from given
         for run in self._lineage:
             inputs, chain = run.inputs, run.chain
@@ -297,6 +285,20 @@ class RunScope(Scope):
         key = path[len(start) + 1 :]
         match = nearest(key, keys_at(found))
         return f"{start} has no {key!r}" + (f" (did you mean {match!r}?)" if match else "")
+
+
+def _ancestry(run: RunState) -> tuple[list[RunState], list[RunState]]:
+    """Return a run with its parents, and those among them whose values it inherits.
+
+    A chain that is called inherits none: it has its parameters.
+    """
+    family = [run]
+    while parent := family[-1].parent:
+        family.append(parent.owner)
+    for count, one in enumerate(family, 1):
+        if one.row.link == "call":
+            return family, family[:count]
+    return family, family
 
 
 def share_name(share: OutputShare, scope: Scope) -> str:
