@@ -6,11 +6,8 @@ from typing import Literal
 from runner.engine import kill, start
 from runner.engine.firings import (
     Firing,
-    ManualRun,
-    manual_firing,
     needs_screening,
     screen,
-    trigger_firing,
 )
 from runner.engine.notify import notify
 from runner.engine.parameters import bind, handed_on
@@ -21,8 +18,6 @@ from runner.plan.model import Chain, TriggerEntry
 from runner.sdk.trigger import Outcome
 from runner.store.queries import runs
 from runner.store.queries.runs import RunRow
-
-__all__ = ["Firing", "ManualRun", "manual_firing", "trigger_firing"]
 
 PAUSED = "the chain is paused"
 _REFUSALS_PER_ROW_SECONDS = 60

@@ -1,6 +1,7 @@
 """Giving a run the values of its chain's `parameters`."""
 
 import copy
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from runner.engine.run_state import Inputs, RunState
 from runner.engine.values.latest import Latest
 from runner.engine.values.scope import RunScope
 from runner.expressions.paths import reach
+from runner.expressions.secrets import MASK
 from runner.expressions.template import Compiled, calls_in, evaluate_typed
 from runner.expressions.values import (
     Json,
@@ -15,6 +17,7 @@ from runner.expressions.values import (
     Value,
     has_secret,
     is_data,
+    show,
     typed,
     without_final_newlines,
 )
@@ -22,19 +25,8 @@ from runner.plan.chain_parameters import InvalidParametersError, Parameter
 from runner.plan.model import Project
 from runner.plan.problems import nearest
 
-_USUAL_HEADERS = frozenset(
-    (
-        "host",
-        "accept",
-        "connection",
-        "date",
-        "from",
-        "origin",
-        "referer",
-        "priority",
-        "range",
-        "via",
-    )
+_USUAL_HEADERS = re.compile(
+    r"(?i)host|accept|connection|date|from|origin|referer|priority|range|via"
 )
 """A client sends these unasked, so they do not stand for a parameter that it has left out."""
 
@@ -61,11 +53,12 @@ def bind(
     # A copy, since a scope notes a run's secrets once, and these are not known yet.
     scope = RunScope(project, copy.copy(run), shared or {}, before_start=True)
     found = {name: _source(scope, name, one, given) for name, one in parameters.items()}
-    # Expressions come last, as they may read the other parameters.
     for name, value in sorted(found.items(), key=lambda pair: _has_calls(pair[1])):
+        if "items" in run.inputs and (value is None or _has_calls(value)):
+            continue  # it is for each item to settle
+        if problems and _has_calls(value):
+            break  # expressions come last, as they may read the other parameters
         try:
-            if value is None and "items" in run.inputs:
-                continue  # each item may have it
             if value is None:
                 raise ValueError(_missing(run, name))
             if isinstance(value, _Expression):
@@ -74,7 +67,12 @@ def bind(
         except ValueError as error:
             problems[name] = scope.secrets.mask(str(error))
     if problems:
-        raise InvalidParametersError({name: problems[name] for name in found if name in problems})
+        raise InvalidParametersError(problems)
+    _check_items(project, run, shared)
+
+
+def _check_items(project: Project, run: RunState, shared: Latest | None) -> None:
+    """Check the child runs that an iterable chain is to have, before there is any."""
     for number, item in enumerate(run.inputs.get("items", ()), 1):
         inputs = Inputs(stored_item=item) if "stored_items" in run.inputs else Inputs(item=[item])
         child = RunState(run.row, run.chain, inputs)
@@ -110,7 +108,7 @@ def _source(
     if not parameter.is_required:
         return _Expression(parameter.default)
     fallback = _sent(scope.run.inputs.get("fallbacks", {}), name)
-    return None if name.casefold() in _USUAL_HEADERS or typed(fallback) is None else fallback
+    return None if _USUAL_HEADERS.fullmatch(name) or typed(fallback) is None else fallback
 
 
 def _offered(scope: RunScope, name: str) -> Iterator[Value]:
@@ -161,9 +159,11 @@ def _checked(parameter: Parameter, value: Value) -> Value:
     if value is None:  # a default of null, which fits any type
         return None
     plain = typed(value)
-    accepted = parameter.accept(plain, hides_value=has_secret(value))
     if has_secret(value):
+        if MASK not in show(plain):  # which is what a command reads for the daemon's secret
+            parameter.accept(plain, hides_value=True)
         return value
+    accepted = parameter.accept(plain)
     if not is_data(value) or (parameter.is_listed(accepted) and not parameter.is_secret):
         return accepted
     is_unchanged_text = isinstance(value, str) and accepted == plain and isinstance(plain, str)

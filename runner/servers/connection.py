@@ -161,6 +161,8 @@ class Connection(HttpToolsProtocol):
         # A body that is followed at once by rubbish was cut short by a wrong Content-Length.
         if self._is_being_answered() and (self.pipeline or not cycle.message_event.is_set()):
             cycle.keep_alive = False  # the fault is in a later request than this one
+            if cycle.more_body:  # which is pipelined, and would wait for its body for ever
+                self.transport.abort()
             return
         if cycle and not cycle.response_complete:
             cycle.disconnected = True

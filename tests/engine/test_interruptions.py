@@ -7,8 +7,9 @@ from functools import partial
 import pytest
 
 from runner.engine import kill, pause, resume
-from runner.engine.admit import ManualRun, admit, manual_firing
+from runner.engine.admit import admit
 from runner.engine.backfill import Backfill
+from runner.engine.firings import ManualRun, manual_firing
 from runner.timing.slots import Slot
 from support import chain, process, shell
 from support.simulation import START, Simulation

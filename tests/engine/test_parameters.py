@@ -83,6 +83,15 @@ def test_only_a_value_from_an_enum_is_the_author_s_and_a_secret_is_shown_to_nobo
     assert "7;x" not in shown
 
 
+def test_a_secret_default_is_read_by_the_daemon_and_never_stored(sandbox):
+    password = {"secret": True, "minLength": 6, "default": "@SECRET(PASSWORD)"}
+    sandbox.write(chain("MAIN", "echo @GV(password) >> out.txt", parameters={"password": password}))
+    sandbox.start(env={"PASSWORD": "open; sesame"})
+    sandbox.run("start", "MAIN", "--wait")
+    assert sandbox.lines() == ["open; sesame"]
+    assert "sesame" not in str(sandbox.runs())
+
+
 def test_schedules_backfills_files_and_dependent_chains_are_checked_too(sandbox):
     year = {"year": {"type": "integer", "maximum": 2021}}
     given = YEARLY | {"custom_values": {"year": "@RUNDATE(YYYY)"}}

@@ -56,4 +56,6 @@ class Screener:
                 screened.append((done, None))
             except Exception as error:
                 screened.append((done, error))
+            except BaseException as error:  # a plugin's function; it must not end the loop
+                screened.append((done, RuntimeError(f"an expression raised {error!r}")))
         return screened

@@ -121,12 +121,10 @@ class TriggerReader:
         if route.server not in servers:
             message = unknown("server", route.server, servers, "add it to general.servers")
             raise ParameterError(message, parameter, "id")
-        defaults = (name for name, one in chain.parameters.items() if not one.is_required)
-        taken = {*defaults, *chain.custom_values, *entry.parameters.get("custom_values", ())}
-        for name in (
-            re.findall(r"(?:^|/):([^/]+)", route.path) if servers[route.server].signing else ()
-        ):
-            if name in taken:
+        if servers[route.server].signing:
+            defaults = (name for name, one in chain.parameters.items() if not one.is_required)
+            taken = {*defaults, *chain.custom_values, *entry.parameters.get("custom_values", ())}
+            for name in sorted(taken.intersection(re.findall(r"(?:^|/):([^/]+)", route.path))):
                 message = f"the path is not signed, so :{name} cannot replace the plan's value"
                 self._checker.problems.warning(found.locate((parameter, "path")), message)
         address = (
