@@ -1,6 +1,7 @@
 """Opening a project: its files, then its store, then the chains that the store holds."""
 
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from runner.app.discovery import discover
@@ -61,10 +62,33 @@ def store_exists(url: str) -> bool:
     return file is None or os.path.exists(file)
 
 
-def load_with_store(loader: Loader, store: Store, earlier: Project | None = None) -> Opened:
+def load_with_store(
+    loader: Loader,
+    store: Store,
+    earlier: Project | None = None,
+    *,
+    must_load: Callable[[str], bool] = lambda _: False,
+) -> Opened:
+    """Load the files and the stored chains. A broken one is left out, unless it `must_load`."""
     version = store.read_now(stored_chains.version)
-    rows = store.read_now(stored_chains.read_all)
-    stored = [StoredChain(row.kind, row.document, is_accepted=True) for row in rows]
+    stored = [
+        StoredChain(row.kind, row.document, is_accepted=True, may_be_left_out=not must_load(row.id))
+        for row in store.read_now(stored_chains.read_all)
+    ]
     zone = store.read_now(lambda connection: settings.read(connection, "timezone"))
     project = loader.project(stored, parse_zone(zone) if zone else None, earlier)
     return Opened(matched_with_store(project, store), store, version)
+
+
+def load_with_edit(
+    loader: Loader, store: Store, edited: Sequence[StoredChain], current: Project
+) -> Project:
+    """Load with the stored chains as an edit would leave them. It may break none that is sound."""
+    before = {row.id: row.document for row in store.read_now(stored_chains.read_all)}
+
+    def judged(one: StoredChain) -> StoredChain:
+        is_unchanged = before.get(one.document["id"]) == one.document
+        was_left_out = is_unchanged and one.document["id"] not in current.stored_ids
+        return one._replace(is_accepted=is_unchanged, may_be_left_out=was_left_out)
+
+    return matched_with_store(loader.project(map(judged, edited), current.zone, current), store)

@@ -12,8 +12,7 @@ from pathlib import Path
 
 from runner.app.discovery import discover
 from runner.app.file_changes import wait_for_change
-from runner.app.project import Opened, load_with_store
-from runner.app.remembered import matched_with_store
+from runner.app.project import Opened, load_with_edit, load_with_store
 from runner.engine.events import ChangedEvent
 from runner.node.events import EventBus
 from runner.node.tasks import Supervisor, backoff, cancel, woken
@@ -163,9 +162,10 @@ class Reloader:
         return Loader(self._options, registry, project.secrets, required=self._required)
 
     def _load(self, earlier: Project | None) -> Opened:
-        loader = self._loader()
+        loader, running = self._loader(), self._transactor.project.stored_ids
         try:
-            opened = load_with_store(loader, self._transactor.store, earlier)
+            store = self._transactor.store
+            opened = load_with_store(loader, store, earlier, must_load=lambda one: one in running)
         except PlanError:
             self._missing = loader.files
             raise
@@ -174,7 +174,7 @@ class Reloader:
     def load_with(self, stored: Sequence[StoredChain]) -> Project:
         """Load the files with these stored chains, to check an edit. It blocks."""
         current, store = self._transactor.project, self._transactor.store
-        return matched_with_store(self._loader().project(stored, current.zone, current), store)
+        return load_with_edit(self._loader(), store, stored, current)
 
     async def apply_edit(self, project: Project, version: int) -> None:
         """Take up the project that an edit of the stored chains was checked with."""

@@ -1,7 +1,7 @@
 """`runner` itself, with Runnerty's flags, and the table of its commands."""
 
 import gc
-import importlib.util
+import importlib
 import keyword
 import sys
 from dataclasses import replace
@@ -37,8 +37,6 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         name = cmd_name.replace("-", "_") + "_" * keyword.iskeyword(cmd_name)
-        if not importlib.util.find_spec(f"runner.cli.commands.{name}"):
-            return None
         with without_collection():
             module = importlib.import_module(f"runner.cli.commands.{name}")
         command: click.Command = getattr(module, name)

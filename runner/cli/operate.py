@@ -14,7 +14,7 @@ from runner.app.terminal import coloured, printable
 from runner.cli.output import print_json
 from runner.cli.project import loader_for_command
 from runner.node.node import Node
-from runner.plan.load import LoadOptions
+from runner.plan.load import NOT_LOADED, LoadOptions
 from runner.plan.problems import PlanError
 
 if TYPE_CHECKING:
@@ -54,6 +54,9 @@ def operate(
                 store.close()
                 raise
             click.echo(f"warning: the plan has mistakes: {error.problems[-1]}", err=True)
+        for warning in project.warnings:
+            if warning.message.endswith(NOT_LOADED):
+                click.echo(project.secrets.mask(str(warning)), err=True)
 
     async def main() -> T:
         with closing(store):

@@ -33,7 +33,7 @@ def read_project(options: LoadOptions, *, strictly: bool = False) -> Project:
             return loader.project()
         store = Store(url)
         try:
-            return load_with_store(loader, store).project
+            return load_with_store(loader, store, must_load=lambda _: strictly).project
         finally:
             store.close()
 

@@ -9,6 +9,7 @@ import click
 
 from runner.admin.context import Context
 from runner.admin.editing import Editor
+from runner.app.project import load_with_edit
 from runner.cli.operate import operate
 from runner.cli.options import Duration
 from runner.cli.project import loader_for_command
@@ -64,7 +65,7 @@ def edit(
 
         def load(stored: Sequence[StoredChain]) -> Project:
             loader = loader_for_command(options, project.registry)
-            return loader.project(stored, project.zone, project)
+            return load_with_edit(loader, context.store, stored, project)
 
         return await change(Editor(context, load))
 

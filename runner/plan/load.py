@@ -5,7 +5,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from pathlib import Path
@@ -23,7 +23,7 @@ from runner.plan.build.references import ReferenceChecker
 from runner.plan.build.triggers import TriggerReader
 from runner.plan.build.value_checks import check_values
 from runner.plan.model import Project
-from runner.plan.problems import Problem, Problems
+from runner.plan.problems import PlanError, Problem, Problems
 from runner.plan.registry import Registry
 from runner.plan.schema.checker import Checker
 from runner.plan.schema.config import WRAPPED_CONFIG
@@ -42,6 +42,8 @@ from runner.plan.source.reading import is_url, read_source, shown_name
 from runner.plan.values.documents import note_document_secrets
 from runner.sdk.helpers.globs import split_root
 from runner.timing.instants import machine_zone
+
+NOT_LOADED = "This chain DOES NOT RUN until `runner update` or the web UI mends it"
 
 _SECRET_CALL = re.compile(r"@SECRET\( *'?(\w+)", re.IGNORECASE)
 
@@ -75,6 +77,8 @@ class StoredChain(NamedTuple):
     document: Json
     is_accepted: bool = False
     """Whether the store holds it already. A near miss of a key in it then stays a warning."""
+    may_be_left_out: bool = False
+    """Whether a mistake in it, such as one that a new release finds, lets the others load."""
 
     @property
     def name(self) -> str:
@@ -103,8 +107,11 @@ class Loader:
         self._options = options
         self._registry = registry
         self._secrets = secrets
+        self._start_over()
+
+    def _start_over(self) -> None:
         self._problems = Problems()
-        self._checker = Checker(self._problems, registry.language)
+        self._checker = Checker(self._problems, self._registry.language)
         self._base = self._read_config()
 
     def settings(self) -> Project:
@@ -124,6 +131,31 @@ class Loader:
 
         `zone` stands in for the machine's. Chains that are as in `earlier` are not read again.
         """
+        sound, left_out = {one.name: one for one in stored}, dict[str, Problem]()
+        while True:
+            try:
+                return self._project(sound.values(), left_out, zone, earlier)
+            except PlanError as error:
+                found = {
+                    sound[one.file].document["id"]: one
+                    for one in reversed(error.problems)
+                    if one.is_error and one.file in sound and sound[one.file].may_be_left_out
+                }
+                if not found:
+                    raise
+            self._start_over()
+            left_out |= found
+            for problem in found.values():
+                note_document_secrets(self.settings(), sound.pop(problem.file).document)
+
+    def _project(
+        self,
+        stored: Iterable[StoredChain],
+        left_out: Mapping[str, Problem],
+        zone: tzinfo | None,
+        earlier: Project | None,
+    ) -> Project:
+        """`left_out` has, by id, a mistake of each stored chain that is not to be loaded."""
         if self._base is None:
             plan = self._options.plan or self._find_default("plan", self._options.config or "")
             if plan and (self._options.plan or not is_url(plan)):
@@ -133,6 +165,10 @@ class Loader:
         base, problems = self._base, self._problems
         base = replace(base, zone=base.config.zone or zone or base.zone)
         reader = self._chain_reader(base)
+        reader.left_out.update(left_out)
+        for problem in left_out.values():
+            message = f"{problem.message}. {NOT_LOADED}"
+            problems.add(replace(problem, message=message, is_error=False))
         if earlier and not _reads_chains_alike(earlier, base):
             earlier = None
 
@@ -155,7 +191,9 @@ class Loader:
         if reader.places or base.config.circuits:
             reader.check_config_defaults()
 
-        dependencies.check_chains(reader.chains, reader.places, reader.left_out, problems)
+        dependencies.check_chains(
+            reader.chains, reader.places, reader.left_out, problems, self._registry.language
+        )
         calendars = load_calendars(
             base.config, reader.calendar_uses, problems, self.files, self._secrets
         )

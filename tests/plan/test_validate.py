@@ -195,3 +195,25 @@ def test_a_secret_that_is_percent_encoded_already_is_pointed_out(report, monkeyp
         chain("A", process("P", "site"), process("Q", "http", {"url": url})), config=config
     )
     assert ["percent-encoded twice" in message for _, message in found] == [True, True]
+
+
+def test_a_stored_chain_that_no_longer_loads_stops_no_other_and_can_be_mended(sandbox):
+    old = {"executors": [{"id": "old", "type": "shell"}]}
+    broken = [chain(name, process("P", "old", {"command": "true"})) for name in "AB"]
+    sandbox.write(config=old)
+    sandbox.run("add", "--file", "-", stdin=json.dumps([*broken, chain("SOUND", "true")]))
+    daemon = sandbox.start()
+    sandbox.write()
+    daemon.wait_for_log("the last good plan stays")  # a reload must not drop a running chain
+    daemon.stop()
+
+    daemon = sandbox.start()
+    assert daemon.log.count("DOES NOT RUN") == 2
+    assert "stored chain A: warning" in sandbox.run("start", "SOUND", "--wait").stderr
+    assert "stored chain A: error" in sandbox.run("validate", code=2).stderr
+    assert '"old"' in sandbox.run("export").stdout
+    sandbox.run("update", "A", "--retries", "1", code=2)
+    sandbox.run("update", "A", "--file", "-", stdin=json.dumps(chain("A", "true")))
+    daemon.wait_for_log("reloaded: 2 chain(s)")
+    sandbox.run("remove", "B")
+    sandbox.run("validate")
