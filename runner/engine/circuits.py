@@ -72,8 +72,8 @@ def _caller(attempt: AttemptRow) -> str:
 
 
 def _call(circuit: Circuit, attempt: AttemptRow) -> Call | None:
-    if attempt.status in ("killed", "lost"):
-        return None  # neither says how the service is doing
+    if attempt.status in ("killed", "lost", "not_yet"):
+        return None  # none of these says how the service is doing
     seconds = (attempt.ended_at or 0) - (attempt.started_at or 0)
     if attempt.status == "timeout":
         return Call(seconds, timeout=True, error=attempt.error)

@@ -292,8 +292,14 @@ def test_hanging_requests_hold_up_no_other(sandbox, web):
 
 
 def test_mistakes_show_at_load(sandbox):
-    wrong = [{"url": "example.invalid/x"}, {"url": "http://a.invalid", "pagination": {}}, {}]
-    sandbox.write(chain("MAIN", *(process(f"P{n}", "http", one) for n, one in enumerate(wrong))))
-    done = sandbox.run("validate", code=2)
+    def errors(*cases):
+        steps = (process(f"P{n}", "http", one) for n, one in enumerate(cases))
+        sandbox.write(chain("MAIN", *steps))
+        return sandbox.run("validate", code=2).stderr
+
+    found = errors({"url": "example.invalid/x"}, {"url": "http://a.invalid", "pagination": {}}, {})
     for message in ("must start with http://", "does not support pagination", '"url" is missing'):
-        assert message in done.stdout + done.stderr
+        assert message in found
+    urls = ["http://a.invalid", "@ENV(HOME)/@RESULT(P0)", "http://@RESULT(P0)/"]
+    [found] = errors(*({"url": url} for url in urls)).splitlines()
+    assert "[P2].exec: a value from outside cannot choose a URL's scheme or host" in found

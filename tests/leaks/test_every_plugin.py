@@ -48,16 +48,25 @@ def make_cases():
     choose = random.Random(os.environ.get("SECRETS_SEED", "0"))
     count = int(os.environ.get("SECRETS_COUNT", "8"))
 
-    def texts():
-        deck = [one for _ in range(1 + count // 4) for one in choose.sample(SYNTAX, len(SYNTAX))]
+    def texts(syntax):
+        deck = [one for _ in range(1 + count // 4) for one in choose.sample(syntax, len(syntax))]
         for _ in range(count):
             words = ["".join(choose.choices(string.ascii_letters, k=10)) for _ in range(2)]
             before, between, after = ("".join(deck.pop() for _ in range(n)) for n in (2, 6, 2))
             yield words, before + words[0] + between + words[1] + after
 
+    # A value that had a long piece in common with a secret would rightly be masked.
+    values = texts(
+        [
+            one.replace("Evil", "Bad").replace("touch ", "touch  ").replace("HOME", "PATH")
+            for one in SYNTAX
+        ]
+    )
     return [
         SimpleNamespace(id=f"c{number}", words=words, secret=secret, value=value)
-        for number, ((words, secret), (_, value)) in enumerate(zip(texts(), texts(), strict=True))
+        for number, ((words, secret), (_, value)) in enumerate(
+            zip(texts(SYNTAX), values, strict=True)
+        )
     ]
 
 
@@ -123,7 +132,7 @@ def failing_processes(id, world):
     closed = f"ann:{secret}@127.0.0.1:{world.closed_port}"
     wrong = f"ALTER USER nobody WRONG @QUOTE({secret})"
     cases = [
-        ("shell", {"command": f"ls -- {secret}"}),
+        ("shell", {"command": f"x={secret}; readonly x; readonly -p >&2; false"}),
         ("wait", {"time": 0, "error": f"refused {secret}"}),
         ("filesystem", {"operation": "mv", "path": f"no/@SECRET(F_{id})", "destinationPath": "x"}),
         ("transfer", {"from": f"no/@SECRET(F_{id})", "to": "x"}),

@@ -18,8 +18,9 @@ def notify(sandbox):
 
     def notify(*notifications, notifiers=(), outside=None, env=None, **general):
         failing = process("P", "wait", {"time": 0, "error": "@GV(error)"})
+        told = {"on_fail": list(notifications)}
         sandbox.write(
-            chain("MAIN", failing, notifications={"on_fail": list(notifications)}),
+            chain("MAIN", failing, notifications=told, custom_values={"error": ""}),
             config={"notifiers": list(notifiers)},
             **general,
         )

@@ -236,9 +236,24 @@ def test_a_trigger_or_routine_keeps_its_semicolons(run, backend):
 
 
 def test_mistakes_show_at_load(sandbox):
-    wrong = [{"url": "data.db", "command": "x"}, {"url": "sqlite://"}]
-    wrong += [{"url": "mysql://a.invalid", "command": "LOAD DATA LOCAL INFILE 'a' INTO TABLE t"}]
-    sandbox.write(chain("MAIN", *(process(f"P{n}", "sql", one) for n, one in enumerate(wrong))))
-    done = sandbox.run("validate", code=2)
-    for message in ("url must look like", '"command" or "command_file"', "path in localInFile"):
-        assert message in done.stdout + done.stderr
+    sqlite = {"url": "sqlite://", "command": "SELECT 1"}
+    wrong = {
+        "url must look like": sqlite | {"url": "data.db"},
+        '"command" or "command_file"': {"url": "sqlite://"},
+        "do not go together": sqlite | {"command_file": "a.sql"},
+        "sqlite has no use for it": sqlite | {"ssl": True},
+        "path in localInFile": {
+            "url": "mysql://a.invalid",
+            "command": "LOAD DATA LOCAL INFILE 'a'",
+        },
+    }
+    steps = (process(f"P{n}", "sql", one) for n, one in enumerate(wrong.values()))
+    sandbox.write(chain("MAIN", *steps))
+    errors = sandbox.run("validate", code=2).stderr
+    assert [message for message in wrong if message not in errors] == []
+
+    commands = ["SELECT 1", "SELECT a @ENV(HOME)@RESULT(P0)", "SELECT * FROM @RESULT(P0)"]
+    steps = (process(f"P{n}", "sql", sqlite | {"command": one}) for n, one in enumerate(commands))
+    sandbox.write(chain("MAIN", *steps))
+    [error] = sandbox.run("validate", code=2).stderr.splitlines()
+    assert "[P2].exec: a value from outside cannot be a statement or a name" in error

@@ -27,7 +27,9 @@ def attempt_all(sandbox, executor, cases, outside=None, read=(), config=None, en
             last = processes[-1]["id"]
             keys["depends_process"] = {"$or": [{"$end": last}, {"$fail": last}]}
         processes.append(process(name, executor, parameters, **keys))
-    sandbox.write(chain("MAIN", *processes), config=config)
+    # With a default, a value is not known at load to come from outside, so its process runs.
+    defaults = dict.fromkeys(outside or (), "")
+    sandbox.write(chain("MAIN", *processes, custom_values=defaults), config=config)
     done = sandbox.force("MAIN", "--custom_values", json.dumps(outside or {}), env=env)
     assert "warning" not in done.stdout + done.stderr
 

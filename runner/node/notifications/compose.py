@@ -12,7 +12,7 @@ from runner.expressions.scope import Scope
 from runner.expressions.secrets import Secrets, is_secret_name
 from runner.expressions.template import evaluate, evaluate_parameters
 from runner.expressions.values import Json, Outside, Value, is_outside, join, pieces, show
-from runner.plan.build.chains import own_parameters
+from runner.plan.build.processes import own_parameters
 from runner.plan.model import Project
 from runner.plan.schema.plan import full_schema
 from runner.plan.values.parameters import coerce, note_secrets
