@@ -13,7 +13,8 @@ from runner.timing.durations import brief
 def take_up(uow: UnitOfWork, key: AttemptKey) -> None:
     """Act on an attempt that `attempts.is_for_engine`, unless it has changed meanwhile."""
     run, attempt = uow.run(key[0]), attempt_rows.by_key(uow.tx, key)
-    if attempt is None or attempt.status != "queued" or not attempts.is_for_engine(uow, attempt):
+    is_due = attempt and attempt.status == "queued" and attempt.due_at <= uow.now
+    if not (attempt and is_due and attempts.is_for_engine(uow, attempt)):
         return
     if attempt.process == TIMER:
         attempt_rows.delete_timer(uow.tx, key)

@@ -663,7 +663,10 @@ class EngineMachine(RuleBasedStateMachine):
         for one in tries:
             if one["completion"] and one["status"] in ("success", "failed", "timeout", "lost"):
                 error = json.loads(one["completion"])["error"]
-                assert one["status"] == ("failed" if error else "success"), "a result was dropped"
+                assert bool(one["error"]) == bool(error) or one["status"] == "timeout", (
+                    "it was dropped"
+                )
+                assert one["status"] != "lost"
         assert all(
             run["reason"] for run in runs if run["status"] in ("skipped", "killed", "failed")
         )

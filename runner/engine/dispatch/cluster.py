@@ -13,14 +13,13 @@ from functools import partial
 from typing import NamedTuple
 
 from runner.engine.attempts import claim, claim_of, executor_of, is_for_engine
-from runner.engine.dispatch import messages
+from runner.engine.dispatch import messages, placement
 from runner.engine.dispatch.messages import NewJobs, PeerMessage
 from runner.engine.node_state import NodeState
 from runner.engine.timers import ANY_GROUP
 from runner.engine.unit_of_work import UnitOfWork
-from runner.plan.model import DEFAULT_GROUP
 from runner.sdk.executor import POOLS
-from runner.store.queries import attempts, cluster, nodes, runs
+from runner.store.queries import attempts, nodes, runs
 from runner.store.queries.attempts import NEVER, AttemptKey, AttemptRow
 
 log = logging.getLogger("runner.engine")
@@ -108,7 +107,7 @@ class ClusterDispatcher:
         root_chain = ""
         # One that a pool lets go is of a run that is not locked. Its claim places it.
         if attempt.queue is None:
-            _place(uow, attempt)
+            placement.place(uow, attempt)
             root_chain = uow.run(attempt.run).row.root_chain
         if not self._outgoing:
             uow.tx.after_rollback.append(self._outgoing.clear)
@@ -162,24 +161,29 @@ class ClusterDispatcher:
             if job.was_claimed and attempt.node == uow.node.row.id:
                 uow.effects.claims.append(claim_of(uow, attempt))
             return
-        _place(uow, attempt)
+        away = placement.place(uow, attempt)
         is_served = entrypoint_of(attempt) in entrypoints_served(uow.node, attempt.pool)
         if attempt.due_at > uow.now or not is_served:
             self.submit(uow, attempt)
         elif is_for_engine(uow, attempt):
             uow.attempts_due[attempt.key] = None
-        elif _lacks_executor(uow, attempt) and uow.now - attempt.due_at < _ROLLOUT_SECONDS:
+        elif placement.waits_for(uow, attempt, away) if away else _waits_for_executor(uow, attempt):
             self.submit(uow, attempt, delay=_OFFER_AGAIN_SECONDS)
         else:
             job.was_claimed = True
-            claim(uow, attempt)
+            if away:
+                placement.claim_to_fail(uow, attempt, away)
+            else:
+                claim(uow, attempt)
             attempts.save(uow.tx, attempt)
 
 
-def _lacks_executor(uow: UnitOfWork, attempt: AttemptRow) -> bool:
+def _waits_for_executor(uow: UnitOfWork, attempt: AttemptRow) -> bool:
+    """Whether to leave an attempt a little longer to a node that has its executor."""
     chain = uow.run(attempt.run).chain
-    is_needed = not (attempt.completion or chain.error)
-    return is_needed and executor_of(uow.project, chain.processes[attempt.process]) is None
+    if attempt.completion or chain.error or uow.now - attempt.due_at >= _ROLLOUT_SECONDS:
+        return False
+    return executor_of(uow.project, chain.processes[attempt.process]) is None
 
 
 def _unfinished(uow: UnitOfWork, key: AttemptKey) -> AttemptRow | None:
@@ -189,19 +193,6 @@ def _unfinished(uow: UnitOfWork, key: AttemptKey) -> AttemptRow | None:
         uow.lock(row.root_chain)
         attempt = attempts.by_key(uow.tx, key)
     return attempt if attempt and attempt.ended_at is None else None
-
-
-def _place(uow: UnitOfWork, attempt: AttemptRow) -> None:
-    """Pin a queued attempt to the one node that may run it, or free it for its whole group."""
-    run, node_id = uow.run(attempt.run), ""
-    is_tied = attempt.started_at is None or attempt.node is not None  # or else it left its node
-    if is_tied and run.row.pinned and attempt.worker_group in (DEFAULT_GROUP, ANY_GROUP):
-        node_id = run.row.pinned
-    elif is_tied and run.chain.same_node and attempt.pool != "idle":
-        node_id = cluster.latest_node(uow.tx, run.owner.row.seq, attempt.worker_group)
-    if node_id != attempt.pinned:
-        attempt.pinned = node_id
-        attempts.save(uow.tx, attempt)
 
 
 def _any_server(node: NodeState, entrypoint: str) -> str:
