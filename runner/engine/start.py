@@ -16,12 +16,6 @@ from runner.plan.model import Chain, PoolUse
 from runner.store.queries import runs
 from runner.store.queries.runs import RunRow
 
-promote_free_queues = pools.look_again
-
-
-def is_named_queue(queue: str | None) -> bool:
-    return queue is not None and queue.startswith(QUEUE)
-
 
 def queue_of(chain: Chain) -> str:
     """The line that a chain's runs join: that of its named queue, or its own."""

@@ -663,10 +663,8 @@ class EngineMachine(RuleBasedStateMachine):
         for one in tries:
             if one["completion"] and one["status"] in ("success", "failed", "timeout", "lost"):
                 error = json.loads(one["completion"])["error"]
-                assert bool(one["error"]) == bool(error) or one["status"] == "timeout", (
-                    "it was dropped"
-                )
-                assert one["status"] != "lost"
+                statuses = ("failed" if error else "success", *["timeout"] * self.delegates(one))
+                assert one["status"] in statuses, "a result was dropped"
         assert all(
             run["reason"] for run in runs if run["status"] in ("skipped", "killed", "failed")
         )

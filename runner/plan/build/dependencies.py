@@ -12,7 +12,6 @@ from runner.plan.model import Chain, Process
 from runner.plan.problems import Problems, unknown
 from runner.plan.source.positions import Place
 
-_NO_FUNCTIONS = Language(dict)
 _AFTER_FAILURE = ("$fail", "$finalized")
 
 
@@ -49,7 +48,7 @@ def check_chains(
     places: Mapping[str, Place],
     left_out: Collection[str],
     problems: Problems,
-    language: Language = _NO_FUNCTIONS,
+    language: Language,
 ) -> None:
     """Report dependencies on unknown chains or processes, calls that do not fit, and cycles.
 
