@@ -24,6 +24,7 @@ HOMONYMS = {
 }
 EXEMPT = ("importers/", "sdk/helpers/", "sdk/polling.py")
 EXCEPTIONS = {
+    "plan/build/triggers.py": {"idempotency_key"},  # a server's key, which a route may override
     "plan/schema/listeners.py": {"slack"},  # a signature's scheme
     "servers/signatures.py": {"slack"},
     "engine/values/built_ins.py": {"command"},  # PROCESS_EXEC_COMMAND, for any executor with one
