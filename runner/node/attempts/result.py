@@ -1,7 +1,5 @@
 """From an executor's result to the process's values, shares, files and items."""
 
-from functools import partial
-
 from runner.engine.attempts import AttemptResult
 from runner.engine.child_runs import child_chains
 from runner.engine.effects import Claim
@@ -72,8 +70,7 @@ async def build_result(
         result.values.own["FAILED_PROCESS_ID"] = process.id
         result.values.outside["ERROR"] = attempt.error
 
-    uses = process.notifications, process.outputs, process.shares, process.iterates_over
-    is_read = any(uses) or process.keeps_result or process.repeat is not None
+    is_read = process.keeps_result or _reads_its_values(process)
     if is_read:
         result.values = _values(process, result, returned, output)
     if returned.error is not None:
@@ -130,9 +127,10 @@ async def _use_result(
     """
     process, failures, data = claim.process, [], None
     try:
-        get_data = partial(_filtered_data, process, scope, returned)
-        data = await in_thread(get_data) if process.output_filter else get_data()  # it may be slow
-        _set_data_output(scope.values, data)
+        if process.output_filter or process.for_each:  # either may take a while
+            data = await in_thread(_take_data, process, scope, returned)
+        else:
+            data = _take_data(process, scope, returned)
     except Exception as error:
         failures.append(("data output", error))
     try:
@@ -156,7 +154,8 @@ async def _use_result(
         iterates = any(chain.iterable for chain in child_chains(project, claim.run, process))
         if (listed := process.iterates_over) and returned.error is None and iterates:
             value = scope.value(listed)  # raises if it is too large
-            result.items = stored_items(data if listed == DATA_OUTPUT else value, scope, listed)
+            value = data if listed == DATA_OUTPUT else value
+            result.items = await in_thread(stored_items, value, scope, listed)
     except Exception as error:
         failures.append(("output_iterable", error))
     try:
@@ -165,6 +164,20 @@ async def _use_result(
     except Exception as error:
         failures.append(("output", error))
     return failures
+
+
+def _take_data(process: Process, scope: RunScope, returned: Result) -> Value:
+    """Set the data output, and return the data with its marks."""
+    if process.delegates and not _reads_its_values(process):
+        return None  # its result is in stored form already, and may be very long
+    data = _filtered_data(process, scope, returned)
+    _set_data_output(scope.values, data)
+    return data
+
+
+def _reads_its_values(process: Process) -> bool:
+    uses = process.notifications, process.outputs, process.shares, process.iterates_over
+    return any(uses) or process.repeat is not None
 
 
 def _filtered_data(process: Process, scope: RunScope, returned: Result) -> Value:
