@@ -32,7 +32,7 @@ def bodies(values):
 
 def test_what_a_run_gets_of_a_message(rabbitmq):
     queue = rabbitmq.new_queue()
-    headers = {"at": datetime(2030, 1, 31, tzinfo=UTC), "raw": bytearray(b"x"), "list": [1]}
+    headers = {"at": datetime(2030, 1, 31, tzinfo=UTC), "raw": b"x", "list": [1]}
     rabbitmq.publish(queue, b'{"n": 7, "MESSAGE_ID": "forged"}', message_id="1", headers=headers)
     rabbitmq.publish(queue, b"[1]", b"\xff", b"")
     bench = bench_on(rabbitmq, queue)
@@ -40,6 +40,7 @@ def test_what_a_run_gets_of_a_message(rabbitmq):
     assert (first["n"], first["MESSAGE_ID"], first["MESSAGE_ROUTING_KEY"]) == (7, "1", queue)
     assert first["MESSAGE_HEADERS"] == {"at": "2030-01-31 00:00:00+00:00", "raw": "x", "list": [1]}
     assert bodies(rest) == ["[1]", "\udcff", ""]
+    assert rest[0]["MESSAGE_ID"] is None
 
 
 @pytest.mark.parametrize("kind", ["classic", "quorum"])

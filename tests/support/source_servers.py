@@ -220,33 +220,29 @@ class RabbitMq(Server):
             RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS="+S 1 +sbwt none +sbwtdcpu none +sbwtdio none",
         )
 
-    def ask(self, work):
-        """Return what the coroutine function `work` makes of a channel."""
-        import asyncio
+    @contextlib.contextmanager
+    def channel(self):
+        import pika  # unlike aio-pika, it can publish a message with no id
 
-        import aio_pika
-
-        async def connected():
-            login = {"login": "tester", "password": PASSWORD}
-            async with await aio_pika.connect(host="127.0.0.1", port=self.port, **login) as broker:
-                return await work(await broker.channel())
-
-        return asyncio.run(connected())
+        login = pika.PlainCredentials("tester", PASSWORD)
+        address = pika.ConnectionParameters("127.0.0.1", self.port, credentials=login)
+        with pika.BlockingConnection(address) as connection:
+            yield connection.channel()
 
     def new_queue(self, **arguments):
         name = f"test-{uuid.uuid4().hex[:12]}"
-        self.ask(lambda channel: channel.declare_queue(name, durable=True, arguments=arguments))
+        with self.channel() as channel:
+            channel.queue_declare(name, durable=True, arguments=arguments)
         return name
 
     def publish(self, routing_key, *bodies, exchange="", **properties):
-        import aio_pika
+        from pika import BasicProperties
 
-        async def publish(channel):
-            to = await channel.get_exchange(exchange) if exchange else channel.default_exchange
+        with self.channel() as channel:
+            channel.confirm_delivery()
             for body in bodies:
-                await to.publish(aio_pika.Message(body, **properties), routing_key)
-
-        self.ask(publish)
+                channel.basic_publish(exchange, routing_key, body, BasicProperties(**properties))
 
     def ready_in(self, queue):
-        return self.ask(lambda channel: channel.get_queue(queue)).declaration_result.message_count
+        with self.channel() as channel:
+            return channel.queue_declare(queue, passive=True).method.message_count
