@@ -88,12 +88,12 @@ def _split_url(written: str) -> tuple[SplitResult, str]:
     if not server.hostname:
         raise ValueError(f"the {server.scheme}:// URL names no server or bucket")
     server.port  # noqa: B018 (it raises if that is no number)
-    check_names(join([_decoded(path), *rest]))
-    if server.scheme == "s3":
-        path = path.removeprefix("/")
-    elif path == "/~" or path.startswith("/~/"):
-        path = path[3:]
-    return server, join([_decoded(path), *rest])
+    is_in_home = server.scheme == "sftp" and (path if rest else f"{path}/").startswith("/~/")
+    path = join([_decoded(path), *rest])
+    check_names(path)
+    if is_in_home or server.scheme == "s3":
+        path = path[2 if is_in_home else 0 :].lstrip("/")
+    return server, path
 
 
 def _decoded(path: str) -> str:

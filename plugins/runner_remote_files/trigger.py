@@ -19,7 +19,7 @@ from runner.sdk import (
     parse_size,
     schema,
 )
-from runner.sdk.helpers.globs import Glob
+from runner.sdk.helpers.globs import UNFINISHED, Glob, ignoring
 from runner.sdk.helpers.seen import digest
 from runner.sdk.polling import Item, PollingTrigger
 from runner_remote_files import systems
@@ -27,7 +27,6 @@ from runner_remote_files.location import locate, scheme_of
 from runner_remote_files.systems.base import ChangedError, File, FileSystem
 from runner_remote_files.systems.local import LocalFiles
 
-_UNFINISHED = ("*~", "*.{tmp,part,partial,filepart,crdownload}")
 _MIN_SETTLE, _MAX_SETTLE = 10, 60
 
 
@@ -59,7 +58,7 @@ class RemoteFilesTrigger(PollingTrigger):
             self._location = location = locate(parameters["url"])
         except ValueError as error:
             raise ParameterError(str(error), "url") from None
-        self._wanted = Wanted(location.pattern or "**", parameters.get("ignore", _UNFINISHED))
+        self._wanted = Wanted(location.pattern or "**", parameters.get("ignore"))
         self._max_size = parse_size(parameters.get("max_size", "10gb"))
         self._phantoms: set[tuple[str, str]] = set()
         """Listed, but not there: S3's markers for folders look like empty files."""
@@ -141,13 +140,10 @@ class RemoteFilesTrigger(PollingTrigger):
 class Wanted:
     """A pattern, less those of `ignore`."""
 
-    def __init__(self, pattern: str, ignore: str | Collection[str]) -> None:
+    def __init__(self, pattern: str, ignore: str | list[str] | None) -> None:
         self._glob = Glob(pattern)
-        # A bare name counts at any depth, and a folder stands for all that is in it.
-        self._ignored = [
-            Glob(f"{one.rstrip('/')}/**" if "/" in one else f"**/{one}/**", matches_hidden=True)
-            for one in ([ignore] if isinstance(ignore, str) else ignore)
-        ]
+        self._endings = UNFINISHED if ignore is None else ()
+        self._ignored = list(map(ignoring, [ignore] if isinstance(ignore, str) else ignore or ()))
 
     def matches(self, names: list[str]) -> bool:
         return self._glob.matches(names) and not self._is_ignored(names)
@@ -156,7 +152,7 @@ class Wanted:
         return self._glob.may_match_below(names) and not self._is_ignored(names)
 
     def _is_ignored(self, names: list[str]) -> bool:
-        return any(glob.matches(names) for glob in self._ignored)
+        return names[-1].endswith(self._endings) or any(one.matches(names) for one in self._ignored)
 
 
 def _item(name: str, file: File) -> Item:

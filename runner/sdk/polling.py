@@ -25,9 +25,9 @@ _KEYS = {
     "forget_after": schema.duration("An item that was gone for this long is new if it returns."),
 }
 _MIN_POLL = 0.05
-_MAX_SILENCE = 600.0
-"""A listing that gives no item for this long has hung."""
 _ITEMS_PER_TURN = 1000
+_MAX_SILENCE = 600.0
+"""A listing that takes longer for one turn has hung."""
 _FETCHED_AHEAD = 100
 
 
@@ -236,6 +236,7 @@ class Poller:
                     slot, item, fetched = ahead.popleft()
                     if error := fetched.exception():
                         problems.append(describe(error))
+                        self._context.report(self._problem or problems[0])
                     elif (values := fetched.result()) is not None:
                         offers.append(Offer(values, *self._seen.firing(slot, item.version)))
                 await self._fire(offers)

@@ -277,7 +277,6 @@ if "CRASH" in os.environ:
         ["sftp://host/in/.", Outside("."), "/a"],
         ["s3://bucket/in/", Outside(""), "/"],
         ["s3://bucket/in/", Outside(".")],
-        ["sftp://host/~/", Outside("/etc/passwd")],
         ["out/", Outside("../../a")],
         [Outside("/etc/passwd")],
     ],
@@ -294,6 +293,9 @@ def test_how_a_url_is_read():
     assert str(location) == "sftp://host:2222/~/my in %20*/*"
     whole = locate(join([Outside("s3://key:secret@bucket/in", is_secret=True), "/a.csv"]))
     assert (str(whole), whole.server.password) == ("s3://bucket/in/a.csv", "secret")
+    assert locate(join(["sftp://host/~/", outside("/etc/passwd")])).path == "etc/passwd"
+    assert locate(join(["sftp://host/", outside("~/a")])).path == "/~/a"
+    assert locate(join(["/", outside("/srv/a")])).path == "//srv/a"
     for start in ("s3://bucket/", "in/"):
         literal = locate(join([start, Outside("{a,b}*", is_secret=True), ".csv"]))
         assert (literal.path[-10:], literal.pattern) == ("{a,b}*.csv", "")

@@ -62,8 +62,9 @@ class S3Files(FileSystem):
         with self._asking(folder):
             async for page in obstore.list(self._store, folder, chunk_size=_PAGE_SIZE):
                 for found in page:
-                    name = found["path"][len(folder) :]
-                    if name and wanted.matches(name.split("/")):
+                    names = found["path"][len(folder) :].split("/")
+                    above = (wanted.may_match_below(names[:at]) for at in range(1, len(names)))
+                    if names[-1] and wanted.matches(names) and all(above):
                         yield _file(found)
 
     async def stat(self, path: str) -> File | None:

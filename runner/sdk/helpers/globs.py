@@ -9,6 +9,9 @@ from functools import lru_cache
 from runner.expressions.values import Outside, join, pieces
 from runner.sdk.helpers.paths import confined_path
 
+UNFINISHED = ("~", ".tmp", ".part", ".partial", ".filepart", ".crdownload")
+"""How the names of files end that are still being written."""
+
 _MAX_ALTERNATIVES = 1000
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
@@ -56,6 +59,15 @@ def expand(written: str) -> list[str]:
     for alternative in _alternatives(rest):
         _check_confined(root + alternative)
     return Glob(rest).find(_unescape(root))
+
+
+def ignoring(pattern: str) -> "Glob":
+    """Compile an `ignore` pattern.
+
+    A bare name counts at any depth, and a folder stands for all that is in it.
+    """
+    pattern = os.path.normpath(pattern)
+    return Glob(f"{pattern}/**" if "/" in pattern else f"**/{pattern}/**", matches_hidden=True)
 
 
 class Glob:
