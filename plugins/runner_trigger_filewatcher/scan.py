@@ -9,10 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.sdk.helpers.files import Stamp, mount_of, stamp_of
-from runner.sdk.helpers.globs import Glob, escape, split_root
+from runner.sdk.helpers.globs import UNFINISHED, Glob, escape, split_root
 from runner_trigger_filewatcher.settings import Settings
-
-_UNFINISHED = ("~", ".tmp", ".part", ".partial", ".filepart", ".crdownload")
 
 
 @dataclass(slots=True)
@@ -82,7 +80,7 @@ class Area:
         if self.is_own_folder or not path.startswith(self._prefix) or is_within(path, self._own):
             return False
         if self._settings.ignore is None:
-            return not (self._is_whole_folder and path.endswith(_UNFINISHED))
+            return not (self._is_whole_folder and path.endswith(UNFINISHED))
         return not any(
             one.matches(self._names(path)) or (one.is_anchored and one.matches(path.split("/")))
             for one in self._settings.ignore

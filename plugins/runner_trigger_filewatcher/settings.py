@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from runner.sdk import ParameterError, Parameters, parse_duration
 from runner.sdk.helpers.files import DEFAULT_SETTLE
-from runner.sdk.helpers.globs import Glob
+from runner.sdk.helpers.globs import Glob, ignoring
 
 CONDITIONS = ("add", "change", "unlink", "addDir", "unlinkDir")
 DEFAULT_POLL = 2.0
@@ -35,7 +35,7 @@ def read_settings(parameters: Parameters) -> Settings:
     return Settings(
         file_name=os.path.normpath(file_name),
         conditions=_conditions(parameters.get("condition", "add")),
-        ignore=None if ignore is None else tuple(map(_ignoring, _listed(ignore))),
+        ignore=None if ignore is None else tuple(map(ignoring, _listed(ignore))),
         settle=parse_duration(parameters.get("settle", DEFAULT_SETTLE)),
         poll=_poll(parameters.get("poll", False)),
         marker=_marker(parameters.get("marker", "")),
@@ -54,15 +54,6 @@ def _conditions(written: str | list[str]) -> tuple[str, ...]:
     if not asked or not asked <= spellings.keys():
         raise ParameterError(f"{written!r} is not one of {', '.join(CONDITIONS)}", "condition")
     return tuple(spelt for lower, spelt in spellings.items() if lower in asked)
-
-
-def _ignoring(pattern: str) -> Glob:
-    """Compile an `ignore` pattern.
-
-    A bare name counts at any depth, and a folder stands for all that is in it.
-    """
-    pattern = os.path.normpath(pattern)
-    return Glob(f"{pattern}/**" if "/" in pattern else f"**/{pattern}/**", matches_hidden=True)
 
 
 def _poll(written: bool | str | float) -> float | None:
