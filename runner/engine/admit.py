@@ -40,9 +40,9 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
     if firing.key is not None and (
         first := runs.by_key(uow.tx, chain.id, firing.trigger, firing.key)
     ):
-        if first.status != "skipped":
+        if first.definition is not None:  # it was accepted, even if a newer run replaced it
             return _outcome("duplicate", first)
-        runs.set_key(uow.tx, first.seq, None)  # it started nothing, so it has not used the key up
+        runs.set_key(uow.tx, first.seq, None)  # a skip uses up no key
     if chain.parameters and "parameters" not in firing.inputs:
         _bind(uow, firing)
     if firing.fault:

@@ -18,6 +18,7 @@ _MAX_FIELDS = 10_000
 _MAX_GZIP_MEMBERS = 1000
 _ENCODINGS = ("gzip", "x-gzip", "deflate")
 _CHARSET = re.compile(r"""; *charset *= *["']?([^"';\s]+)""", re.IGNORECASE)
+_OBJECT_START = re.compile(r'\s*\{\s*"')
 _NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
 """Python's own codecs. The first two take quadratic time."""
 _UTF_8 = "utf-8-sig"
@@ -89,7 +90,7 @@ async def parse_body(body: bytes, content_type: str) -> Json:
         try:
             data = parse_json(text)
         except ValueError as error:
-            if must_be_json:
+            if must_be_json or (media_type == "text/plain" and _is_broken_object(text, error)):
                 raise RefusalError(400, f"the body is not valid JSON: {error}") from None
         else:
             if "\N{REPLACEMENT CHARACTER}" in text:
@@ -141,6 +142,11 @@ def _with_payload(fields: dict[str, Json], *labelled_json: str) -> dict[str, Jso
             with contextlib.suppress(ValueError):
                 wrapped |= parse_json(text)
     return wrapped | fields
+
+
+def _is_broken_object(text: str, error: ValueError) -> bool:
+    """Whether text that is not JSON was meant as one object, and is not a line for each."""
+    return _OBJECT_START.match(text) is not None and not str(error).startswith("Extra data")
 
 
 def _is_json(media_type: str) -> bool:

@@ -57,6 +57,7 @@ def test_json_is_read_wherever_senders_put_it_and_in_its_charset(sandbox):
 
     for body, label, headers, status in (
         (PUSH.encode("latin-1"), "text/plain", {}, 400),
+        (b'{"v": 1,}', "text/plain", {}, 400),
         (b"<a>\xe9</a>", "text/xml; charset=ascii", {}, 400),
         (push, "text/plain; charset=klingon", {}, 415),
         (push, "text/plain; charset=punycode", {}, 415),
@@ -80,12 +81,13 @@ def test_the_raw_body_is_a_value_that_no_field_replaces(on_any_store):
         (b"<order id='7'/>\n", "application/xml"),
         (b'{"REQUEST_BODY": "no",  "n": 1.10}', "application/json"),
         (b"\x89PNG\xff", "image/png"),
+        (b'{"line": 1}\n{"line": 2}\n', "text/plain"),
         (b"", FORM),
     ]
     for one in bodies:
         send(project, *one)
     send(project, b"<a>\xe9</a>", "text/xml; charset=iso-8859-1")
-    assert kept(project, 5) == [*(body for body, _ in bodies), "<a>é</a>".encode()]
+    assert kept(project, 6) == [*(body for body, _ in bodies), "<a>é</a>".encode()]
 
 
 def test_head_finds_a_path_and_starts_nothing(sandbox):
