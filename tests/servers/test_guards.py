@@ -40,7 +40,10 @@ def test_servers_share_neither_routes_nor_guards(sandbox):
         {"id": "open", "port": str(ports["open"]) + "@ENV(UNSET)"},
     ]
     sandbox.write(
-        *(on(name, name, "echo [@GV(api_key)@GV(x-api-key)] >> out.txt") for name in ports),
+        *(
+            on(name, name, "echo [@IFNULL(@GV(api_key), '')@IFNULL(@GV(x-api-key), '')] >> out.txt")
+            for name in ports
+        ),
         servers=servers,
     )
     daemon = sandbox.start()
@@ -120,7 +123,7 @@ def test_bad_requests_get_their_status_and_start_nothing(sandbox):
 
 
 def test_every_kind_of_body_gives_its_values(sandbox):
-    sandbox.write_served(chain("a", 'echo "[@GV(v)]" >> out.txt'))
+    sandbox.write_served(chain("a", "echo \"[@IFNULL(@GV(v), '')]\" >> out.txt"))
     sandbox.start()
     multipart = b'--x\r\nContent-Disposition: form-data; name="v"\r\n\r\npart\r\n--x--\r\n'
     for body, headers in (
