@@ -62,6 +62,7 @@ class ChainInfo:
     timezone: str
     triggers: list[TriggerInfo]
     after: list[str]
+    called_by: list[str]
     next_run: IsoTime | None
     last_run: RunInfo | None
     recent: list[RunInfo] | None = field(default=None, metadata=OPTIONAL)
@@ -184,6 +185,16 @@ async def show_chain(context: Context, chain_id: str, *, history: int = 20) -> C
     )
 
 
+def _callers(project: Project) -> dict[str, dict[str, None]]:
+    """Return the chains that call each chain."""
+    found: dict[str, dict[str, None]] = {}
+    for chain in project.chains.values():
+        for process in chain.processes.values() if chain.children else ():
+            if process.call:
+                found.setdefault(process.call, {})[chain.id] = None
+    return found
+
+
 def _describe_parameter(name: str, parameter: Parameter) -> ParameterInfo:
     schema = dict(parameter.schema)
     if parameter.is_secret or is_secret_name(name):
@@ -196,6 +207,7 @@ def _describe(
 ) -> list[ChainInfo]:
     now, mask, rows = time.time(), project.secrets.mask, chain_status.rows(connection, chain_ids)
     last_by_number = last_runs(connection, [row.last_run for row in rows if row.last_run])
+    callers = _callers(project)
     outages = sources.down(connection, project.triggers)
 
     def describe_trigger(entry: TriggerEntry) -> TriggerInfo:
@@ -224,6 +236,7 @@ def _describe(
             str(chain.zone),
             list(map(describe_trigger, project.triggers[row.id])),
             [cause.chain for cause in chain.causes],
+            list(callers.get(chain.id, ())),
             iso(upcoming, chain.zone) if upcoming else None,
             describe_run(project, last) if last else None,
         )

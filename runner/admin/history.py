@@ -11,12 +11,13 @@ from typing import Annotated, NamedTuple, get_args
 from runner.admin.context import Context
 from runner.admin.lookup import find_chain, find_run
 from runner.admin.processes import ItemCounts, ProcessInRun, process_in_run
-from runner.admin.results import iso_or_none, seconds_of
+from runner.admin.results import as_text, iso_or_none, seconds_of
 from runner.admin.waiting import Wait, waits_of
+from runner.engine import pools
 from runner.engine.definitions import Definitions
 from runner.engine.run_state import WHOLE_RUN, ChildBatch, RunState
 from runner.engine.values.masking import shown_stored, shown_values
-from runner.expressions.values import Json, show
+from runner.expressions.values import Json
 from runner.plan.model import Project
 from runner.sdk.api import IsoTime, RunInfo
 from runner.sdk.errors import InvalidError
@@ -183,7 +184,7 @@ def describe_run(project: Project, row: RunRow, item: str | None = None) -> RunI
         row.chain,
         row.status,
         row.trigger,
-        _HOLD_REASONS[row.held] if row.held else row.reason,
+        _why_queued(row) if row.status == "queued" else row.reason,
         row.count,
         iso(row.scheduled_at, chain.zone if chain else project.zone),
         iso_millis(row.created_at),
@@ -194,6 +195,12 @@ def describe_run(project: Project, row: RunRow, item: str | None = None) -> RunI
         row.parent_process,
         item,
     )
+
+
+def _why_queued(row: RunRow) -> str | None:
+    if row.held:
+        return _HOLD_REASONS[row.held]
+    return f"waiting for {pool}" if (pool := pools.describe(row.queue)) else None
 
 
 def _states(
@@ -226,4 +233,4 @@ def _add_children(
 
 
 def _item(values: dict[str, Json]) -> str | None:
-    return show(values["item"])[:_MAX_ITEM_LENGTH] if "item" in values else None
+    return as_text(values["item"])[:_MAX_ITEM_LENGTH] if "item" in values else None

@@ -13,6 +13,7 @@ from runner.sdk.api import IsoTime
 from runner.store.queries.attempts import NEVER, AttemptRow
 from runner.timing.instants import iso_millis
 
+_MAX_ATTEMPTS = 200
 _STATUS_OF_STATE = {"stop": "pending", "end": "success", "error": "failed", "bypassed": "ignored"}
 
 
@@ -72,7 +73,7 @@ class ProcessInRun(ProcessInfo):
 
     status: str
     error: str | None
-    attempts: list[AttemptInfo]
+    attempts: Annotated[list[AttemptInfo], "The last 200."]
     result: Annotated[Json, "It is kept only if the chain reads it. A long one is cut."]
     items: ItemCounts | None = None
     called_run: Annotated[str, "The run that its `call` started."] | None = None
@@ -107,7 +108,7 @@ def process_in_run(
         **vars(describe_process(process)),
         status=status,
         error=run.errors.get(process.id) if state == "error" else None,
-        attempts=[_describe_attempt(*numbered) for numbered in enumerate(tried, 1)],
+        attempts=[_describe_attempt(*one) for one in list(enumerate(tried, 1))[-_MAX_ATTEMPTS:]],
         result=shown_result(project, run, process.id) if process.keeps_result else None,
     )
 

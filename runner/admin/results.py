@@ -7,6 +7,7 @@ from dataclasses import fields
 from functools import cache
 from typing import Any
 
+from runner.expressions.values import Json, to_json
 from runner.timing.instants import iso_millis
 
 OPTIONAL = {"optional": True}
@@ -19,6 +20,11 @@ def iso_or_none(instant: float | None) -> str | None:
 
 def seconds_of(started_at: float | None, ended_at: float | None) -> float | None:
     return round(max(0, ended_at - started_at), 3) if started_at and ended_at else None
+
+
+def as_text(value: Json) -> str:
+    """Return text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else to_json(value)
 
 
 @cache

@@ -40,3 +40,16 @@ def test_loops_calls_results_and_pools(api_on_any_store):
     assert [item["item"] for item in items] == ["3", "2", "1"]
     api.get("runs?process=each", status=400)
     api.ended(api.post(f"runs/{run_id}/kill")["id"])
+
+
+def test_a_run_whose_definition_no_longer_compiles_still_shows(api):
+    api.write(chain("old", "echo @SHOUT(a)", "false"))
+    api.sandbox.install("shout", SHOUT.format(arguments="text"))
+    api.sandbox.force("old", code=1)
+    api.sandbox.install("shout", SHOUT.format(arguments="text, times"))
+    api.serve(chain("old", "echo @SHOUT(a, 2)"))
+    (listed,) = api.get("runs")["runs"]
+    run = api.get(f"runs/{listed['id']}")
+    assert [process["id"] for process in run["processes"]] == ["P1", "P2"]
+    assert (run["processes"][1]["status"], run["is_outdated"]) == ("failed", True)
+    assert "P2: exit code 1" in api.sandbox.run("show", run["id"]).stdout

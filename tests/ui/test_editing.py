@@ -51,7 +51,9 @@ def test_the_form_shows_errors_at_their_fields_then_adds_a_chain(site, visit):
 
 def test_the_form_keeps_what_it_does_not_show(site, visit):
     trigger = {"id": "schedule", "schedule_interval": "0 3 * * *", "catch_up": "all"}
-    document = chain("kept", "true", name="Old", triggers=[trigger], meta={"chat": 2**62 + 1})
+    document = chain(
+        "kept", {"id": "P", "run": "true"}, name="Old", triggers=[trigger], meta={"chat": 2**62 + 1}
+    )
     site.call("POST", "chains", document)
     page = visit(site, "chains/kept/edit")
     page.get_by_label("Name").fill("")

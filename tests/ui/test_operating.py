@@ -134,7 +134,7 @@ def test_the_month_draws_frequent_dependent_and_paused_chains_truly(site, visit)
 def test_a_failed_child_shows_in_each_list_with_its_item(site, visit):
     run = site.run_to_end("parent")
     page = visit(site, "chains?search=parent")
-    expect(page.get_by_role("row", name="parent")).to_contain_text("1 of 2 child runs failed")
+    expect(page.locator("tbody tr")).to_have_text([re.compile("1 of 2 child runs failed")])
     expect(page.locator("tbody .mark")).to_have_class("mark warn")
     page.get_by_role("link", name="parent", exact=True).click()
     expect(page.locator("tbody .badge")).to_have_text("Partial success")

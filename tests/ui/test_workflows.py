@@ -80,7 +80,7 @@ def test_a_loop_is_one_node_and_a_call_is_a_link(site, visit):
 
     page = visit(site, f"runs/{run}?view=graph")
     nodes = page.locator(".node")
-    expect(nodes).to_contain_text(["24 of 25 items, 1 failed", "calls add", "report", "finally"])
+    expect(nodes).to_contain_text(["1 of 25 failed, 24 done", "calls add", "report", "finally"])
     assert nodes.last.bounding_box()["x"] > nodes.nth(2).bounding_box()["x"]
     nodes.first.click()
     items = page.get_by_role("region", name="Items of shops")

@@ -54,6 +54,7 @@ def _cells(chain: ChainInfo) -> tuple[object, ...]:
     last = chain.last_run
     causes = [one.type + " (down)" * bool(one.problem) for one in chain.triggers]
     causes += [f"after {one}" for one in chain.after]
+    causes += [f"called by {one}" for one in chain.called_by]
     undone = last and last.status == "success" and last.reason
     return (
         chain.id,

@@ -10,12 +10,12 @@ from runner.admin.context import Context
 from runner.admin.history import RunDetails
 from runner.admin.logs import last_output
 from runner.admin.processes import ProcessInRun
+from runner.admin.results import as_text
 from runner.app.terminal import coloured, printable
 from runner.cli.operate import operate
 from runner.cli.options import project_options, run_argument
 from runner.cli.output import json_option, local_time, print_json, print_table, took
 from runner.expressions.values import Json
-from runner.expressions.values import show as as_text
 from runner.plan.load import LoadOptions
 
 _HEADINGS = "PROCESS", "TRY", "STATUS", "STARTED", "TOOK", "CPU", "MEMORY", "CODE", "ERROR"
@@ -104,7 +104,8 @@ def _summary(run: RunDetails) -> Iterator[tuple[str, str | None]]:
         yield "not sent", f"{event} to {fault.notifier}: {fault.error}"
     yield from _named("values", run.values)
     yield from _named("results", {p.id: p.result for p in run.processes if p.result is not None})
-    yield "result", as_text(run.result)[:200]
+    if run.result is not None:
+        yield "result", as_text(run.result)[:200]
 
 
 def _counted(counts: Mapping[str, int]) -> str:

@@ -17,7 +17,7 @@ import { button, choices } from "../parts/controls.js";
 import { graph } from "../parts/graph.js";
 import { monthLoader } from "../parts/month-data.js";
 import { month } from "../parts/month.js";
-import { linkedReason } from "../parts/run-notes.js";
+import { linkedReason, waits } from "../parts/run-notes.js";
 import { loadRuns, runTable, statusFilter } from "../parts/run-table.js";
 import { badge, historyBars, statusOf } from "../parts/status.js";
 
@@ -70,6 +70,7 @@ function view(data, query) {
       ],
     }),
     notice(chain),
+    data.run && waits(data.run.waiting, "A run is waiting"),
     summary(chain),
     choices("tabs", "tab", TABS),
     forecast ? month(forecast, query) : runs ? overview(data, query) : definition(chain),
@@ -115,7 +116,10 @@ function summary(chain) {
   return card(
     {},
     facts({
-      Triggers: triggers.length ? triggers : !chain.depends_on.length && "By hand only",
+      Triggers: triggers.length
+        ? triggers
+        : !chain.depends_on.length && !chain.called_by.length && "By hand only",
+      "Called by": links(chain.called_by.map((id) => ({ chain: id }))),
       "Runs after": links(chain.depends_on),
       Starts: links(chain.followers),
       "Next run": chain.next_run && twoLines(ago(chain.next_run), at(chain.next_run)),

@@ -62,10 +62,11 @@ function lastRun(run) {
   return twoLines(link, run.reason ?? `took ${duration(elapsed(run))}`);
 }
 
-function nextRun({ next_run, paused, triggers, after }) {
+function nextRun({ next_run, paused, triggers, after, called_by }) {
   const causes = [
     ...triggers.map((trigger) => trigger.description),
     ...after.map((id) => `after ${id}`),
+    ...called_by.map((id) => `called by ${id}`),
   ];
   const otherwise = paused ? "Paused" : causes.length ? "When triggered" : "By hand";
   const down = triggers.find((trigger) => trigger.problem);

@@ -60,11 +60,12 @@ export function runPage({ id, signal }) {
         processes(run, selected, query),
         selected?.call || selected?.for_each ? delegated(selected) : output(run, selected, log),
       ],
-      children && childRuns(run, selected, children, query),
+      children && selected?.items && childRuns(run, selected, children, query),
       values("Results", [
         ...results.map(({ id, result }) => [id, result]),
         ...(run.result == null ? [] : [["The chain's result", run.result]]),
       ]),
+      children && !selected?.items && childRuns(run, selected, children, query),
       values("Values", Object.entries(run.values)),
     ];
   }

@@ -32,6 +32,17 @@ const NAMING = [
   { label: "Description", keys: ["description"], span: true },
 ];
 
+const COMMAND = {
+  label: "Command",
+  tag: "textarea",
+  rows: 3,
+  class: "code",
+  span: true,
+  required: true,
+  placeholder: "./backup.sh --full",
+  hint: "Run by /bin/sh.",
+};
+
 export const FORMS = {
   chain: {
     about: "One command on a schedule fits the form. For anything more, write the JSON.",
@@ -41,20 +52,19 @@ export const FORMS = {
       triggers.length <= 1 &&
       triggers.every((trigger) => typeof trigger?.schedule_interval === "string") &&
       processes?.length === 1 &&
-      processes[0]?.exec?.id === "shell" &&
-      typeof processes[0].exec.command === "string",
+      (typeof processes[0]?.run === "string" ||
+        (processes[0]?.exec?.id === "shell" && typeof processes[0].exec.command === "string")),
     fields: [
       ...NAMING,
       {
-        label: "Command",
+        ...COMMAND,
         keys: ["processes", 0, "exec", "command"],
-        tag: "textarea",
-        rows: 3,
-        class: "code",
-        span: true,
-        required: true,
-        placeholder: "./backup.sh --full",
-        hint: "Run by /bin/sh.",
+        applies: ({ processes }) => processes[0].run === undefined,
+      },
+      {
+        ...COMMAND,
+        keys: ["processes", 0, "run"],
+        applies: ({ processes }) => processes[0].run !== undefined,
       },
       {
         label: "Schedule",

@@ -13,18 +13,18 @@ import { number, plural } from "../core/format.js";
  * @property {boolean} repeat
  * @property {boolean} final
  * @property {{process: string, test: string}[]} depends_on
- * @property {unknown[]} [attempts]
+ * @property {{number: number}[]} [attempts]
  * @property {{total: number, counts: Record<string, number>} | null} [items]
  */
 
 /**
- * Such as `27 of 30 items, 1 failed`.
+ * Such as `30 items`, `27 of 30 done` or `1 of 30 failed, 27 done`.
  * @param {NonNullable<Process["items"]>} items
  */
 export function itemProgress({ total, counts: { success = 0, failed = 0, killed = 0 } }) {
-  const all = plural(total, "item");
-  const done = success === total ? all : `${number(success)} of ${all}`;
-  return failed + killed ? `${done}, ${number(failed + killed)} failed` : done;
+  if (success === total) return plural(total, "item");
+  if (!failed && !killed) return `${number(success)} of ${number(total)} done`;
+  return `${number(failed + killed)} of ${number(total)} failed, ${number(success)} done`;
 }
 
 /**
@@ -32,11 +32,12 @@ export function itemProgress({ total, counts: { success = 0, failed = 0, killed 
  * @param {Process} process
  */
 export function traitsOf({ call, for_each, repeat, final, items, attempts = [] }) {
+  const rounds = attempts.at(-1)?.number ?? 0;
   const traits = [
     final && "finally",
     for_each && (items ? itemProgress(items) : "for each"),
     call && `calls ${call}`,
-    repeat && (attempts.length > 1 ? plural(attempts.length, "round") : "repeats"),
+    repeat && (rounds > 1 ? plural(rounds, "round") : "repeats"),
   ];
   return traits.filter((trait) => typeof trait === "string");
 }

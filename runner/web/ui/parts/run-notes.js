@@ -31,7 +31,9 @@ const VERDICTS = {
 };
 
 /** @param {Run} run */
-export const runNotes = (run) => [verdict(run), waits(run.waiting), faults(run.notification_faults)];
+export function runNotes(run) {
+  return [verdict(run), waits(run.waiting), faults(run.notification_faults)];
+}
 
 /**
  * A reason, with a link for each run that it names.
@@ -66,7 +68,7 @@ function verdict(run) {
 }
 
 /** @param {Wait[]} waiting */
-function waits(waiting) {
+export function waits(waiting, title = "This run is waiting") {
   const lines = waiting.slice(0, MOST_WAITS_NAMED).map(({ process, what, until }) => {
     const when = until && [" until ", at(until), " (", ago(until), ")"];
     const isInLine = /^waits for (pool|queue) /.test(what);
@@ -75,7 +77,7 @@ function waits(waiting) {
   });
   const more = waiting.length - lines.length;
   if (more) lines.push(h("p", `${plural(more, "more process waits", "more processes wait")}.`));
-  return lines.length > 0 && callout("busy", "This run is waiting", lines);
+  return lines.length > 0 && callout("busy", title, lines);
 }
 
 /** @param {Fault[]} listed */
