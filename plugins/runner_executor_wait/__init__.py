@@ -58,6 +58,10 @@ class WaitExecutor(Executor):
             raise ParameterError(
                 "it needs a `file` to wait for; a plain wait takes `time`", "deadline"
             )
+        if "settle" in parameters and "file" not in parameters:
+            raise ParameterError("it has no effect without `file`", "settle")
+        if len(given := [key for key in ("time", "seconds", "deadline") if key in parameters]) > 1:
+            raise ParameterError(f"it does not go with `{given[0]}`: keep one", given[1])
         if deadline is not None and "@" not in show(deadline):
             _instant(deadline, datetime.now().astimezone())
 

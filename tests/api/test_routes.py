@@ -269,7 +269,9 @@ def test_health_follows_the_store(postgres_binaries, tmp_path):
         api = ApiClient(sandbox).serve(ECHO)
         assert api.get("/health", token=None) == {"status": "ok"}
         server.stop()
-        assert api.get("/health", token=None, status=503) == {"error": "the store is down or full"}
+        assert api.get("/health", token=None, status=503) == {
+            "error": "the store is down, full or locked"
+        }
         api.get("runs", status=503)
         assert api.get("/v1/instance")["dbConnected"] is False
         server.start()

@@ -15,6 +15,13 @@ MAIN = chain(
     {"id": "hold", "run": "echo @RESULT(each.2) @RESULT(one); sleep 600", "pools": ["db"]},
     {"id": "next", "run": "true", "pools": ["db"], "depends_process": ["each", "one"]},
 )
+SHOUT = """
+from runner.sdk import function, hookimpl
+
+@hookimpl
+def runner_functions():
+    return [function("SHOUT")(lambda {arguments}: text.upper())]
+"""
 
 
 def test_loops_calls_results_and_pools(api_on_any_store):

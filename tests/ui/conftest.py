@@ -19,6 +19,16 @@ QUIET_BROWSER = [
     "--no-first-run",
 ]
 PATIENCE_MS = 45_000
+HOLIDAYS = """BEGIN:VCALENDAR
+VERSION:2.0
+BEGIN:VEVENT
+UID:labour
+DTSTART;VALUE=DATE:20200501
+RRULE:FREQ=YEARLY
+SUMMARY:Labour Day
+END:VEVENT
+END:VCALENDAR
+"""
 
 
 class Site:
@@ -42,6 +52,9 @@ class Site:
         self.sandbox.write(*chains, config=config, api=api, **general)
         self.daemon = self.sandbox.start()
         return self
+
+    def write_holidays(self):
+        self.sandbox.write_file("calendars/holidays.ics", HOLIDAYS)
 
     def call(self, method, path, body=None):
         headers = {"authorization": f"Bearer {self.full_token}"}

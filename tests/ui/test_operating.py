@@ -8,16 +8,6 @@ from playwright.sync_api import expect
 
 from support.building import chain, process, shell
 
-HOLIDAYS = """BEGIN:VCALENDAR
-VERSION:2.0
-BEGIN:VEVENT
-UID:labour
-DTSTART;VALUE=DATE:20200501
-RRULE:FREQ=YEARLY
-SUMMARY:Labour Day
-END:VEVENT
-END:VCALENDAR
-"""
 OFF_ON_HOLIDAYS = {"calendars": {"disable": "holidays"}}
 LONG = "warehouse_daily_load_of_all_customer_orders_region_"
 
@@ -28,7 +18,7 @@ def schedule(rule, **keys):
 
 @pytest.fixture(scope="module")
 def site(shared_site):
-    shared_site.sandbox.write_file("calendars/holidays.ics", HOLIDAYS)
+    shared_site.write_holidays()
     objects = {"objects": [{"shop": "north"}, {"shop": "south"}]}
     return shared_site.start(
         chain(

@@ -6,17 +6,6 @@ from playwright.sync_api import expect
 from support.building import chain, shell
 from support.web_server import WebServer
 
-HOLIDAYS = """BEGIN:VCALENDAR
-VERSION:2.0
-BEGIN:VEVENT
-UID:labour
-DTSTART;VALUE=DATE:20200501
-RRULE:FREQ=YEARLY
-SUMMARY:Labour Day
-END:VEVENT
-END:VCALENDAR
-"""
-
 
 def scheduled(name, rule, **keys):
     return chain(name, "true", triggers=[{"id": "schedule", "schedule_interval": rule}], **keys)
@@ -24,7 +13,7 @@ def scheduled(name, rule, **keys):
 
 @pytest.fixture(scope="module")
 def site(shared_site):
-    shared_site.sandbox.write_file("calendars/holidays.ics", HOLIDAYS)
+    shared_site.write_holidays()
     return shared_site.start(
         scheduled(
             "payroll", "30 0 * 5 *", timezone="Asia/Tokyo", calendars={"disable": "holidays"}
