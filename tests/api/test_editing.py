@@ -104,8 +104,9 @@ def test_a_body_is_read_as_a_file_is(api):
 def test_an_export_is_masked_unless_it_is_asked_for_whole(sandbox):
     document = {"id": "OFF", "disable": True, "processes": [login("ONE", "first-pw")]}
     sandbox.run("add", "--file", "-", stdin=json.dumps(document))
-    masked = sandbox.run("export", code=1)
+    masked = sandbox.run("export")
     assert "first-pw" not in masked.stdout
     assert "--with-secrets" in masked.stderr
+    sandbox.run("update", "OFF", "--file", "-", stdin=masked.stdout)
     sandbox.run("add", "--replace", "--file", "-", stdin=masked.stdout)
     assert sandbox.json("export", "--with-secrets") == {"chains": [document]}

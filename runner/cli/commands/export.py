@@ -1,13 +1,11 @@
 """`runner export`."""
 
 import json
-import sys
 
 import click
 
 from runner.admin.editing import Editor, describe_stored
 from runner.cli.options import project_options
-from runner.cli.output import EXIT_FAILED
 from runner.cli.stored import edit
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions
@@ -37,7 +35,6 @@ def export(chains: tuple[str, ...], with_secrets: bool, options: LoadOptions) ->
             plan.setdefault(f"{row.kind}s", []).append(document)
             masked += [row.id] * (document != row.document)
     click.echo(json.dumps(plan, indent=2))
-    if masked:  # an exit code, so that a script does not take this for a whole backup
+    if masked:
         advice = "for a backup, add --with-secrets"
-        click.echo(f"error: secrets are masked in {', '.join(masked)}: {advice}", err=True)
-        sys.exit(EXIT_FAILED)
+        click.echo(f"warning: secrets are masked in {', '.join(masked)}: {advice}", err=True)

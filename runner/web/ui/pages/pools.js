@@ -66,7 +66,7 @@ function poolCard({ name, kind, size, used, waiting, holders, waiters }) {
   const more = waiting - waiters.length;
   return card(
     { title: name, note: facts.filter(Boolean).join(" · ") },
-    rows.length > 0 && table(COLUMNS, rows, (/** @type {Row} */ row) => row.run_id + row.process),
+    rows.length > 0 && table(COLUMNS, rows, (row) => row.run_id + row.process),
     more > 0 && h("footer", h("span.note", `${number(more)} more are in line.`)),
   );
 }

@@ -4,10 +4,7 @@ import { h } from "../core/dom.js";
 import { dateTime, NOTHING, relative } from "../core/format.js";
 import { icon } from "./icons.js";
 
-/**
- * `trail` is a list of `[label, href]` that leads to this page.
- * @param {{title: unknown, trail?: any, status?: unknown, about?: unknown, actions?: unknown}} parts
- */
+/** `trail` is a list of `[label, href]` that leads to this page. */
 export function heading({ title, trail, status, about, actions }) {
   const step = ([label, href]) => [h("a", { href }, label), icon("right")];
   return h(
@@ -22,7 +19,6 @@ export function heading({ title, trail, status, about, actions }) {
   );
 }
 
-/** @param {{title?: string, note?: unknown, tools?: unknown}} header */
 export function card({ title, note, tools }, ...content) {
   return h(
     "section.card",

@@ -87,10 +87,7 @@ export function pager(offset, size, total) {
   );
 }
 
-/**
- * A labelled input, textarea or select, with a hint or what is wrong with it below.
- * @type {(label: string, props: Record<string, unknown>) => unknown}
- */
+/** A labelled input, textarea or select, with a hint or what is wrong with it below. */
 export function field(label, { tag = "input", options, hint, errors = [], span, ...props }) {
   const id = `field-${props.name}`;
   const described = { id: id, "aria-describedby": `${id}-note`, "aria-invalid": errors.length > 0 };

@@ -1,0 +1,7 @@
+// The types of controls.js, as far as the checked files use it.
+
+type Props = Record<string, unknown>;
+
+export function writeButton(label: string, props: Props): unknown;
+export function field(label: string, props: Props & { name: string }): unknown;
+export function checkbox(label: string, props: Props): unknown;
