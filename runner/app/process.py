@@ -57,12 +57,6 @@ class Life:
         """What to hand to the next code, if the node is stopping in order to restart."""
         return self._restarter.handover
 
-    def is_set(self) -> bool:
-        return self.stopping.is_set()
-
-    async def wait(self) -> None:
-        await self.stopping.wait()
-
     async def serve(self) -> None:
         """Say that a daemon or a worker is ready, and wait until it is to stop."""
         tasks, restarter = self._node.tasks, self._restarter

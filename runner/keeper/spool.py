@@ -245,7 +245,10 @@ class Transcript:
             start = self._read_to - self._spooled
             data = bytes(self._tail[start : start + _READ_BYTES])
         frames, size = parse(data)
-        self._read_to += size or self._spooled - self._read_to  # or someone has cut the file
+        if not size and self._read_to < self._spooled:  # someone has cut the file
+            self._read_to = self._spooled
+            return pack(Kind.GAP, self._job, b"its spool file is damaged")
+        self._read_to += size
         if not self._unmasked:
             return data[:size]
         return b"".join(map(self._with_unmasked, frames))

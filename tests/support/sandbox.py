@@ -221,6 +221,10 @@ class Sandbox:
         """The keepers that this project's nodes have started."""
         return [one for one in self._processes() if "runner.keeper" in _words_of(one)]
 
+    def keeper_files(self):
+        """The folders of its keepers, and what is in them."""
+        return sorted(self.path.glob(".runner/*keepers*/**/*"))
+
     def _processes(self):
         """Those that work in the project's folder, as its keepers and commands do."""
         found = psutil.process_iter(["cwd"])
