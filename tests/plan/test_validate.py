@@ -48,6 +48,7 @@ def a_chain(on_chain=None, on_process=None, in_exec=None):
         (a_chain(on_chain={"notifications": {"on_fial": []}}), "did you mean 'on_fail'?"),
         (a_chain(on_chain={"calendars": {"disalow": "x"}}), "did you mean 'disallow'?"),
         (a_chain(in_exec={"cdw": "/"}), "did you mean 'cwd'?"),
+        (a_chain(in_exec={"limits": {"mem": "1gb"}}), "did you mean 'memory'?"),
         (a_chain(in_exec={"Env": {}}), "did you mean 'env'?"),
         (a_chain(in_exec={"retries": 3}), "it has no effect here, but is a key of a process"),
         (chain("A", {"id": "P", "run": "x", "cwd": "/"}), "write exec: {id: shell, cwd: ...}"),

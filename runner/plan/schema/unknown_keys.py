@@ -34,6 +34,7 @@ _USUAL_ELSEWHERE = {
     "params": ("parameters",),
 }
 """What other schedulers call a setting, with the keys that do its job here."""
+_MIN_LENGTH_CUT_SHORT = 3
 _MIN_LENGTH_FOR_ONE_SLIP = 4
 _MIN_LENGTH_FOR_TWO_SLIPS = 9
 
@@ -81,7 +82,7 @@ def _owners_near(keys: Keys) -> Collection[str]:
 
 
 def near_miss(key: str, known: Collection[str]) -> str | None:
-    """Return the known key that this one differs from only by a slip or two of the hand."""
+    """Return the known key that this one is a slip or two of the hand from, or is short for."""
     plain = _plain(key)
     for slips, min_length in enumerate((1, _MIN_LENGTH_FOR_ONE_SLIP, _MIN_LENGTH_FOR_TWO_SLIPS)):
         for option in known:
@@ -90,7 +91,8 @@ def near_miss(key: str, known: Collection[str]) -> str | None:
             is_telling = max(len(plain), len(other)) >= min_length or sorted(plain) == sorted(other)
             if is_telling and _is_within(plain, other, slips):
                 return option
-    return None
+    is_long_enough = len(plain) >= _MIN_LENGTH_CUT_SHORT
+    return next((one for one in known if is_long_enough and _plain(one).startswith(plain)), None)
 
 
 def _plain(key: str) -> str:
