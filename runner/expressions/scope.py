@@ -81,9 +81,7 @@ class Scope:
     # What functions call. Each gives empty text for what is missing, and notes it.
 
     def read(self, name: str) -> Value:
-        value = self._found(self.value(name), name)
-        is_trimmed = self._trims_output and type(value) is not str
-        return without_final_newlines(value) if is_trimmed else value
+        return self._found(self.value(name), name)
 
     def read_variable(self, name: str) -> Value:
         return self._found(self._variable(name), f"{_ENV_CALL}{name})")
@@ -117,7 +115,8 @@ class Scope:
         if value is None:
             self.missing.append(name)
             return ""
-        return value
+        is_trimmed = self._trims_output and type(value) is not str
+        return without_final_newlines(value) if is_trimmed else value
 
     def _variable(self, name: str) -> Value:
         text = os.environ.get(name)

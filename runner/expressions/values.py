@@ -64,6 +64,24 @@ class Outside:
 Piece: TypeAlias = str | Outside
 
 
+class _DataList(list[Value]):
+    __slots__ = ()
+
+
+class _DataDict(dict[str, Value]):
+    __slots__ = ()
+
+
+def printed_as_data(value: Value) -> Value:
+    """Return a list or an object that is data when printed whole, while its parts keep their marks.
+
+    So a parameter suits `IN (...)` or a JSON body whoever gave it, and its items may still choose.
+    """
+    if isinstance(value, list):
+        return _DataList(value)
+    return _DataDict(value) if isinstance(value, dict) else value
+
+
 def _trimming(method: Callable[..., str], *, at_start: bool) -> Any:
     """Make the `Text` version of a `str` method that removes characters from one end."""
 
@@ -270,7 +288,7 @@ def _pieces(value: Value) -> tuple[Piece, ...]:
         return (value,)
     if isinstance(value, dict | list) and is_data(value):
         return (Outside(typed(value), is_secret=not is_outside(value)),)
-    return (show(value),)
+    return (Outside(typed(value)) if isinstance(value, _DataList | _DataDict) else show(value),)
 
 
 def lone(value: Value) -> Value:

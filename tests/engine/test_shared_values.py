@@ -208,3 +208,17 @@ def test_a_result_is_read_with_its_type_and_stays_data(sandbox):
     listed = '[{"name":"a b"},{"name":"c;d"}]'
     assert sandbox.lines() == [listed, "c;d", "2", "$(id)", '{"tags": ["$(id)"]}']
     assert "ROWS.0 has no 'nmae' (did you mean 'name'?)" in sandbox.runs()[0]["reason"]
+
+
+def test_a_list_parameter_is_data_as_a_whole_and_its_listed_items_are_the_authors(sandbox):
+    query = "SELECT count(*) AS n FROM (SELECT 'echo' AS name) WHERE name IN (@GV(programs))"
+    sandbox.write(
+        chain(
+            "MAIN",
+            process("COUNT", "sql", {"url": "sqlite:///:memory:", "command": query}),
+            shell("EACH", "@GV(item) @RESULT(COUNT.0.n) >> out.txt", for_each="@GV(programs)"),
+            parameters={"programs": {"items": {"enum": ["echo", "true"]}}},
+        )
+    )
+    sandbox.force("MAIN", "--custom_values", '{"programs": ["echo", "true"]}')
+    assert sandbox.lines() == ["1"]

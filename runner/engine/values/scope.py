@@ -22,6 +22,7 @@ from runner.expressions.values import (
     Value,
     authored,
     has_secret,
+    printed_as_data,
     to_json,
     typed,
 )
@@ -108,7 +109,7 @@ class RunScope(Scope):
     def _exact(self, name: str) -> Value:
         for given in self._given:
             if name in given:
-                return self._empty_if_null(self.restored(given[name]))
+                return printed_as_data(self._empty_if_null(self.restored(given[name])))
         for run in reversed(self._lineage):  # a parent's values override its child's
             inputs = run.inputs
             if name in inputs.get("operator", ()) and not is_built_in(name):

@@ -191,7 +191,9 @@ def _filtered_data(process: Process, scope: RunScope, returned: Result) -> Value
         data = order_rows(data, process.output_order)
     if data is None or returned.is_authored:
         return data
-    return Outside(bare(data) if isinstance(data, str) else data, is_json=isinstance(data, list))
+    if isinstance(data, str):
+        return Outside(bare(data), is_output=True)
+    return Outside(data, is_json=isinstance(data, list))
 
 
 def _set_data_output(values: EventValues, data: Value) -> None:
