@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import os
 import resource
 from itertools import chain
 from typing import ClassVar
@@ -82,6 +83,23 @@ class Connection(HttpToolsProtocol):
         elif self._due_at is not None or self.cycle.response_complete:
             self._due_at = self._due_at or self.loop.time() + REQUEST_TIMEOUT
             self._watch()
+
+    def detach(self) -> int | None:
+        """If it is between requests, let go of it, and return a descriptor that keeps it open."""
+        cycle, transport = self.cycle, self.transport
+        is_between = (
+            cycle.response_complete and not self._due_at if cycle else not self._unparsed_bytes
+        )
+        if (
+            not is_between
+            or self._refusal
+            or transport.is_closing()
+            or transport.get_write_buffer_size()
+        ):
+            return None
+        descriptor = os.dup(transport.get_extra_info("socket").fileno())
+        transport.abort()
+        return descriptor
 
     def _feed(self, data: bytes) -> None:
         while True:

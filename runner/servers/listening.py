@@ -42,7 +42,8 @@ class _Server:
         self.starting: asyncio.Task[asyncio.Server] | None = None
         self._state = ServerState()
 
-    async def start(self) -> asyncio.Server:
+    async def start(self, connections: list[socket.socket]) -> asyncio.Server:
+        """Accept connections, and go on with those that earlier code has left open."""
         config = uvicorn.Config(
             self._call,
             interface="asgi3",
@@ -53,8 +54,12 @@ class _Server:
             access_log=False,  # it would hold the `api_key` parameter
             proxy_headers=False,
         )
-        return await asyncio.get_running_loop().create_server(
-            partial(Connection, config, self._state, {}),
+        loop, protocol = asyncio.get_running_loop(), partial(Connection, config, self._state, {})
+        for connection in connections:
+            with contextlib.suppress(OSError):  # the client has gone meanwhile
+                await loop.connect_accepted_socket(protocol, connection)
+        return await loop.create_server(
+            protocol,
             sock=self.socket,
             backlog=_BACKLOG,
             ssl=self.tls,
@@ -70,15 +75,28 @@ class _Server:
             (await self.starting).close()
         self.socket.close()
 
-    async def drain(self, last_request: float) -> None:
-        """Answer what is under way, and what open connections send within `last_request`."""
+    async def drain(self, keep: Callable[[int], None] | None) -> None:
+        """Answer what is under way, and what open connections send in the next moment.
+
+        `keep` takes those that are idle, unless they are encrypted. The others are closed.
+        """
         state = self._state
+        last_request = _LAST_REQUEST_SECONDS_IN_A_HANDOVER if keep else _LAST_REQUEST_SECONDS
+
+        def are_all_gone() -> bool:
+            for connection in list(state.connections) if keep and not self.tls else ():
+                assert isinstance(connection, Connection)
+                with contextlib.suppress(OSError):  # short of descriptors, it is closed
+                    if keep and (descriptor := connection.detach()) is not None:
+                        keep(descriptor)
+            return not state.connections
+
         state.lame_duck = True  # from now on, each answer closes its connection
         for connection in list(state.connections):
             connection.retire(last_request)
         # One that was just accepted is listed a moment later, or after its TLS handshake.
         await asyncio.sleep(last_request if self.tls else _POLL_SECONDS)
-        await _until(lambda: not state.connections, last_request)
+        await _until(are_all_gone, last_request)
         for connection in list(state.connections):
             connection.shutdown()
         await _until(lambda: not (state.connections or state.tasks), _GRACE_SECONDS)
@@ -100,7 +118,7 @@ class Listeners:
         """`inherited` is what `keep_open` returned before this process replaced its code."""
         self._servers: dict[Listener, _Server] = {}
         self._draining: list[asyncio.Task[None]] = []
-        self._is_handing_over = False
+        self._kept: dict[str, int] | None = None
         self._inherited = {name: socket.socket(fileno=fd) for name, fd in (inherited or {}).items()}
         for one in self._inherited.values():
             one.set_inheritable(False)
@@ -111,8 +129,11 @@ class Listeners:
 
     async def bind(self, wanted: list[Listener]) -> None:
         """Hold exactly these addresses. On a `PlanError`, those held before are still held."""
-        for unwanted in self._inherited.keys() - set(map(_address, wanted)):
-            self._inherited.pop(unwanted).close()
+        addresses = set(map(_address, wanted))
+        plain = tuple(_connections_of(one) for one in wanted if not one.cert)
+        for name in list(self._inherited):
+            if not (name in addresses or name.startswith(plain)):
+                self._inherited.pop(name).close()
         problems = Problems()
         outgoing = [one for one in self._servers if one not in wanted]
         reused = {(one.port, one.unix_socket) for one in outgoing}
@@ -138,18 +159,28 @@ class Listeners:
         """Start answering on every address. Until then, new connections wait in the backlog."""
         for listener, server in self._servers.items():
             server.application = applications[listener]
-            server.starting = server.starting or asyncio.create_task(server.start())
+            if server.starting is None:
+                names = [
+                    one for one in self._inherited if one.startswith(_connections_of(listener))
+                ]
+                connections = list(map(self._inherited.pop, names))
+                server.starting = asyncio.create_task(server.start(connections))
 
     def keep_open(self) -> dict[str, int]:
         """Return descriptors, by address, that outlive `release` and an exec.
 
-        New connections then wait in the backlog for the `Listeners` that inherits them.
+        New connections then wait in the backlog for the `Listeners` that inherits them. `close`
+        adds the idle connections to the result, so that no client finds its own cut.
         """
-        self._is_handing_over = True
-        kept = {_address(one): os.dup(by.socket.fileno()) for one, by in self._servers.items()}
-        for descriptor in kept.values():
-            os.set_inheritable(descriptor, True)
-        return kept
+        self._kept = {}
+        for listener, server in self._servers.items():
+            self._keep(_address(listener), os.dup(server.socket.fileno()))
+        return self._kept
+
+    def _keep(self, name: str, descriptor: int) -> None:
+        assert self._kept is not None
+        os.set_inheritable(descriptor, True)
+        self._kept[name] = descriptor
 
     async def release(self) -> None:
         """Free every address now. Requests under way still get their answers."""
@@ -163,14 +194,15 @@ class Listeners:
     async def _release(self, listener: Listener) -> None:
         server = self._servers.pop(listener)
         await server.stop_accepting()
-        last_request = _LAST_REQUEST_SECONDS
-        if self._is_handing_over:
-            last_request = _LAST_REQUEST_SECONDS_IN_A_HANDOVER
-        elif listener.unix_socket:
+        if listener.unix_socket and self._kept is None:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(listener.unix_socket)
+
+        def keep(descriptor: int) -> None:
+            self._keep(f"{_connections_of(listener)}{descriptor}", descriptor)
+
         self._draining = [task for task in self._draining if not task.done()]
-        self._draining.append(asyncio.create_task(server.drain(last_request)))
+        self._draining.append(asyncio.create_task(server.drain(keep if self._kept else None)))
 
     def _tls(self, listener: Listener, problems: Problems) -> ssl.SSLContext | None:
         """Load a listener's certificate. Every reload does, so that a renewed one is used."""
@@ -188,6 +220,11 @@ class Listeners:
 
 def _address(listener: Listener) -> str:
     return listener.unix_socket or f"{listener.host}:{listener.port}"
+
+
+def _connections_of(listener: Listener) -> str:
+    """How the name of each kept connection to an address starts."""
+    return f"{_address(listener)}\n"
 
 
 def _raise_errors(problems: Problems) -> None:

@@ -165,21 +165,25 @@ def test_sockets_that_are_kept_open_refuse_no_connection(tmp_path, monkeypatch):
         with pytest.raises(PlanError) as busy:
             await Listeners().bind(addresses[:1])
         assert busy.value.is_temporary
-        early = await old.connect(post(b"first"))
-        await answer(early)
+        idle, silent = await old.connect(post(b"first")), await old.connect()
+        under_way = await old.connect(post(b"under way")[:-3])
+        await answer(idle)
 
         kept = before.keep_open()
         await before.release()
-        early[1].write(post(b"on an open connection"))
+        under_way[1].write(b"way")
         between = [await old.connect(), await asyncio.open_unix_connection("s")]
         for _, writer in between:
             writer.write(post(b"between"))
         await before.close()
+        for _, writer in (idle, silent):
+            writer.write(post(b"between"))
         after = Listeners(kept)
         await after.bind(addresses)
         after.serve(dict.fromkeys(addresses, new))
-        assert [(await answer(client))[0] for client in (early, *between)] == [200] * 3
-        assert (old.bodies[1:], new.bodies) == ([b"on an open connection"], [b"between"] * 2)
+        clients = under_way, idle, silent, *between
+        assert [(await answer(client))[0] for client in clients] == [200] * 5
+        assert (old.bodies[1:], new.bodies) == ([b"under way"], [b"between"] * 4)
         await after.close()
 
     uvloop.run(main())
