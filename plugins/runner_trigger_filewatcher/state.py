@@ -27,6 +27,8 @@ class Origin(NamedTuple):
     unlisted: Sequence[str] = ()
     """Folders whose old files are still to be noted, as they have not been readable since."""
     mount: str = ""
+    earlier: str = ""
+    """The `file_name` before this one. What that covered was being watched, so it is not old."""
 
 
 class WatchState:
@@ -40,14 +42,14 @@ class WatchState:
         self.seen: dict[str, Version] = {}
 
     async def open(self, now: int) -> None:
-        """Load the state. A new `file_name` clears it, as for a very first start."""
+        """Load the state. For the files that only a new `file_name` covers, it is a first start."""
         await in_thread(self._load, dict(self._context.state))
         if self.origin.file_name != self._settings.file_name:
-            await self.change_origin(file_name="")
-            await self.save(dict.fromkeys(self.seen))
-            unlisted = [] if self._settings.initial else [".", "/"]
             await self.change_origin(
-                file_name=self._settings.file_name, since=now, unlisted=unlisted, mount=""
+                file_name=self._settings.file_name,
+                since=now,
+                unlisted=[] if self._settings.initial else [".", "/"],
+                earlier="" if self.origin.unlisted else self.origin.file_name,
             )
 
     def _load(self, state: Mapping[str, Json]) -> None:

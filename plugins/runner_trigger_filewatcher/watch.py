@@ -7,6 +7,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from runner.sdk import TriggerContext
 from runner_trigger_filewatcher.candidates import Candidate, Candidates
@@ -244,6 +245,10 @@ class ChangeDetector:
 
         def initial_versions() -> Changes:
             unknown = listing.found.keys() - self._state.seen.keys()
+            if origin.earlier:
+                settings = replace(self._settings, file_name=origin.earlier)
+                earlier = Area(settings, self._context.own_folder)
+                unknown = {path for path in unknown if not earlier.covers(path)}
             found = {path: listing.found[path] for path in unknown if is_within(path, unlisted)}
             return self.checker.initial_versions(found, origin.since)
 

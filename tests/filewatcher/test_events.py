@@ -209,3 +209,16 @@ def test_mistakes_are_reported_at_load(sandbox, drop):
     done = sandbox.run("-f", "A", "--end", code=2)
     for expected in ("must name a file", "'create' is not one of add", "under 50 ms", '".done"'):
         assert expected in done.stdout + done.stderr
+
+
+def test_a_wider_pattern_loses_no_file_that_came_meanwhile(sandbox, drop):
+    drop.plan(MAIN={"file_name": "in/*.csv"})
+    drop.write("in/old.txt")
+    daemon = sandbox.start()
+    drop.write("in/first.csv")
+    drop.expect(MAIN=["in/first.csv"])
+    daemon.stop()
+    drop.write("in/meanwhile.csv")
+    drop.plan(MAIN={"file_name": "in/*.{csv,txt}"})
+    sandbox.start()
+    drop.expect(MAIN=["in/first.csv", "in/meanwhile.csv"])
