@@ -8,6 +8,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from runner.sdk import Outside, confined_path, encoding, is_outside, join, pieces, show
 from runner.sdk.helpers.globs import escape
 from runner.sdk.helpers.path_names import check_names
+from runner.sdk.helpers.sources import split_url
 
 _SCHEME = re.compile(r"\s*(\w+)://")
 _URL = re.compile(r"(\w+://[^/]*)(/.*)?", re.DOTALL)
@@ -84,10 +85,9 @@ def _split_url(written: str) -> tuple[SplitResult, str]:
         raise ValueError("a value from outside cannot choose the server: put it after a /")
     if _QUERY.search(found[0]):
         raise ValueError("this URL takes no query: write `endpoint` and the like as keys beside it")
-    server = urlsplit(found[1])
+    server = split_url(found[1])
     if not server.hostname:
         raise ValueError(f"the {server.scheme}:// URL names no server or bucket")
-    server.port  # noqa: B018 (it raises if that is no number)
     is_in_home = server.scheme == "sftp" and (path if rest else f"{path}/").startswith("/~/")
     path = join([_decoded(path), *rest])
     check_names(path)

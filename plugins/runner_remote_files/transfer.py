@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+import re
 from collections.abc import Iterator
 
 from runner.sdk import (
@@ -19,6 +20,8 @@ from runner.sdk.helpers.seen import digest
 from runner_remote_files import systems
 from runner_remote_files.location import Location, locate, scheme_of
 from runner_remote_files.systems.base import ChangedError, File, FileSystem
+
+_CALL = re.compile(r"@\w+\(")
 
 
 def _end(description: str) -> schema.Schema:
@@ -45,19 +48,19 @@ class TransferExecutor(Executor):
 
     @classmethod
     def check(cls, parameters: Parameters) -> None:
-        for key in ("from", "to"):
+        urls = {key: _settings(parameters, key)["url"] for key in ("from", "to")}
+        for key, url in urls.items():
             with _blaming(key):
-                if scheme := scheme_of(_settings(parameters, key)["url"]):
+                if scheme := scheme_of(url):
                     systems.check_scheme(scheme)
+            if not _CALL.search(url):
+                _locate(key, url)
+        if not any(map(_CALL.match, urls.values())):
+            systems.check_keys(parameters, list(map(scheme_of, urls.values())))
 
     async def run(self, attempt: Attempt) -> Result:
         near, far = (_settings(attempt.parameters, key) for key in ("from", "to"))
-        with _blaming("from"):
-            source = locate(near["url"])
-        with _blaming("to"):
-            target = locate(far["url"])
-            if target.pattern:
-                raise ValueError("it cannot be a pattern")
+        source, target = _locate("from", near["url"]), _locate("to", far["url"])
         async with systems.connect(source, near) as sender, systems.connect(target, far) as taker:
             sent = await Transfer(attempt, source, sender, target, taker).run()
         if not sent and not attempt.parameters.get("allow_empty"):
@@ -138,6 +141,14 @@ def _settings(parameters: Parameters, key: str) -> Parameters:
     """Return the `url` of one end, with its own keys laid over those that both ends share."""
     end = parameters[key]
     return {**parameters, **(end if isinstance(end, dict) else {"url": end})}
+
+
+def _locate(key: str, url: str) -> Location:
+    with _blaming(key):
+        location = locate(url)
+        if key == "to" and location.pattern:
+            raise ValueError("it cannot be a pattern")
+        return location
 
 
 @contextlib.contextmanager

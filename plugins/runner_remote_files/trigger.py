@@ -45,6 +45,7 @@ class RemoteFilesTrigger(PollingTrigger):
             **systems.KEYS,
         },
         required=["url"],
+        dependentRequired={"max_size": ["download_to"], "shared": ["download_to"]},
     )
 
     _files: FileSystem
@@ -58,6 +59,7 @@ class RemoteFilesTrigger(PollingTrigger):
             self._location = location = locate(parameters["url"])
         except ValueError as error:
             raise ParameterError(str(error), "url") from None
+        systems.check_keys(parameters, [location.server.scheme])
         self._wanted = Wanted(location.pattern or "**", parameters.get("ignore"))
         self._max_size = parse_size(parameters.get("max_size", "10gb"))
         self._phantoms: set[tuple[str, str]] = set()

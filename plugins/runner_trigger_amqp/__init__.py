@@ -3,9 +3,9 @@
 import asyncio
 import importlib.util
 from datetime import tzinfo
-from urllib.parse import urlsplit
 
 from runner.sdk import ParameterError, Parameters, Trigger, encoding, hookimpl, require, schema
+from runner.sdk.helpers.sources import split_url
 
 
 class AmqpTrigger(Trigger):
@@ -34,7 +34,7 @@ class AmqpTrigger(Trigger):
 
     def __init__(self, parameters: Parameters, zone: tzinfo) -> None:
         super().__init__(parameters, zone)
-        self._url = urlsplit(encoding.connection_url(parameters["url"]))
+        self._url = split_url(encoding.connection_url(parameters["url"]))
         if self._url.scheme not in ("amqp", "amqps") or not self._url.hostname:
             raise ParameterError("it must look like amqp://user:password@host/vhost", "url")
         if "routing_key" in parameters and "exchange" not in parameters:

@@ -1,9 +1,10 @@
 """The server, the login and the folder that a `mail` trigger names."""
 
 from dataclasses import dataclass, field
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from runner.sdk import ParameterError, Parameters, encoding, show
+from runner.sdk.helpers.sources import split_url
 
 _PORTS = {"imap": 143, "imaps": 993}
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -28,7 +29,7 @@ class Account:
 
 
 def read_account(parameters: Parameters) -> Account:
-    url = urlsplit(encoding.connection_url(parameters["url"]), allow_fragments=False)
+    url = split_url(encoding.connection_url(parameters["url"]))
     if url.scheme not in _PORTS or not url.hostname or url.query:
         raise ParameterError("it must look like imaps://mail.example.org/INBOX", "url")
     username, password = (

@@ -13,7 +13,7 @@ from runner_remote_files.location import locate
 from runner_remote_files.systems.local import LocalFiles
 from runner_remote_files.transfer import TransferExecutor
 from runner_remote_files.trigger import RemoteFilesTrigger
-from support import chain, process, wait_for
+from support import chain, free_port, process, wait_for
 from support.polling import Polled
 
 AWKWARD = "-a b%20é*[1]#?$(x).csv"
@@ -173,6 +173,9 @@ def test_a_source_that_cannot_be_listed_says_why(place):
         watch(s3, secret_access_key="wrong").poll()
     with pytest.raises(OSError, match="NoSuchBucket"):
         watch(s3, url="s3://no-such-bucket").poll()
+    closed = f"http://127.0.0.1:{free_port()}"
+    with pytest.raises(OSError, match=rf"GET {closed}/test-\w+ - HTTP error"):
+        watch(s3, endpoint=closed).poll()
 
 
 @pytest.mark.parametrize("target_kind", ["local", "sftp", "s3"])

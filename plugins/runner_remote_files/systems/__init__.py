@@ -2,15 +2,15 @@
 
 import contextlib
 import importlib.util
+from collections.abc import Collection
 
-from runner.sdk import Parameters, require, schema
+from runner.sdk import ParameterError, Parameters, require, schema
 from runner.sdk.helpers import ssh
 from runner_remote_files.location import Location
 from runner_remote_files.systems.base import FileSystem
 from runner_remote_files.systems.local import LocalFiles
 
-KEYS = {
-    **ssh.KEYS,
+_S3_KEYS = {
     "access_key_id": schema.text("For S3. Default: the AWS_* variables, or the machine's role."),
     "secret_access_key": schema.secret(),
     "session_token": schema.secret(),
@@ -18,6 +18,7 @@ KEYS = {
     "endpoint": schema.text("The URL of an S3 service other than Amazon's."),
     "ca": schema.text("A file of authorities to trust for `endpoint`."),
 }
+KEYS = ssh.KEYS | _S3_KEYS
 """The parameters that say how to reach a server."""
 
 _LIBRARIES = {"sftp": ("asyncssh", "ssh"), "s3": ("obstore", "s3")}
@@ -29,6 +30,13 @@ def check_scheme(scheme: str) -> None:
         raise ValueError(f"{scheme}:// is not supported: use sftp:// or s3://")
     if not importlib.util.find_spec(_LIBRARIES[scheme][0]):
         require(*_LIBRARIES[scheme])
+
+
+def check_keys(parameters: Parameters, schemes: Collection[str]) -> None:
+    """Raise `ParameterError` for a key that none of these kinds of server would use."""
+    for scheme, keys in (("sftp", ssh.KEYS), ("s3", _S3_KEYS)):
+        if scheme not in schemes and (unused := keys.keys() & parameters.keys()):
+            raise ParameterError(f"it is only for {scheme}:// URLs", min(unused))
 
 
 def connect(

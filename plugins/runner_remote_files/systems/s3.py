@@ -27,6 +27,8 @@ _MIN_PART_SIZE = 8 * 2**20
 _MAX_PARTS = 9000
 _PARTS_AT_ONCE = 4
 _CLEAN_UP_SECONDS = 5
+_TRIES = re.compile(r"Generic S3 error: |\?\S*| in [\d.]+\w+(, after \d+ retries.*?s(?= - ))?")
+"""What differs from one try to the next would be logged as a new outage each time."""
 _SERVERS_WORDS = re.compile(r"<Code>(.*?)</Code>\s*<Message>(.*?)</Message>", re.DOTALL)
 
 
@@ -122,7 +124,8 @@ class S3Files(FileSystem):
             yield
         except (BaseError, FileNotFoundError) as error:
             said = _SERVERS_WORDS.search(str(error))
-            reason = f"{said[2]} ({said[1]})" if said else str(error).partition("\n\nDebug")[0]
+            reason = _TRIES.sub("", str(error).partition("\n\nDebug")[0])
+            reason = f"{said[2]} ({said[1]})" if said else reason
             kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
             raise kind(f"{self._url_of(path)}: {reason}") from None
 

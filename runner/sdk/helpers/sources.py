@@ -1,10 +1,11 @@
-"""What triggers that read from another system share: its outages, and a full backlog."""
+"""What triggers that read from another system share: its URL, its outages, a full backlog."""
 
 import asyncio
 import textwrap
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, NoReturn
+from urllib.parse import SplitResult, urlsplit
 
 from runner.expressions.values import Json
 from runner.sdk.trigger import Outcome, StateChanges, TriggerContext
@@ -59,6 +60,19 @@ async def keep_trying(
             context.report(describe(error))
             await asyncio.sleep(delay)
             delay = min(2 * delay, max(interval, _MAX_DELAY))
+
+
+def split_url(url: str) -> SplitResult:
+    """Split an encoded URL. Unlike the library's error, this one shows no part of a password."""
+    try:
+        parts = urlsplit(url, allow_fragments=False)
+        _ = parts.port
+    except ValueError:
+        raise ValueError(
+            "the URL's host or port makes no sense. If the password has a /, ? or [ in it, write it"
+            " as @SECRET(NAME), or as a key of its own"
+        ) from None
+    return parts
 
 
 def describe(error: BaseException) -> str:

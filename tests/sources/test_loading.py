@@ -1,4 +1,4 @@
-"""A plan that asks for what is not installed is told what to do."""
+"""What a plan is told when it has a mistake, or asks for what is not installed."""
 
 from support import chain, process
 
@@ -35,3 +35,24 @@ def test_the_error_for_another_executor_of_runnertys_names_what_to_use(sandbox):
     lines = sandbox.run("validate", code=2).stderr.splitlines()
     for name, advice in (instead | {"confirmation": "`approval`"}).items():
         assert any(name in line and advice in line for line in lines), name
+
+
+def test_mistakes_show_at_load(sandbox):
+    triggers = {
+        "use sftp:// or s3://": {"id": "remote-files", "url": "ftp://127.0.0.1/in"},
+        "only for sftp:// URLs": {"id": "remote-files", "url": "s3://in", "password": "sesame"},
+        "download_to": {"id": "remote-files", "url": "s3://in", "max_size": "1mb"},
+        "write a unit": {"id": "remote-files", "url": "s3://in", "poll": 30},
+        "If the password has a /": {"id": "amqp", "url": "amqp://u:open/up@host", "queue": "q"},
+        'needs an "exchange"': {"id": "amqp", "url": "amqp://h", "queue": "q", "routing_key": "k"},
+        '"username" is missing': {"id": "mail", "url": "imaps://127.0.0.1"},
+    }
+    transfers = {
+        "cannot be a pattern": {"from": "a", "to": "s3://out/*.csv"},
+        "only for s3:// URLs": {"from": "a", "to": "sftp://h/", "region": "x"},
+    }
+    processes = (process(f"P{at}", "transfer", keys) for at, keys in enumerate(transfers.values()))
+    sandbox.write(chain("MAIN", *processes, triggers=list(triggers.values())))
+    said = sandbox.run("validate", code=2).stderr
+    assert [words for words in triggers | transfers if words not in said] == []
+    assert "open" not in said
