@@ -41,7 +41,10 @@ class FileSystemExecutor(Executor):
             "guid": schema.integer("For `chown`, the group's number.", minimum=0),
             "gid": schema.integer("Same as `guid`.", minimum=0),
             "options": schema.record({"orderBy": _ORDER}),
-            "insensitiveCase": schema.anything("Accepted and ignored."),
+            "insensitiveCase": {
+                "deprecated": True,
+                "description": "Case always matters in a pattern.",
+            },
         },
         required=["operation", "path"],
     )

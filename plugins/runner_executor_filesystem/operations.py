@@ -8,10 +8,10 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from runner.sdk import Json, Parameters, Result, confined_path, show
+from runner.sdk import Json, Parameters, Result, show
 from runner.sdk.helpers.atomic import atomic_write
 from runner.sdk.helpers.globs import expand
-from runner.sdk.helpers.path_names import check_names
+from runner.sdk.helpers.path_names import local_path
 from runner_executor_filesystem.listing import in_order, row_of
 
 OPERATIONS = ("ls", "stat", "mkdir", "touch", "mv", "rm", "chmod", "chown", "symlink")
@@ -97,14 +97,18 @@ class Operation:
             raise ValueError("symlink takes one path")
         (target,) = self._named()
         link = _plain(self._parameters["destinationPath"])
+        # As `ln -s` does, it counts a relative path from the link, if that leads anywhere.
+        folder = os.path.realpath(os.path.dirname(link))
+        if not os.path.exists(os.path.join(folder, target)):
+            target = os.path.relpath(os.path.realpath(target, strict=True), folder)
         return self._each([link], lambda path: os.symlink(target, path))
 
     def _named(self) -> list[str]:
         return list(map(_plain, self._written))
 
     def _matches(self) -> list[str]:
-        self._named()
-        return list(dict.fromkeys(path for one in self._written for path in expand(one)))
+        found = (path for one in self._written for path in expand(local_path(one), braces=True))
+        return list(dict.fromkeys(found))
 
     def _each(self, paths: Iterable[str], change: Callable[[str], object]) -> Result:
         done = []
@@ -122,10 +126,7 @@ class Operation:
 
 
 def _plain(written: str) -> str:
-    if not written:
-        raise ValueError("a path is empty")
-    check_names(written)
-    return str(confined_path(written))
+    return str(Path(show(local_path(written))))
 
 
 def _remove(path: str) -> None:

@@ -1,6 +1,7 @@
 """Starts a chain once for each row whose key is new."""
 
 import asyncio
+import os
 import threading
 from collections.abc import AsyncGenerator
 from datetime import tzinfo
@@ -37,12 +38,12 @@ class SqlTrigger(PollingTrigger):
         self._columns = [key] if isinstance(key, str) else key
         url = self._url = database_url(parameters)
         self.source = to_json([url.host, url.port, url.database, self._columns])
-        self.selection = show(parameters["command"])
 
     def describe(self) -> str:
         return f"when a query gives a new {' and '.join(self._columns)}"
 
     async def items(self) -> AsyncGenerator[Item, None]:
+        await asyncio.to_thread(self._check_file)
         keyless = 0
         batches = self._batches()
         try:
@@ -58,6 +59,12 @@ class SqlTrigger(PollingTrigger):
             await batches.aclose()
         if keyless:
             raise PartialListingError(f"rows that start no run, as their key is null: {keyless}")
+
+    def _check_file(self) -> None:
+        """SQLite would make an empty database for a misspelt name."""
+        url = self._url
+        if url.get_backend_name() == "sqlite" and url.database and "uri" not in url.query:
+            os.stat(url.database)
 
     def _check_columns(self, row: dict[str, Json]) -> None:
         for column in self._columns:
@@ -81,7 +88,7 @@ class SqlTrigger(PollingTrigger):
                 room.release()
                 yield rows
             if error := query.result():
-                raise ValueError(f"the query failed: {error}")
+                raise ValueError(f"the query failed: {error.splitlines()[0]}")
         finally:
             query.cancel()
             room.release(2**16)

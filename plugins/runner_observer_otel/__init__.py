@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from runner.sdk import AttemptEvent, Observer, RunEvent, hookimpl, require, tracing
+from runner.sdk import AttemptEvent, Observer, RunEvent, check_installed, hookimpl, tracing
 
 if TYPE_CHECKING:
     from runner_observer_otel.export import Exporter
@@ -27,8 +27,6 @@ class TracingObserver(Observer):
 
 def _make_exporter() -> "Exporter":
     """It blocks: the libraries are slow to import."""
-    require("opentelemetry.sdk.trace", "otel")
-    require("opentelemetry.exporter.otlp.proto.http", "otel")
     from runner_observer_otel.export import Exporter
 
     return Exporter()
@@ -36,4 +34,8 @@ def _make_exporter() -> "Exporter":
 
 @hookimpl
 def runner_observers() -> list[type[Observer]]:
-    return [TracingObserver] if tracing.is_on() else []
+    if not tracing.is_on():
+        return []
+    check_installed("opentelemetry.sdk", "otel")
+    check_installed("opentelemetry.exporter.otlp.proto.http", "otel")
+    return [TracingObserver]

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from itertools import takewhile
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from runner.sdk import Outside, confined_path, encoding, is_outside, join, pieces, show
+from runner.sdk import Outside, encoding, is_outside, join, pieces, show
 from runner.sdk.helpers.globs import escape
-from runner.sdk.helpers.path_names import check_names
+from runner.sdk.helpers.path_names import check_names, local_path
 from runner.sdk.helpers.sources import split_url
 
 _SCHEME = re.compile(r"\s*(\w+)://")
 _URL = re.compile(r"(\w+://[^/]*)(/.*)?", re.DOTALL)
+_NOT_A_URL = re.compile(r"[\w.-]+(@[\w.-]+:|:[/~])")
+"""As scp writes one, or with a slash missing."""
 _QUERY = re.compile(r"\?\w+=")
 _WILDCARD = re.compile(r"[*?]|\{[^{}]*,[^{}]*\}")
 
@@ -55,12 +57,14 @@ def scheme_of(written: str) -> str:
 
 def locate(written: str) -> Location:
     """Read an evaluated string. Outside data may only fill in names. No data is a pattern."""
-    if not written:
-        raise ValueError("the path is empty")
-    server, path = _split_url(written) if scheme_of(written) else (urlsplit(""), written)
-    if not server.scheme:
-        confined_path(path)
-        check_names(path)
+    start = pieces(written)[0]
+    if isinstance(start, str) and not scheme_of(written) and _NOT_A_URL.match(start):
+        raise ValueError(
+            "write a server as in sftp://user@host/path, or put ./ before a local path"
+        )
+    server, path = (
+        _split_url(written) if scheme_of(written) else (urlsplit(""), local_path(written))
+    )
     names = show(path).split("/")
     patterns = "".join(
         piece if isinstance(piece, str) else escape(piece.text) for piece in pieces(path)

@@ -102,10 +102,9 @@ class Transfer:
         """Return each file with the path that it is to get."""
         source, path = self._source, self._target.path
         if source.is_folder:
-            wanted = Glob(source.pattern or "**", matches_hidden=not source.pattern)
-            files = sorted([file async for file in self._sender.walk(source.path, wanted)])
-            # S3's markers for folders are listed as empty files.
-            files = [file for file in files if file.size or await self._sender.stat(file.path)]
+            if posixpath.splitext(path)[1] and not await self._taker.is_folder(path):
+                raise ValueError(f"to: several files need a folder, so end {self._target} with a /")
+            files = await self._listed()
             return [(one, posixpath.join(path, one.path[len(source.path) :])) for one in files]
         if file := await self._sender.stat(source.path):
             if self._target.is_folder or await self._taker.is_folder(path):
@@ -114,6 +113,30 @@ class Transfer:
         if await self._sender.is_folder(source.path):
             raise ValueError(f"{source} is a folder: to send all that is in it, end it with a /")
         return []
+
+    async def _listed(self) -> list[File]:
+        """Return the files of a folder or pattern, less those in a `to` that lies inside it."""
+        source = self._source
+        wanted = Glob(source.pattern or "**", matches_hidden=not source.pattern)
+        try:
+            files = sorted([file async for file in self._sender.walk(source.path, wanted)])
+        except FileNotFoundError:
+            raise FileNotFoundError(
+                f"from: there is no folder {source.url_of(source.path)}"
+            ) from None
+        if inner := await self._inner_folder():
+            files = [file for file in files if not file.path.startswith(source.path + inner)]
+        # S3's markers for folders are listed as empty files.
+        return [file for file in files if file.size or await self._sender.stat(file.path)]
+
+    async def _inner_folder(self) -> str:
+        """Return the way from the folder of `from` to that of `to`, if that lies inside it."""
+        if self._sender.identity == self._taker.identity:
+            with contextlib.suppress(FileNotFoundError):
+                outer = posixpath.join(await self._sender.real_path(self._source.path), "")
+                inner = posixpath.join(await self._taker.real_path(self._target.path), "")
+                return inner[len(outer) :] if inner.startswith(outer) else ""
+        return ""
 
     async def _send(self, file: File, path: str) -> None:
         attempt, url = self._attempt, self._target.url_of(path)
@@ -124,7 +147,7 @@ class Transfer:
                 raise FileExistsError(f"{url} exists, and overwrite is false")
         tag = digest(attempt.run_id, attempt.process_id, path)
         async with contextlib.aclosing(self._sender.read(file)) as chunks:
-            await self._taker.write(path, chunks, file.size, tag)
+            await self._taker.write(path, chunks, file, tag)
         if attempt.parameters.get("move"):
             if not await self._sender.is_unchanged(file):
                 raise ChangedError(file)

@@ -70,8 +70,8 @@ class RemoteFilesTrigger(PollingTrigger):
             self.settle = parse_duration(parameters["settle"])
         elif location.server.scheme == "sftp":
             self.settle = min(max(self.interval, _MIN_SETTLE), _MAX_SETTLE)
-        if "forget_after" not in parameters:  # a file that is sent again may keep its time
-            self.forget_after = self.settle
+        if "forget_after" not in parameters and location.server.scheme == "sftp":
+            self.forget_after = self.settle  # a file that is sent again may keep its time
 
     def describe(self) -> str:
         return f"when a file arrives at {self._location}"
@@ -135,7 +135,7 @@ class RemoteFilesTrigger(PollingTrigger):
         path = await asyncio.to_thread(_free_path, folder, name, file)
         tag = digest(self.context.chain_id, self.source, name)
         async with contextlib.aclosing(self._files.read(file)) as chunks:
-            await LocalFiles().write(path, chunks, file.size, tag, file.modified)
+            await LocalFiles().write(path, chunks, file._replace(mode=0o666), tag, keeps_time=True)
         return path
 
 

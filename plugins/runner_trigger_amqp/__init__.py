@@ -1,10 +1,18 @@
 """Starts a chain once for each message in an AMQP queue, such as RabbitMQ's."""
 
 import asyncio
-import importlib.util
 from datetime import tzinfo
 
-from runner.sdk import ParameterError, Parameters, Trigger, encoding, hookimpl, require, schema
+from runner.sdk import (
+    ParameterError,
+    Parameters,
+    Trigger,
+    check_installed,
+    encoding,
+    hookimpl,
+    require,
+    schema,
+)
 from runner.sdk.helpers.sources import split_url
 
 
@@ -42,8 +50,7 @@ class AmqpTrigger(Trigger):
         for key in ("ca", "cert", "key"):
             if key in parameters and self._url.scheme != "amqps":
                 raise ParameterError("it is for TLS, so the url must start with amqps://", key)
-        if not importlib.util.find_spec("aio_pika"):
-            require("aio_pika", "amqp")
+        check_installed("aio_pika", "amqp")
         self._has_tried = asyncio.Event()
 
     def describe(self) -> str:

@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-import importlib.util
 import shutil
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
 from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.sdk import Json, Parameters, Trigger, hookimpl, parse_size, require, schema
+from runner.sdk import Json, Parameters, Trigger, check_installed, hookimpl, parse_size, schema
 from runner.sdk.helpers.seen import digest
 from runner.sdk.polling import Item, PollingTrigger
 from runner_trigger_mail.account import read_account
@@ -42,8 +41,7 @@ class MailTrigger(PollingTrigger):
     def __init__(self, parameters: Parameters, zone: tzinfo) -> None:
         super().__init__(parameters, zone)
         self._account = read_account(parameters)
-        if not importlib.util.find_spec("imapclient"):
-            require("imapclient", "imap")
+        check_installed("imapclient", "imap")
         self._max_size = parse_size(parameters.get("max_size", "50mb"))
         self._mailbox: Mailbox | None = None
         self.source = f"{self._account.username} {self._account}"
@@ -69,7 +67,7 @@ class MailTrigger(PollingTrigger):
     async def items(self) -> AsyncGenerator[Item, None]:
         assert self._mailbox
         for key, summary in await self._mailbox.summaries():
-            yield Item(key, {"summary": summary}, at=summary.arrived_at)
+            yield Item(key, {"summary": summary}, summary.fingerprint[:8], summary.arrived_at)
 
     async def fetch(self, item: Item) -> Mapping[str, Json] | None:
         from runner_trigger_mail.message import unpack

@@ -42,7 +42,7 @@ from runner.sdk.notifier import (
     UndeliverableError,
     attached_paths,
 )
-from runner.sdk.plugin import Advice, ParameterError, Parameters, require
+from runner.sdk.plugin import Advice, ParameterError, Parameters, check_installed, require
 from runner.sdk.shorthand import Expansion, Shorthand
 from runner.sdk.trigger import Outcome, StateChanges, Trigger, TriggerContext
 from runner.timing.durations import parse_duration, parse_size
@@ -93,6 +93,7 @@ __all__ = [
     "UndeliverableError",
     "attached_paths",
     "authored",
+    "check_installed",
     "confined_path",
     "describe_exit",
     "function",

@@ -1,6 +1,7 @@
 """What triggers, executors, notifiers and shorthands have in common."""
 
-import importlib
+import contextlib
+import importlib.util
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -50,3 +51,11 @@ def require(module: str, extra: str) -> ModuleType:
         raise MissingExtraError(
             f"{module} is not installed: pip install 'runner-orchestrator[{extra}]'"
         ) from error
+
+
+def check_installed(module: str, extra: str) -> None:
+    """Raise as `require` does, but do not spend the time to import a library that is there."""
+    with contextlib.suppress(ImportError):
+        if importlib.util.find_spec(module):
+            return
+    require(module, extra)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import math
 import time
 from collections import deque
@@ -61,8 +62,6 @@ class PollingTrigger(Trigger):
 
     source: str = ""
     """Names what is polled, without secrets. When it changes, the next listing may be a first."""
-    selection: str = ""
-    """Names the query. When it changes, the items that it no longer gives are forgotten at once."""
     settle: float = 0
     """How many seconds an item's version must stay the same before it fires."""
     forget_after: float = 7 * 86400
@@ -148,22 +147,20 @@ class Poller:
     async def poll(self) -> float:
         """List the source once, and fire for what is new. Returns when the listing began."""
         trigger, seen = self._trigger, self._seen
-        source, selection = digest(trigger.source), digest(trigger.selection)
-        if seen.origin.source != source:
+        source = digest(trigger.source)
+        if not (has_tried_before := seen.origin.source == source):
             await seen.change_origin(source=source, since=time.time(), is_listed=False)
         async with trigger.connected():
             listing = await self._list()
             self._context.report(self._problem)
             is_first = not seen.origin.is_listed
             if is_first:
-                await self._skip_initial_items(listing)
-            await seen.note(listing.returned.items())
-            # The keys of another source or query must not hide new items of this one.
-            is_other = is_first or seen.origin.selection != selection
+                await self._skip_initial_items(listing, is_late=has_tried_before)
+            await self._note_returned(listing)
             if not listing.gap:
-                after = 0 if is_other else trigger.forget_after
-                await seen.forget(listing.present, time.time(), after)
-            await seen.change_origin(is_listed=True, selection=selection)
+                now, after = time.time(), trigger.forget_after
+                await seen.forget(listing.present, now, after, is_first=is_first)
+            await seen.change_origin(is_listed=True)
             self._has_looked.set()
             self._problem = await self._deliver(self._settled(listing)) or listing.gap
         self._context.report(self._problem)
@@ -190,12 +187,13 @@ class Poller:
         listing.present.add(slot)
         entry = self._seen.entry(slot)
         is_owed = entry and self._takes_initial and not entry.firings
-        if not entry or entry.version != item.version or is_owed:
+        is_forgotten = entry and entry.forget_at and entry.forget_at <= time.time()
+        if not entry or entry.version != item.version or is_owed or is_forgotten:
             listing.new.setdefault(slot, item)
-        elif entry.gone_at:
-            listing.returned[slot] = entry._replace(gone_at=None)
+        elif entry.forget_at:
+            listing.returned[slot] = entry._replace(forget_at=None)
 
-    async def _skip_initial_items(self, listing: Listing) -> None:
+    async def _skip_initial_items(self, listing: Listing, *, is_late: bool) -> None:
         """Note what was there before the trigger, unless it is a known source at a new address."""
         known = (self._seen.entry(slot) for slot in listing.present - listing.new.keys())
         if self._takes_initial or any(entry and entry.firings for entry in known):
@@ -204,10 +202,20 @@ class Poller:
         old = [slot for slot, item in listing.new.items() if item.at is None or item.at < since]
         await self._seen.note((slot, Entry(listing.new.pop(slot).version)) for slot in old)
         if old:
-            self._context.log.info(
+            self._context.log.log(
+                logging.WARNING if is_late else logging.INFO,
                 '%s: %d already there, which start no run without "initial": true',
                 self._trigger.type,
                 len(old),
+            )
+
+    async def _note_returned(self, listing: Listing) -> None:
+        if listing.returned:
+            await self._seen.note(listing.returned.items())
+            self._context.log.info(
+                "%s: %d came back unchanged within forget_after, and start no run",
+                self._trigger.type,
+                len(listing.returned),
             )
 
     def _settled(self, listing: Listing) -> list[tuple[str, Item]]:

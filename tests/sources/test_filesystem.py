@@ -72,7 +72,10 @@ def test_the_operations_that_change_files():
     do("chown", "old/*", uid=os.getuid(), guid=os.getgid())
     do("symlink", "old", destinationPath="current")
     assert os.stat("current/a.log").st_mode & 0o777 == 0o640
-    do("rm", ["current", "data/**", "typo"])
+    for name, path in (("new/from-link", "../old"), ("new/from-here", "old")):
+        do("symlink", path, destinationPath=name)
+        assert os.readlink(name) == "../old"
+    do("rm", ["current", "data/**", "typo", "new/from-{link,here}"])
     assert tree() == ["new/deep/b.log", "new/flags/done", "old/a.log"]
 
 
@@ -105,6 +108,8 @@ def test_a_move_to_another_disk_keeps_the_content(monkeypatch):
             for one in ("", ".", "/", "..")
         ),
         ("rm", join(["data/", outside(""), "/*"]), {}, "from outside"),
+        ("rm", outside("/tmp/elsewhere/a"), {}, "write a / before the value"),
+        ("symlink", "typo", {"destinationPath": "link"}, "No such file"),
         ("chmod", "data", {"permissionsMode": "u+x"}, "octal"),
     ],
 )

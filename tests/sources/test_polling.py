@@ -109,6 +109,9 @@ def test_an_item_is_forgotten_only_after_it_has_been_gone_for_long(later):
     bench.poll()
     assert list(bench.state) == ["origin"]
     assert bench.poll(name) == [name]
+    bench.poll()
+    later(3601)
+    assert bench.poll(name) == [name]
 
 
 def test_a_broken_listing_forgets_nothing_and_a_partial_one_still_fires():
@@ -122,7 +125,7 @@ def test_a_broken_listing_forgets_nothing_and_a_partial_one_still_fires():
     assert bench.problem is None
 
 
-def test_another_source_is_a_first_start_but_another_address_or_query_loses_nothing():
+def test_another_source_is_a_first_start_but_another_address_loses_nothing():
     bench = Bench(attributes={"source": "one"})
     bench.poll()
     assert bench.poll("a", "b") == ["a", "b"]
@@ -130,9 +133,17 @@ def test_another_source_is_a_first_start_but_another_address_or_query_loses_noth
     other = Bench(bench.state, attributes={"source": "two"})
     assert other.poll("x") == []
     assert other.poll("x", "a") == ["a"]
-    edited = Bench(bench.state, attributes={"source": "one", "selection": "another table"})
-    assert edited.poll("c") == ["c"]
-    assert edited.poll("c", "a") == ["a"]
+
+
+def test_a_source_that_is_suddenly_empty_is_given_a_day_to_come_back(later):
+    bench, names = Bench(initial=True, forget_after=0), list("abcdefghij")
+    assert bench.poll(*names) == names
+    bench.poll()
+    later(80_000)
+    bench.poll()
+    assert bench.poll(*names) == []
+    bench.poll("a")
+    assert bench.poll("a", "b") == ["b"]
 
 
 def test_a_poll_that_finds_nothing_new_writes_nothing():

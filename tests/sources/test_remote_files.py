@@ -211,10 +211,36 @@ def test_a_transfer_that_cannot_be_done_loses_nothing(place, kind):
         transfer(end(there, "/a"), end(there, "/"), move=True)
     with pytest.raises(OSError, match="overwrite is false"):
         transfer(end(there, "/a"), end(there, "/b"), move=True, overwrite=False)
+    with pytest.raises(ValueError, match="several files need a folder"):
+        transfer(end(there, "/*"), "one.csv", move=True)
+    for as_for_scp in ("me@host:in", "host:/in", "sftp:/host/in"):
+        with pytest.raises(ValueError, match="sftp://user@host/path"):
+            transfer(end(there, "/a"), as_for_scp, move=True)
     for missing in ("/c", "/*.csv"):
         assert "there is no file at" in transfer(end(there, missing), "x").result.error
         assert transfer(end(there, missing), "x", allow_empty=True).result.data == []
     assert there.files() == {"a": b"a", "b": b"b"}
+
+
+@pytest.mark.parametrize("kind", ["local", "sftp", "s3"])
+def test_files_are_archived_inside_their_own_folder_once(place, kind):
+    there = place(kind)
+    for name in "ab":
+        there.put(f"in/{name}", b"")
+        transfer(end(there, "/in/"), end(there, "/in/done/"), move=True)
+    assert sorted(there.files()) == ["in/done/a", "in/done/b"]
+
+
+@pytest.mark.parametrize("kind", ["local", "sftp"])
+def test_a_private_file_stays_private(place, kind, monkeypatch):
+    there = place(kind)
+    monkeypatch.setenv("HOME", os.getcwd())
+    Path("key").touch(0o600)
+    transfer("~/key", end(there, "/"), move=True)
+    Path("open").touch(0o644)
+    transfer("open", end(there, "/key"))
+    transfer(end(there, "/key"), "~/back")
+    assert os.stat("back").st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("size", [10, 20 * 2**20])

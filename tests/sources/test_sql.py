@@ -17,8 +17,8 @@ def database(tmp_path):
         yield connection.execute, f"sqlite:///{tmp_path}/db"
 
 
-def query(url, command="SELECT * FROM t", key="id"):
-    return Polled(SqlTrigger, {"url": url, "command": command, "key": key, "initial": True})
+def query(url, command="SELECT * FROM t", key="id", state=None):
+    return Polled(SqlTrigger, {"url": url, "command": command, "key": key, "initial": True}, state)
 
 
 def test_a_row_that_commits_after_a_later_one_still_fires(postgres):
@@ -60,3 +60,16 @@ def test_the_query_changes_nothing_and_says_why_it_fails(database):
     with pytest.raises(ValueError, match="no such table: typo"):
         query(url, "SELECT * FROM typo").poll()
     assert execute("SELECT count(*) FROM t").fetchone() == (1,)
+
+
+def test_a_slip_in_the_plan_repeats_no_row_and_makes_no_file(database, tmp_path):
+    execute, url = database
+    execute("INSERT INTO t (id, note) VALUES (1, 'paid')")
+    state = None
+    for note, count in (("paid", 1), ("payd", 0), ("paid", 0)):
+        bench = query(url, f"SELECT * FROM t WHERE note = '{note}'", state=state)
+        assert len(bench.poll()) == count
+        state = bench.state
+    with pytest.raises(FileNotFoundError):
+        query(f"{url}-typo").poll()
+    assert not (tmp_path / "db-typo").exists()

@@ -1,10 +1,9 @@
 """The places that hold files, each behind the same few methods."""
 
 import contextlib
-import importlib.util
 from collections.abc import Collection
 
-from runner.sdk import ParameterError, Parameters, require, schema
+from runner.sdk import ParameterError, Parameters, check_installed, schema
 from runner.sdk.helpers import ssh
 from runner_remote_files.location import Location
 from runner_remote_files.systems.base import FileSystem
@@ -28,8 +27,7 @@ def check_scheme(scheme: str) -> None:
     """Raise `ValueError` for a scheme that is unknown, or whose library is not installed."""
     if scheme not in _LIBRARIES:
         raise ValueError(f"{scheme}:// is not supported: use sftp:// or s3://")
-    if not importlib.util.find_spec(_LIBRARIES[scheme][0]):
-        require(*_LIBRARIES[scheme])
+    check_installed(*_LIBRARIES[scheme])
 
 
 def check_keys(parameters: Parameters, schemes: Collection[str]) -> None:

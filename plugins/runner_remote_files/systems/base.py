@@ -17,6 +17,7 @@ class File(NamedTuple):
     modified: float
     version: str
     """It differs after the file has been written to."""
+    mode: int = 0o666
 
 
 class ChangedError(OSError):
@@ -63,9 +64,12 @@ class FileSystem(ABC):
         """Yield the content of a file."""
 
     @abstractmethod
-    async def write(self, path: str, chunks: AsyncIterator[bytes], size: int, tag: str) -> None:
+    async def write(
+        self, path: str, chunks: AsyncIterator[bytes], original: File, tag: str
+    ) -> None:
         """Write a file whole or not at all, and make its folders.
 
+        A file that is replaced keeps its mode, and a new one gets no wider a mode than `original`.
         `tag` names the temporary file, so that the next try replaces what a crash has left.
         """
 

@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import os
+import stat
 from collections.abc import AsyncGenerator, AsyncIterator
 from pathlib import Path
 from typing import BinaryIO
 
 from runner.sdk.helpers.atomic import atomic_write
-from runner.sdk.helpers.files import stamp_of
 from runner_remote_files.systems.base import CHUNK_SIZE, File, FolderTree
 
 
@@ -37,14 +37,15 @@ class LocalFiles(FolderTree):
         self,
         path: str,
         chunks: AsyncIterator[bytes],
-        size: int,
+        original: File,
         tag: str,
-        modified: float | None = None,
+        keeps_time: bool = False,
     ) -> None:
         def begin() -> BinaryIO:
-            temporary = stack.enter_context(atomic_write(Path(path), fsync=True, tag=tag))
-            if modified is not None:
-                stack.callback(os.utime, temporary, (modified, modified))
+            writing = atomic_write(Path(path), mode=original.mode | 0o600, fsync=True, tag=tag)
+            temporary = stack.enter_context(writing)
+            if keeps_time:
+                stack.callback(os.utime, temporary, (original.modified,) * 2)
             return stack.enter_context(temporary.open("wb"))
 
         with contextlib.ExitStack() as stack:
@@ -58,11 +59,13 @@ class LocalFiles(FolderTree):
 
 
 def _file_at(path: str) -> File | None:
-    stamp = stamp_of(path)
-    if stamp is None or stamp.is_folder:
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    version = f"{stamp.inode} {stamp.size} {stamp.modified}"
-    return File(path, stamp.size, stamp.modified / 1e9, version)
+    version = f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+    file = File(path, status.st_size, status.st_mtime, version, status.st_mode & 0o777)
+    return file if stat.S_ISREG(status.st_mode) else None
 
 
 def _entries(folder: str) -> list[tuple[str, File | None]]:

@@ -27,7 +27,7 @@ _MIN_PART_SIZE = 8 * 2**20
 _MAX_PARTS = 9000
 _PARTS_AT_ONCE = 4
 _CLEAN_UP_SECONDS = 5
-_TRIES = re.compile(r"Generic S3 error: |\?\S*| in [\d.]+\w+(, after \d+ retries.*?s(?= - ))?")
+_TRIES = re.compile(r"Generic S3 error: |\?\S*| in [\d.]+\w+(, after \d+ retries.*?(?= - ))?")
 """What differs from one try to the next would be logged as a new outage each time."""
 _SERVERS_WORDS = re.compile(r"<Code>(.*?)</Code>\s*<Message>(.*?)</Message>", re.DOTALL)
 
@@ -88,8 +88,10 @@ class S3Files(FileSystem):
             async for chunk in answer.stream(CHUNK_SIZE):
                 yield bytes(chunk)
 
-    async def write(self, path: str, chunks: AsyncIterator[bytes], size: int, tag: str) -> None:
-        part_size = max(_MIN_PART_SIZE, size // _MAX_PARTS)
+    async def write(
+        self, path: str, chunks: AsyncIterator[bytes], original: File, tag: str
+    ) -> None:
+        part_size = max(_MIN_PART_SIZE, original.size // _MAX_PARTS)
         content = _Content(chunks)
         with self._asking(path):
             upload = asyncio.ensure_future(
@@ -97,7 +99,7 @@ class S3Files(FileSystem):
                     self._store,
                     path,
                     content,
-                    use_multipart=size > part_size,
+                    use_multipart=original.size > part_size,
                     chunk_size=part_size,
                     max_concurrency=_PARTS_AT_ONCE,
                 )

@@ -64,7 +64,7 @@ class SftpFiles(FolderTree):
 
     async def real_path(self, path: str) -> str:
         async with self._asking(path):
-            return os.fsdecode(await self._client.realpath(path))
+            return os.fsdecode(await self._client.realpath(path or "."))
 
     async def chunks(self, file: File) -> AsyncGenerator[bytes, None]:
         async with self._opened(file.path, "rb") as source:
@@ -77,14 +77,17 @@ class SftpFiles(FolderTree):
                 offset += len(chunk)
                 yield chunk
 
-    async def write(self, path: str, chunks: AsyncIterator[bytes], size: int, tag: str) -> None:
+    async def write(
+        self, path: str, chunks: AsyncIterator[bytes], original: File, tag: str
+    ) -> None:
         folder = posixpath.dirname(path)
         temporary = posixpath.join(folder, f".{tag}.part")
         async with self._asking(folder):
             if folder and not await self._client.isdir(folder):
                 await self._client.makedirs(folder, exist_ok=True)
+        mode = (await self.stat(path) or original).mode | 0o600
         try:
-            async with self._opened(temporary, "wb") as target:
+            async with self._opened(temporary, "wb", mode) as target:
                 async for chunk in chunks:
                     async with self._asking(path):
                         await target.write(chunk)
@@ -112,9 +115,11 @@ class SftpFiles(FolderTree):
             await self._client.rename(temporary, path)
 
     @contextlib.asynccontextmanager
-    async def _opened(self, path: str, mode: str) -> AsyncIterator[asyncssh.SFTPClientFile]:
+    async def _opened(
+        self, path: str, access: str, mode: int | None = None
+    ) -> AsyncIterator[asyncssh.SFTPClientFile]:
         async with self._asking(path):
-            file = await self._client.open(path, mode)
+            file = await self._client.open(path, access, asyncssh.SFTPAttrs(permissions=mode))
         try:
             yield file
         except BaseException:
@@ -145,4 +150,4 @@ def _file(path: str, attributes: asyncssh.SFTPAttrs) -> File | None:
     if attributes.type != FILEXFER_TYPE_REGULAR:
         return None
     size, modified = attributes.size or 0, attributes.mtime or 0
-    return File(path, size, modified, f"{size} {modified}")
+    return File(path, size, modified, f"{size} {modified}", (attributes.permissions or 0) & 0o777)

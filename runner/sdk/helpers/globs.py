@@ -43,16 +43,17 @@ def split_root(pattern: str) -> tuple[str, str]:
     return pattern, ""
 
 
-def expand(written: str) -> list[str]:
+def expand(written: str, *, braces: bool = False) -> list[str]:
     """Return the paths that an evaluated string names, sorted. It reads the disk.
 
-    The string is a pattern only if the author wrote a `*` or a `?` in it. Otherwise it is one path,
-    which need not exist. Raises `ValueError` if outside data leaves the author's folder.
+    The string is a pattern only if the author wrote a `*` or a `?` in it or, with `braces`, an
+    `{a,b}`. Otherwise it is one path, which need not exist. Raises `ValueError` if outside data
+    leaves the author's folder.
     """
     pattern = "".join(
         piece if isinstance(piece, str) else escape(piece.text) for piece in pieces(written)
     )
-    if not _has_star_or_question_mark(pattern):
+    if not (_has_star_or_question_mark(pattern) or (braces and _BRACES.search(pattern))):
         return [str(confined_path(written))]
     rest = split_root(pattern)[1]
     root = pattern.removesuffix(rest)

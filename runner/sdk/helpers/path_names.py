@@ -1,6 +1,26 @@
 """The names of a path that is about to be listed, moved or removed."""
 
+import os
+
 from runner.expressions.values import is_outside, pieces, show
+from runner.sdk.helpers.paths import confined_path
+
+
+def local_path(written: str) -> str:
+    """Check a path or pattern of this machine, and return it with the author's `~/` expanded."""
+    if not written:
+        raise ValueError("a path is empty")
+    first = pieces(written)[0]
+    if isinstance(first, str) and first.startswith("~/"):
+        written = os.path.expanduser("~") + written[1:]
+    check_names(written)
+    try:
+        confined_path(written)
+    except ValueError as error:
+        if not is_outside(first):
+            raise
+        raise ValueError(f"{error}: to allow any path, write a / before the value") from None
+    return written
 
 
 def check_names(written: str) -> None:

@@ -12,13 +12,14 @@ from runner.sdk.trigger import StateChanges, TriggerContext
 _ORIGIN = "origin"
 _MAX_PLAIN_KEY_LENGTH = 100
 _ROWS_PER_COMMIT = 1000
+_MANY, _GRACE = 10, 86400
+"""A source that loses all of so many items at once may only be unmounted, for up to this long."""
 
 
 class Origin(NamedTuple):
     """What is polled, and since when."""
 
     source: str = ""
-    selection: str = ""
     since: float = 0
     is_listed: bool = False
     """Whether the items that were there at first have been noted."""
@@ -32,7 +33,8 @@ class Entry(NamedTuple):
     version: str = ""
     firings: int = 0
     """None yet for an item that was there at first."""
-    gone_at: float | None = None
+    forget_at: float | None = None
+    """Set while it is gone."""
 
 
 def digest(*parts: Json) -> str:
@@ -73,15 +75,20 @@ class Seen:
         while some := dict(islice(rows, _ROWS_PER_COMMIT)):
             await self._context.save(some)
 
-    async def forget(self, listed: Set[str], now: float, after: float) -> None:
-        """Note when items went, and drop those that have been gone for `after` seconds."""
+    async def forget(self, listed: Set[str], now: float, after: float, *, is_first: bool) -> None:
+        """Note which items have gone, and drop those that have been gone for `after` seconds."""
+        absent = self._context.state.keys() - listed - {_ORIGIN}
+        entries = {slot: Entry(*self._context.state[slot]) for slot in absent}
+        if not listed and sum(one.forget_at is None for one in entries.values()) >= _MANY:
+            after = max(after, _GRACE)
         changes: dict[str, Entry | None] = {}
-        for slot in self._context.state.keys() - listed - {_ORIGIN}:
-            entry = Entry(*self._context.state[slot])
-            if now - (entry.gone_at or now) >= after:
+        for slot, entry in entries.items():
+            forget_at = entry.forget_at or now + after
+            # A bare key of an earlier source, such as a row's number, could hide a new item.
+            if forget_at <= now or (is_first and not entry.version):
                 changes[slot] = None
-            elif entry.gone_at is None:
-                changes[slot] = entry._replace(gone_at=now)
+            elif entry.forget_at is None:
+                changes[slot] = entry._replace(forget_at=forget_at)
         if None in changes.values():
             await self.change_origin(generation=self.origin.generation + 1)
         await self.note(changes.items())

@@ -1,7 +1,6 @@
 """What triggers that read from another system share: its URL, its outages, a full backlog."""
 
 import asyncio
-import textwrap
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, NoReturn
@@ -13,7 +12,6 @@ from runner.sdk.trigger import Outcome, StateChanges, TriggerContext
 _MAX_FIRST_DELAY = 5.0
 _MAX_DELAY = 60.0
 _REFIRE_SECONDS = 1.0
-_MAX_PROBLEM_LENGTH = 500
 
 
 class Offer(NamedTuple):
@@ -76,7 +74,6 @@ def split_url(url: str) -> SplitResult:
 
 
 def describe(error: BaseException) -> str:
-    """Return an error as one line for people."""
+    """Return an error in words for people."""
     is_explained = isinstance(error, ValueError | OSError) and str(error)
-    text = str(error) if is_explained else f"{type(error).__name__}: {error}".rstrip(": ")
-    return textwrap.shorten(text, _MAX_PROBLEM_LENGTH)
+    return str(error) if is_explained else f"{type(error).__name__}: {error}".rstrip(": ")
