@@ -129,6 +129,7 @@ class TriggerBench:
         scheduled_at: float | None = None,
         state: StateChanges | None = None,
         fallbacks: Mapping[str, Json] | None = None,
+        headers: Mapping[str, Json] | None = None,
         traceparent: str | None = None,
     ) -> Outcome:
         await asyncio.sleep(0)
@@ -138,7 +139,7 @@ class TriggerBench:
         for number, earlier in enumerate(self.firings, 1):
             if key is not None and earlier.key == key:
                 return Outcome("duplicate", f"{number:012x}", "success")
-        stored = json.loads(json.dumps({**(fallbacks or {}), **(values or {})}))
+        stored = json.loads(json.dumps({**(headers or {}), **(fallbacks or {}), **(values or {})}))
         self.firings.append(Fired(stored, key, scheduled_at))
         self._fired.set()
         return Outcome("accepted", f"{len(self.firings):012x}", "running")
