@@ -19,7 +19,7 @@ _SUMMARY_BYTES = 4096
 _MAX_FILE_BYTES = 10 * 2**30
 _GLANCE_SECONDS = 0.5
 """How long a body is waited for when it cannot change the outcome."""
-_MAY_BE_JSON = re.compile(r'\s*[-{["\dtfn]')
+_OPENS_JSON = re.compile(r'\s*[{["]')
 
 
 class Reply:
@@ -83,7 +83,9 @@ class Reply:
             return None, None
         kind, text = self._parameters.get("responseType"), "".join(self._text)
         data: Json = text
-        if kind in (None, "json") and _MAY_BE_JSON.match(text):
+        # Text such as `1.10` or `1234e56` is a number only if the reply is said to be JSON.
+        is_json = kind == "json" or "json" in self._response.content_type
+        if kind in (None, "json") and (is_json or _OPENS_JSON.match(text)):
             with contextlib.suppress(ValueError):
                 data = parse_json(text)
         extras = data if kind == "json" and isinstance(data, dict | list) else None

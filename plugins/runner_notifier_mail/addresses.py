@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from email.headerregistry import Address
 from email.utils import getaddresses
 
-from runner.sdk import Json, Outside, encoding, pieces, show
+from runner.sdk import Json, Outside, encoding, join, pieces, show, typed
 from runner.sdk.chat import INVISIBLE
 
 _HOLE = "\ue000"
@@ -22,9 +22,18 @@ def header_text(text: str) -> str:
     return encoding.utf8(line.replace("=?", f"={INVISIBLE}?")).decode()
 
 
+def _entries(written: Json) -> Iterator[str]:
+    """Yield each text. A value that is a list gives one for each of its items."""
+    for entry in [written] if isinstance(written, str) else written or ():
+        if isinstance(items := typed(entry), list):
+            yield from (join([Outside(show(item))]) for item in items)
+        else:
+            yield entry
+
+
 def read_addresses(written: Json) -> Iterator[Address | ValueError]:
     """Each address of a text or a list, or what is wrong with it."""
-    for entry in [written] if isinstance(written, str) else written or ():
+    for entry in _entries(written):
         # A secret is the author's choice, and may be a list of addresses.
         parts = [
             one.text if isinstance(one, Outside) and one.is_secret else one for one in pieces(entry)

@@ -75,18 +75,24 @@ class Mail:
         self._text = show(bodies.get("text.txt", message))
         self._html = encoding.escape_outside(bodies.get("html.html", ""), _escape_html)
         openers, room = iter(files), _MAX_ATTACHMENT_BYTES
-        for one in self._parameters.get("attachments", ()):
+        for number, one in enumerate(self._parameters.get("attachments", ()), 1):
             name = header_text(show(one.get("filename")) or Path(show(one.get("path"))).name)
-            name = name or "attachment"
+            open_file = next(openers) if "path" in one else None
             try:
-                content = _file(next(openers), room) if "path" in one else _written_content(one)
+                if open_file and not one["path"]:
+                    raise ValueError("its path is empty")
+                content = _file(open_file, room) if open_file else _written_content(one)
                 if len(content) > room:
                     raise ValueError(f"attachments may come to {_MAX_ATTACHMENT_BYTES >> 20} MB")
             except (OSError, ValueError) as error:
-                self.faults.append(f"attachment {name}: {getattr(error, 'strerror', error)}")
+                self.faults.append(
+                    f"attachment {name or number}: {getattr(error, 'strerror', error)}"
+                )
                 continue
             cid = re.sub(r"[^!-;=?-~]", "", show(one.get("cid")))
-            self._attachments.append(_Attachment(name, _media_type(one, name), content, cid))
+            self._attachments.append(
+                _Attachment(name or "attachment", _media_type(one, name), content, cid)
+            )
             room -= len(content)
 
     def suit(self, takes_utf8: bool) -> None:

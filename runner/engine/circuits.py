@@ -30,12 +30,11 @@ def refusal(uow: UnitOfWork, circuit: Circuit, attempt: AttemptRow) -> str | Non
     return None
 
 
-def record(uow: UnitOfWork, circuit: Circuit, attempt: AttemptRow) -> None:
-    """Count how an attempt ended."""
+def record(uow: UnitOfWork, circuit: Circuit, attempt: AttemptRow, *, counts: bool = True) -> None:
+    """Count how an attempt ended. One that does not count only gives up the trial, if it had it."""
     before = Counters.of(rule_state.load(uow.tx, "circuit", circuit.id))
-    after = breaker.record(
-        before, circuit.limits, _caller(attempt), uow.now, _call(circuit, attempt)
-    )
+    call = _call(circuit, attempt) if counts else None
+    after = breaker.record(before, circuit.limits, _caller(attempt), uow.now, call)
     change(uow, circuit, before, after)
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple, NotRequired, TypedDict
 from runner.engine.attached_files import take_snapshots
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import RunGoneError, UnitOfWork
+from runner.engine.values import built_ins
 from runner.engine.values.event_values import EventValues
 from runner.engine.values.masking import run_secrets
 from runner.engine.values.scope import Overlay, RunScope
@@ -22,7 +23,7 @@ from runner.expressions.template import evaluate
 from runner.expressions.values import Json, show, to_json
 from runner.plan.model import Process, Project
 from runner.plan.values.names import EXEC_PREFIX
-from runner.plan.values.reads import values_read
+from runner.plan.values.reads import results_read, values_read
 from runner.plan.values.scopes import ChainScope, GlobalScope
 from runner.sdk.notifier import Notifier, attached_paths
 from runner.store.queries import notifications
@@ -31,6 +32,13 @@ from runner.store.queries.notifications import FaultRow, NotificationRow
 _MAX_NAMED_VALUE = 2**20
 _MAX_OTHER_VALUE = 2**14
 _ROUND_SIZE = 64
+_PASSING_BUILT_INS = (
+    "RUN_STATUS",
+    "CHAIN_RETRIES_COUNT",
+    "CHAIN_STARTED_AT",
+    "CHAIN_DURATION_SECONDS",
+    "CHAIN_DURATION_HUMANIZED",
+)
 
 _TITLES = {
     "on_queue": "{} is queued",
@@ -64,6 +72,8 @@ class Payload(TypedDict):
     facts: dict[str, Json]
     """Its `EventValues`, from `stored_values`."""
     shared: dict[str, Json]
+    results: NotRequired[dict[str, Json]]
+    """In stored form, those that it reads. None for one that there was not yet."""
     files: NotRequired[list[dict[str, Json]]]
     """The snapshot of each file that it attaches."""
     state: NotRequired[dict[str, Json]]
@@ -125,11 +135,12 @@ def post(
     """Store a row for each notification, for this node to send or for a daemon to adopt."""
     node = uow.node.row
     sender = "" if node.role == "command" else node.id
+    passing = _passing_built_ins(uow, run) if run else {}
     for one in written:
-        names = named_values(uow, one)
+        compiled = uow.project.registry.language.compile(one)
+        names = values_read(compiled)
         kept = stored_values(uow, values or EventValues(), names, run)
-        if run:
-            kept["own"] = kept["own"] | {"CHAIN_RETRIES_COUNT": run.retries_count}
+        kept["own"] = passing | kept["own"]
         payload = Payload(
             id=os.urandom(8).hex(),
             event=event,
@@ -141,6 +152,8 @@ def post(
             facts=kept,
             shared=_shared_now(uow, run, names) if run else {},
         )
+        if run and (read := results_read(compiled, run.chain.processes)):
+            payload["results"] = _results_now(run, read)
         entry = uow.project.config.entry("notifier", one["id"])
         plugin = uow.project.registry.find("notifier", entry.type or "") or Notifier
         parameters = {**entry.parameters, **one}
@@ -209,6 +222,19 @@ def stored_values(
     return kept | {"stored": values.stored, "has_json_data": values.has_json_data}
 
 
+def _passing_built_ins(uow: UnitOfWork, run: RunState) -> dict[str, Json]:
+    """The values of a run that may have changed by the time that a notification is sent."""
+    scope = RunScope(uow.project, run, {})
+    found = {name: built_ins.OF_RUN[name](scope) for name in _PASSING_BUILT_INS}
+    return {name: "" if value is None else value for name, value in found.items()}
+
+
+def _results_now(run: RunState, process_ids: set[str]) -> dict[str, Json]:
+    """Results as they are at the event. A very large one is read when it is sent, not copied."""
+    found = {process_id: run.results.get(process_id) for process_id in process_ids}
+    return {name: one for name, one in found.items() if len(to_json(one)) <= _MAX_NAMED_VALUE}
+
+
 def _shared_now(uow: UnitOfWork, run: RunState, names: set[str]) -> dict[str, Json]:
     """Shared values as they are at the event, in stored form. None for one that is not set."""
     names = (names | {name.partition(".")[0] for name in names}) & uow.project.shared_names
@@ -267,6 +293,7 @@ def _scope_at_event(uow: UnitOfWork, run: RunState | None, payload: Payload) -> 
         process = run.chain.processes.get(payload["process"] or "")
         scope = RunScope(project, run, uow.shared(), process, values)
         scope.now, scope.newly_shared = payload["at"], payload["shared"]
+        scope.new_results = payload.get("results", {})
         if process:  # which may read the last run's value of what it shares, but not to report it
             scope.shared = RunScope(project, run, uow.shared()).shared
         return scope

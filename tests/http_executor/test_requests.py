@@ -27,6 +27,7 @@ def test_runnertys_parameters(sandbox, web):
     web.routes["/missing"] = 404, "no such pet"
     web.routes["/latin"] = 200, "é".encode("latin-1"), {"content-type": "text/x; charset=latin1"}
     web.routes["/odd"] = 200, '\ufeff{"a": 1}', {"content-type": "text/x; charset=nonsense"}
+    web.routes["/version"] = 200, "1.10", {"content-type": "text/plain"}
     sandbox.write_file("in/report.csv", "a,b\n")
     as_json = {"url": f"{web.url}/pet", "responseType": "json"}
     query = {"q": "a b", "n": 1, "ok": True, "no": None, "ids": [1, 2], "by": {"x": "y"}}
@@ -37,6 +38,7 @@ def test_runnertys_parameters(sandbox, web):
         "silent": as_json | {"noReturnDataOutput": True},
         "missing": {"url": f"{web.url}/missing", "method": "get"},
         "latin": {"url": f"{web.url}/latin"},
+        "version": {"url": f"{web.url}/version"},
         "odd": {"url": f"{web.url}/odd"},
         "query": {"url": f"{web.url}/query?z=0#top", "params": query},
         "post": {
@@ -58,7 +60,7 @@ def test_runnertys_parameters(sandbox, web):
     assert (got.silent.status, got.silent.data) == ("success", "")
     assert got.missing.err_output == "Request failed with status code 404"
     assert (got.missing.code, got.missing.summary) == (404, "no such pet")
-    assert (got.latin.data, got.odd.data) == ("é", '{"a":1}')
+    assert (got.latin.data, got.odd.data, got.version.data) == ("é", '{"a":1}', "1.10")
     assert web.sent_to("/query")[0].query == [
         *[("z", "0"), ("q", "a b"), ("n", "1"), ("ok", "true")],
         *[("ids[]", "1"), ("ids[]", "2"), ("by[x]", "y")],

@@ -226,6 +226,32 @@ def test_it_never_tells_of_another_runs_value(sandbox, web):
     assert [request.json["message"] for request in web.requests] == ["<>"] * 6
 
 
+def test_one_that_is_sent_late_tells_of_the_moment_of_its_event(sandbox, web):
+    web.default = lambda request: (200 if sandbox.statuses() == ["success"] else 503, "")
+    message = "@GV(RUN_STATUS) <@RESULT(A)> <@GV(CHAIN_DURATION_SECONDS)>"
+    told = [hook(web, message=message)]
+    by_output = [hook(web, "/@GV(PROCESS_EXEC_MSG_OUTPUT)")]
+    again = {"action": "retry", "retries": 1, "delay": "1ms"}
+    main = chain(
+        "MAIN",
+        shell("A", "echo >> n; wc -l < n", notifications={"on_end": by_output}),
+        shell(
+            "B", "test @RESULT(A) = 2", chain_action_on_fail=again, notifications={"on_fail": told}
+        ),
+        notifications={"on_start": told},
+    )
+    sandbox.write(main)
+    sandbox.start("-f", "MAIN", until=None)
+    sandbox.wait(
+        lambda: web.requests and not waiting(sandbox) and sandbox.statuses() == ["success"]
+    )
+    assert {one.json["message"] for one in web.sent_to("/hook")} == {
+        "running <> <>",
+        "running <1> <>",
+    }
+    assert {one.path for one in web.requests} == {"/hook", "/1", "/2"}
+
+
 def test_a_payload_carries_the_secrets_that_it_names_and_no_others(web, notify):
     payload = {"routing_key": "@SECRET(KEY)", "token": "l1teral", "text": "@GV(error) @GV(ERROR)"}
     console = notify(

@@ -216,27 +216,30 @@ def test_the_executor_sends_a_mail_whole_or_fails_and_sends_nothing(sandbox, smt
         "takes only ASCII": {"cc": "josé@a.invalid"},
         "neither html.html nor text.txt": {"template": "none"},
         "mesage": {"template": "typo"},
+        "attachment 1: its path is empty": {"attachments": [{"path": "@GV(none)"}]},
         "EJS tags": {"template": "ejs"},
         "out of the folder": {"attachments": [{"path": "mail/@GV(up)"}]},
     }
     report = {"template": "report", "title": "Sales", "message": "@GV(x)", "args": {"shop": "N"}}
     cases = {f"P{n}": keys for n, keys in enumerate(failing.values())} | {
-        "report": report | {"attachments": [{"path": "a.csv"}], "cc": "@SECRET(BOARD)"},
+        "report": report
+        | {"attachments": [{"path": "a.csv"}], "cc": ["@SECRET(BOARD)", "@GV(people)"]},
         "off": {"disable": True},
     }
     own = {"type": "@runnerty-executor-mail", "templateDir": "mail", "ejsRender": True}
-    outside = {"x": "<b>", "pair": "a@b.invalid, c@b.invalid", "up": "../a.csv"}
+    outside = {"x": "<b>", "pair": "a@b.invalid, c@b.invalid", "up": "../a.csv", "none": ""}
+    outside["people"] = ["cy@a.invalid", "di@a.invalid"]
     config, env = {"executors": [entry(box) | own]}, {"BOARD": "ann@a.invalid, bob@a.invalid"}
     got = attempt_all(sandbox, "mail", cases, outside, config=config, env=env)
 
     for number, reason in enumerate(failing):
         assert reason in getattr(got, f"P{number}").error
     [sent] = box.received
-    assert sent.to == ["ops@a.invalid", "ann@a.invalid", "bob@a.invalid"]
+    assert sent.to == [f"{name}@a.invalid" for name in ("ops", "ann", "bob", "cy", "di")]
     assert (sent.mail["subject"], attached(sent.mail)) == ("Sales", {"a.csv": "a,b\n"})
     assert sent.mail.get_body(["html"]).get_content().strip() == "<h1>Sales</h1>&lt;b&gt; N"
     assert json.loads(got.report.data)["messageId"] == sent.mail["message-id"]
-    assert (got.off.error, got.report.summary) == (None, "sent to 3 recipients")
+    assert (got.off.error, got.report.summary) == (None, "sent to 5 recipients")
 
 
 def test_tls_is_verified(sandbox, smtp, notify):

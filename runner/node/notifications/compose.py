@@ -34,7 +34,11 @@ def compose(
     language, secrets = project.registry.language, scope.secrets
     schema = full_schema("notifier", plugin)
     try:
-        own = evaluate_parameters(language.compile(own_parameters(payload["written"])), scope)
+        own = {}
+        for key, child in language.compile(own_parameters(payload["written"])).items():
+            # An address made of a process's output has no use for its final newline.
+            where = scope.trimming() if key in plugin.addressing else scope
+            own |= evaluate_parameters({key: child}, where)
         paths = paths_to_attach(project, plugin, payload["written"], scope)
     except ValueError as error:
         raise UndeliverableError(error) from None
