@@ -15,7 +15,7 @@ _FIELDS = {"type": s.text(), "message": s.text(), "time": s.text(format="date-ti
 _DONE = s.record(_FIELDS, required=_FIELDS)
 
 
-@MERCURY.route("GET /", "Every chain, by name", is_long=True)
+@MERCURY.route("GET /", "Every chain, by name", access="read", is_scoped=True, is_long=True)
 async def mercury_jobs(call: Call) -> Json:
     loaded_at = call.admin.daemon().started_at
     created = iso_millis(loaded_at)
@@ -44,7 +44,7 @@ async def mercury_jobs(call: Call) -> Json:
     return {"total": len(jobs), "time": iso_millis(time.time()), "jobs": jobs}
 
 
-@MERCURY.route("DELETE /{name}", "Pause a chain", answer=_DONE)
+@MERCURY.route("DELETE /{name}", "Pause a chain", access="operate", is_scoped=True, answer=_DONE)
 async def mercury_stop(call: Call) -> Json:
     name = call.path["name"]
     if not await call.admin.pause(call.admin.find_chain(name)):
@@ -52,7 +52,7 @@ async def mercury_stop(call: Call) -> Json:
     return _done("stop", f"Job {name} stopped")
 
 
-@MERCURY.route("PUT /{name}", "End its pause", answer=_DONE)
+@MERCURY.route("PUT /{name}", "End its pause", access="operate", is_scoped=True, answer=_DONE)
 async def mercury_start(call: Call) -> Json:
     name = call.path["name"]
     if not await call.admin.unpause(call.admin.find_chain(name)):
@@ -60,7 +60,13 @@ async def mercury_start(call: Call) -> Json:
     return _done("start", f"Job {name} started")
 
 
-@MERCURY.route("POST /{name}", "Run it now, unless it is paused", answer=_DONE)
+@MERCURY.route(
+    "POST /{name}",
+    "Run it now, unless it is paused",
+    access="operate",
+    is_scoped=True,
+    answer=_DONE,
+)
 async def mercury_execute(call: Call) -> Json:
     name = call.path["name"]
     chain = await call.admin.chain(call.admin.find_chain(name))

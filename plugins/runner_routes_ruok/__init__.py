@@ -24,14 +24,22 @@ _NOT_CHECKED = {
 }
 
 
-@RUOK.route("POST /jobs", "Store a monitor", body=_JOB, status=201, answer=_MESSAGE)
+@RUOK.route("POST /jobs", "Store a monitor", access="full", body=_JOB, status=201, answer=_MESSAGE)
 async def ruok_create(call: Call) -> Json:
     job_id = str(uuid.uuid4())
     await call.admin.import_job("ruok", call.body, job_id)
     return Reply(201, _SAVED, {"location": f"/v1/jobs/{job_id}"})
 
 
-@RUOK.route("PUT /jobs/{id}", "Replace a monitor", body=_JOB, status=202, answer=_MESSAGE)
+@RUOK.route(
+    "PUT /jobs/{id}",
+    "Replace a monitor",
+    access="full",
+    is_scoped=True,
+    body=_JOB,
+    status=202,
+    answer=_MESSAGE,
+)
 async def ruok_update(call: Call) -> Json:
     try:
         job_id = str(uuid.UUID(call.path["id"]))
@@ -41,7 +49,7 @@ async def ruok_update(call: Call) -> Json:
     return _SAVED
 
 
-@RUOK.route("GET /jobs", "The monitors, oldest first", query=_PAGE)
+@RUOK.route("GET /jobs", "The monitors, oldest first", access="read", is_scoped=True, query=_PAGE)
 async def ruok_jobs(call: Call) -> Json:
     admin, jobs = call.admin, []
     ids = admin.monitor_ids()
@@ -60,7 +68,9 @@ async def ruok_jobs(call: Call) -> Json:
     return {"claimedJobs": len(ids), **call.query, "jobs": jobs}
 
 
-@RUOK.route("GET /jobs/{id}", "A monitor's checks, newest first", query=_PAGE)
+@RUOK.route(
+    "GET /jobs/{id}", "A monitor's checks, newest first", access="read", is_scoped=True, query=_PAGE
+)
 async def ruok_results(call: Call) -> Json:
     job_id = call.path["id"]
     checks = await call.admin.checks(job_id, **call.query)
@@ -75,7 +85,7 @@ async def ruok_results(call: Call) -> Json:
     return {"jobId": job_id, **call.query, "jobResults": results}
 
 
-@RUOK.route("GET /instance", "This daemon")
+@RUOK.route("GET /instance", "This daemon", access="read", is_scoped=True)
 async def ruok_instance(call: Call) -> Json:
     daemon, count = call.admin.daemon(), len(call.admin.monitor_ids())
     tls_version = await call.admin.store_tls()
@@ -92,12 +102,18 @@ async def ruok_instance(call: Call) -> Json:
     }
 
 
-@RUOK.route("GET /status", "OK", media_type="text/plain")
+@RUOK.route("GET /status", "OK", access="read", is_scoped=True, media_type="text/plain")
 async def ruok_status(_: Call) -> Json:
     return Reply(body="OK")
 
 
-@RUOK.route("GET /health", "OK, or 503 while the store is down", media_type="text/plain")
+@RUOK.route(
+    "GET /health",
+    "OK, or 503 while the store is down",
+    access="read",
+    is_scoped=True,
+    media_type="text/plain",
+)
 async def ruok_health(call: Call) -> Json:
     await call.admin.check_store()
     return Reply(body="OK")

@@ -66,7 +66,7 @@ async def list_circuits(context: Context) -> list[CircuitInfo]:
             },
         )
 
-    return [describe(name) for name in limits]
+    return [describe(name) for name in limits if context.actor.chains is None or name in users]
 
 
 async def reset_circuit(context: Context, name: str) -> None:

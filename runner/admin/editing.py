@@ -14,7 +14,7 @@ from runner.plan.load import StoredChain
 from runner.plan.model import Project
 from runner.plan.problems import PlanError, Problem, unknown
 from runner.plan.values.documents import note_document_secrets
-from runner.sdk.errors import ConflictError, InvalidError, NotFoundError
+from runner.sdk.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from runner.store.db.connect import Connection
 from runner.store.queries import rule_state, stored_chains
 from runner.store.queries.stored_chains import StoredRow
@@ -73,7 +73,7 @@ class Editor:
             if len(set(ids)) < len(ids):
                 raise InvalidError("two of these have the same id")
             for chain_id, one in zip(ids, new, strict=True):
-                self._refuse_file_chain(chain_id, stored)
+                self._check_editable(chain_id, stored)
                 if chain_id in stored and not replace:
                     raise ConflictError(f"{chain_id} exists already: update it, or use another id")
                 if chain_id not in stored:
@@ -114,7 +114,8 @@ class Editor:
 
     async def export(self) -> list[StoredRow]:
         """Return the stored chains, disabled ones too. Their secrets are not masked."""
-        return await self.context.store.read(stored_chains.read_all)
+        rows = await self.context.store.read(stored_chains.read_all)
+        return [row for row in rows if self.context.may_see(row.id)]
 
     async def _edit(self, change: Callable[[Stored], None], *, removed: str = "") -> list[Problem]:
         while True:
@@ -183,13 +184,17 @@ class Editor:
         )
 
     def _stored(self, chain_id: str, stored: Stored) -> StoredRow:
-        self._refuse_file_chain(chain_id, stored)
+        self._check_editable(chain_id, stored)
         if chain_id not in stored:
-            raise NotFoundError(unknown("stored chain", chain_id, stored))
+            raise NotFoundError(
+                unknown("stored chain", chain_id, filter(self.context.may_see, stored))
+            )
         return stored[chain_id]
 
-    def _refuse_file_chain(self, chain_id: str, stored: Stored) -> None:
+    def _check_editable(self, chain_id: str, stored: Stored) -> None:
         project = self.context.project
+        if not self.context.may_see(chain_id):
+            raise ForbiddenError(f"{chain_id} is outside the chains that you are limited to")
         if chain_id in project.chains and chain_id not in stored.keys() | project.stored_ids:
             file = project.places[chain_id].source.name
             raise ConflictError(f"{chain_id} is written in {file}: edit it there")

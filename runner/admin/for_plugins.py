@@ -8,7 +8,7 @@ from runner.admin.context import Context
 from runner.admin.editing import Editor
 from runner.admin.health import StoreProbe
 from runner.admin.history import get_run
-from runner.admin.lookup import find_chain, find_monitor
+from runner.admin.lookup import find_chain, find_monitor, find_visible_run
 from runner.engine.firings import ManualRun
 from runner.expressions.values import Json
 from runner.importers import ruok
@@ -29,12 +29,14 @@ _MONITOR_FORMATS = {"ruok": ruok.monitor_of}
 class PluginAdmin(Admin):
     """The SDK's `Admin` over this package's operations. The protocol documents each method."""
 
-    def __init__(self, context: Context, editor: Editor) -> None:
+    def __init__(self, context: Context, editor: Editor, probe: StoreProbe) -> None:
         self._context = context
         self._editor = editor
-        self._probe = StoreProbe(context.store)
+        self._probe = probe
 
     async def complete(self, marker: str, result: Result) -> None:
+        if self._context.actor.chains is not None:
+            await find_visible_run(self._context, marker.partition(".")[0])
         await control.complete(self._context, marker, result)
 
     async def start(self, chain_id: str, values: Mapping[str, Json] | None = None) -> RunInfo:
@@ -44,7 +46,7 @@ class PluginAdmin(Admin):
         return await get_run(self._context, run_id)
 
     async def kill(self, run_id: str) -> RunInfo:
-        return await control.kill(self._context, run_id)
+        return await control.kill(self._context, (await self.run(run_id)).id)
 
     async def pause(self, chain_id: str) -> bool:
         return await control.pause(self._context, chain_id)

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Annotated, NamedTuple, get_args
 
 from runner.admin.context import Context
-from runner.admin.lookup import find_chain, find_run
+from runner.admin.lookup import find_chain, find_run, find_visible_run, visible_chains
 from runner.admin.processes import ItemCounts, ProcessInRun, process_in_run
 from runner.admin.results import as_text, iso_or_none, seconds_of
 from runner.admin.waiting import Wait, waits_of
@@ -86,7 +85,7 @@ async def list_runs(
     `before` is the last run of the previous page, and `parent` a run whose children are wanted:
     all of them, or those of one `process`.
     """
-    project = context.project
+    project, may_see = context.project, context.may_see
     if status is not None and status not in STATUSES:
         raise InvalidError(f"unknown status {status!r}: use one of {', '.join(STATUSES)}")
     if process is not None and parent is None:
@@ -94,15 +93,18 @@ async def list_runs(
     is_overview = chain_id is None and parent is None and status in (None, "success", "skipped")
 
     def query(connection: Connection) -> list[RunInfo]:
-        if chain_id is not None and not history.has_runs(connection, chain_id):
+        if chain_id is not None and not (
+            may_see(chain_id) and history.has_runs(connection, chain_id)
+        ):
             find_chain(project, chain_id)  # a removed chain still has its history
         rows = history.newest(
             connection,
             chain=chain_id,
-            parent=None if parent is None else find_run(connection, parent).seq,
+            among=visible_chains(connection, context),
+            parent=None if parent is None else find_run(connection, parent, may_see).seq,
             process=process,
             status=status,
-            before=None if before is None else find_run(connection, before).seq,
+            before=None if before is None else find_run(connection, before, may_see).seq,
             with_quiet=include_quiet or not is_overview,
             limit=limit,
         )
@@ -115,7 +117,7 @@ async def list_runs(
 
 async def get_run(context: Context, run_id: str) -> RunInfo:
     """Return a run as a listing shows it."""
-    return describe_run(context.project, await context.store.read(partial(find_run, prefix=run_id)))
+    return describe_run(context.project, await find_visible_run(context, run_id))
 
 
 async def show_run(context: Context, run_id: str) -> RunDetails:
@@ -123,7 +125,7 @@ async def show_run(context: Context, run_id: str) -> RunDetails:
     project = context.project
 
     def query(connection: Connection) -> RunDetails:
-        row = find_run(connection, run_id)
+        row = find_run(connection, run_id, context.may_see)
         values, processes, run, attempts = read_progress(connection, project, [row])[row.seq]
         current, counts = project.chains.get(row.chain), history.count_children(connection, row.seq)
         for process in processes:

@@ -1,12 +1,19 @@
 """The generated token, which lets an operator in while the API has no users, and its link."""
 
 import secrets
+from collections.abc import Mapping
 
 from runner.admin.context import Context
 from runner.engine.unit_of_work import UnitOfWork
+from runner.expressions.values import Json
 from runner.store.queries import settings
 
 _SETTING = "api_token"
+
+
+def has_sign_in(api_settings: Mapping[str, Json]) -> bool:
+    """Return whether people sign in under their own names, which turns the generated token off."""
+    return bool(api_settings.get("users") or api_settings.get("oidc"))
 
 
 async def generated_token(context: Context) -> str:
@@ -29,7 +36,7 @@ async def renew_token(context: Context) -> None:
 async def login_link(context: Context, base_url: str) -> str:
     """Return the web UI's address, with the generated token unless users log in."""
     api = context.project.config.api
-    if api and api.settings.get("users"):
+    if api and has_sign_in(api.settings):
         return base_url
     # Browsers do not send a fragment, so the token reaches no proxy's log.
     return f"{base_url.rstrip('/')}/#token={await generated_token(context)}"

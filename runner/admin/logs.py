@@ -42,7 +42,7 @@ async def read_log(
     """Return about 2 MB of a run's log. `tail_bytes` skips to roughly that much before its end."""
 
     def query(connection: Connection) -> LogPage:
-        row = find_run(connection, run_id)
+        row = find_run(connection, run_id, context.may_see)
         if process is not None and not after:
             chain = Definitions().find(context.project, row, lambda: connection)
             if chain and process not in chain.processes:

@@ -34,6 +34,14 @@ class PoolInfo:
 async def list_pools(context: Context, *, limit: int) -> list[PoolInfo]:
     """Return the config's pools and any others in use, with up to `limit` users of each kind."""
     found = await context.store.read(partial(pools.usage, config=context.project.config))
+
+    def visible(users: list[pools.PoolUser]) -> list[PoolUser]:
+        return [PoolUser(*user) for user in users if context.may_see(user.chain)][:limit]
+
+    def is_shown(pool: pools.PoolUsage) -> bool:  # a name may hold a run's value
+        is_listed = pool.kind == "pool" and pool.name in context.project.config.pools
+        return is_listed or any(context.may_see(one.chain) for one in pool.holders + pool.waiters)
+
     return [
         PoolInfo(
             name=pool.name,
@@ -41,8 +49,8 @@ async def list_pools(context: Context, *, limit: int) -> list[PoolInfo]:
             size=pool.size,
             used=pool.used,
             waiting=len(pool.waiters),
-            holders=[PoolUser(*user) for user in pool.holders[:limit]],
-            waiters=[PoolUser(*user) for user in pool.waiters[:limit]],
+            holders=visible(pool.holders),
+            waiters=visible(pool.waiters),
         )
-        for pool in found
+        for pool in filter(is_shown, found)
     ]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Protocol, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, Protocol, TypeAlias, TypeVar, get_args
 
 from runner.expressions.values import Json
 from runner.sdk.events import RunStatus
@@ -14,6 +14,9 @@ JSON = "application/json"
 
 IsoTime: TypeAlias = Annotated[str, ("format", "date-time")]
 """An instant as `/api/v1` writes it. A time that is typed `float` is in epoch seconds."""
+
+Access: TypeAlias = Literal["read", "operate", "full"]
+"""What a caller may do: look; also start, kill, resume, pause and approve; also change chains."""
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 _SEGMENT = re.compile(r"\{\w+\}|[^{}]*")
@@ -105,7 +108,7 @@ class Admin(Protocol):
 
     An unknown chain, monitor, run or marker raises `NotFoundError`. A change is committed when
     its method returns. An error that a handler lets through becomes the response, and so does a
-    store that is down.
+    store that is down. They act as the caller, and find only the chains that the caller may see.
     """
 
     async def complete(self, marker: str, result: Result) -> None:
@@ -228,6 +231,12 @@ class ApiRoute:
     status: int
     answer: Schema | None
     media_type: str
+    access: Access | None = None
+    is_scoped: bool = False
+
+    @property
+    def needed_access(self) -> Access:
+        return self.access or ("read" if self.method == "GET" else "full")
 
 
 def plain_error(status: int, message: str) -> dict[str, Json]:
@@ -257,6 +266,8 @@ class RouteGroup:
         summary: str,
         *,
         is_open: bool = False,
+        access: Access | None = None,
+        is_scoped: bool = False,
         is_long: bool = False,
         query: Mapping[str, Schema] | None = None,
         body: Schema | None = None,
@@ -266,24 +277,31 @@ class RouteGroup:
     ) -> Callable[[Handler[_CallT]], Handler[_CallT]]:
         """Return a decorator that adds a handler for a line such as `POST /jobs/{id}`.
 
-        A route that `is_open` needs no token. Otherwise GET needs any token, and the other methods
-        need one with full access. Requests to routes that are marked `is_long` take turns, so that
-        they leave CPU time and threads to the runs. Requests are checked against `query` and
-        `body`. `status` is sent with the handler's data. `summary`, `answer` and `media_type`
-        describe the route in the OpenAPI document.
+        A route that `is_open` needs no token. Any other needs `access`, by default `read` for GET
+        and `full` for the other methods. A caller who is limited to some chains is refused unless
+        the route `is_scoped`: it learns of chains only through the operations, which limit them.
+
+        Requests to routes that are marked `is_long` take turns, so that they leave CPU time and
+        threads to the runs. Requests are checked against `query` and `body`. `status` is sent with
+        the handler's data. `summary`, `answer` and `media_type` describe the route in the OpenAPI
+        document.
         """
         method, _, path = line.partition(" ")
         if method not in _METHODS or not path.startswith("/"):
             raise ValueError(f"{line!r} must be one of {', '.join(_METHODS)}, a space and a /path")
         if not all(_SEGMENT.fullmatch(segment) for segment in path.split("/")):
             raise ValueError(f"{line}: a {{name}} must be a whole segment of the path")
+        if access not in (None, *get_args(Access)):
+            raise ValueError(f"{line}: access must be one of {', '.join(get_args(Access))}")
         for name, schema in (query or {}).items():
             if schema.get("type") not in _QUERY_TYPES:
                 raise ValueError(f"{line}: the parameter {name} must be text, integer or boolean")
 
         def add(handler: Handler[_CallT]) -> Handler[_CallT]:
             details = is_open, is_long, query or {}, body, status, answer, media_type
-            self.routes.append(ApiRoute(method, path, handler, summary, *details))
+            self.routes.append(
+                ApiRoute(method, path, handler, summary, *details, access, is_scoped)
+            )
             return handler
 
         return add

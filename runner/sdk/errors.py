@@ -18,7 +18,7 @@ class InvalidError(AdminError):
 
 
 class ForbiddenError(AdminError):
-    """The caller failed a check of the route's own, such as a signature."""
+    """The caller lacks a right, or failed a check of the route's own, such as a signature."""
 
 
 class UnavailableError(AdminError):

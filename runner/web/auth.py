@@ -8,12 +8,12 @@ import secrets
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Literal, TypeAlias
 
 import jwt
 
+from runner.admin.actors import Actor
 from runner.admin.context import Context
-from runner.admin.link import generated_token
+from runner.admin.link import generated_token, has_sign_in
 from runner.expressions.values import Json
 from runner.plan.values import passwords
 from runner.servers.errors import RefusalError
@@ -24,8 +24,7 @@ from runner.threads import in_thread
 from runner.timing.durations import parse_duration
 from runner.web.throttle import Throttle
 
-Access: TypeAlias = Literal["read", "full"]
-
+_LINK_HOLDER = Actor("link", "full")
 _DEFAULT_LIFETIME = "12h"
 _HASHES_AT_ONCE = 2
 
@@ -60,25 +59,37 @@ class Authenticator:
     def users(self) -> dict[str, Mapping[str, str]]:
         return {user["user"]: user for user in api_settings(self._context).get("users", ())}
 
-    async def access_of(self, token: str) -> Access | None:
-        """Return what a token allows, or None if it is wrong or has expired."""
+    async def actor_of(self, token: str) -> Actor | None:
+        """Return whose a token is, or None if it is wrong or has expired."""
         if self._context.project.config.api is None or not token or not token.isprintable():
             return None
-        for lasting in api_settings(self._context).get("tokens", ()):
+        api = api_settings(self._context)
+        for number, lasting in enumerate(api.get("tokens", ()), 1):
             if same_secret(token, lasting["token"].strip()):
-                return "full" if lasting.get("access") == "full" else "read"
-        if not (users := self.users):
-            with suppress(StoreError):  # `runner link --renew` may have replaced it
-                self._generated_token = await generated_token(self._context)
-            return "full" if same_secret(token, self._generated_token) else None
+                return Actor.of(lasting.get("name") or f"token {number}", lasting, "read")
+        if has_sign_in(api):
+            return self._signed_in(token)
+        with suppress(StoreError):  # `runner link --renew` may have replaced it
+            self._generated_token = await generated_token(self._context)
+        return _LINK_HOLDER if same_secret(token, self._generated_token) else None
+
+    def issue(self, actor: Actor) -> tuple[str, int]:
+        """Return a token, and when it expires, for whom the `oidc` provider vouches."""
+        rights = {"access": actor.access, "chains": actor.chains, "groups": actor.groups}
+        return self._sign({"sub": actor.name, "rights": rights}, self._provider_key())
+
+    def _signed_in(self, token: str) -> Actor | None:
         try:
-            user = users.get(str(jwt.decode(token, options={"verify_signature": False})["sub"]))
-            if user is None:
-                return None
-            jwt.decode(token, self._key(user), ["HS256"], options={"require": ["exp"]})
+            claims = jwt.decode(token, options={"verify_signature": False})
+            name = str(claims["sub"])
+            if "rights" in claims:
+                entry, key = claims["rights"], self._provider_key()
+            else:
+                entry, key = self.users[name], self._user_key(self.users[name])
+            jwt.decode(token, key, ["HS256"], options={"require": ["exp"]})
         except (jwt.InvalidTokenError, KeyError):
             return None
-        return "read" if user.get("access") == "read" else "full"
+        return Actor.of(name, entry, "full")
 
     async def log_in(self, name: str, password: str, address: str) -> tuple[str, int] | None:
         """Return a token and when it expires, or None for a wrong pair. Too many give 429."""
@@ -89,10 +100,7 @@ class Authenticator:
         if not (checked and await self._matches(password, checked["password"]) and name in users):
             return None
         mark_successful()
-        lifetime = api_settings(self._context).get("token_lifetime", _DEFAULT_LIFETIME)
-        expires_at = math.ceil(time.time() + parse_duration(lifetime))
-        token = jwt.encode({"sub": name, "exp": expires_at}, self._key(users[name]), "HS256")
-        return token, expires_at
+        return self._sign({"sub": name}, self._user_key(users[name]))
 
     async def _matches(self, given: str, written: str) -> bool:
         if not written.startswith(passwords.PREFIX):
@@ -100,10 +108,21 @@ class Authenticator:
         async with self._hashing:
             return await in_thread(passwords.matches_hash, given, written)
 
-    def _key(self, user: Mapping[str, str]) -> bytes:
-        """Return the key that signs a user's logins.
+    def _sign(self, claims: dict[str, Json], key: bytes) -> tuple[str, int]:
+        lifetime = api_settings(self._context).get("token_lifetime", _DEFAULT_LIFETIME)
+        expires_at = math.ceil(time.time() + parse_duration(lifetime))
+        return jwt.encode(claims | {"exp": expires_at}, key, "HS256"), expires_at
 
-        A new password or `secret` ends the logins, and a `secret` that leaks signs nothing.
+    def _user_key(self, user: Mapping[str, str]) -> bytes:
+        return self._key(user["user"], user["password"])
+
+    def _provider_key(self) -> bytes:
+        return self._key(api_settings(self._context)["oidc"])
+
+    def _key(self, *credentials: Json) -> bytes:
+        """Return the key that signs logins.
+
+        New credentials or a new `secret` end the logins, and a `secret` that leaks signs nothing.
         """
-        parts = api_settings(self._context).get("secret"), user["user"], user["password"]
-        return hmac.digest(self._signing_secret.encode(), json.dumps(parts).encode(), "sha256")
+        parts = json.dumps([api_settings(self._context).get("secret"), *credentials])
+        return hmac.digest(self._signing_secret.encode(), parts.encode(), "sha256")

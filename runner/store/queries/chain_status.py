@@ -29,6 +29,11 @@ def states(connection: Connection) -> dict[str, str]:
     return dict(connection.execute(_NOT_IDLE).all())
 
 
+def all_ids(connection: Connection) -> list[str]:
+    """Return the chains that the store knows of, those that have left the plan too."""
+    return list(connection.scalars(select(_CHAINS.id)))
+
+
 def failing(connection: Connection) -> set[str]:
     """Return the chains whose last run failed, whatever they are doing now."""
     return set(connection.scalars(select(_CHAINS.id).where(_CHAINS.last_status == "failed")))

@@ -69,6 +69,7 @@ def newest(
     connection: Connection,
     *,
     chain: str | None,
+    among: Collection[str] | None,
     parent: int | None,
     process: str | None,
     status: str | None,
@@ -80,6 +81,8 @@ def newest(
     conditions: list[Any] = []
     if chain is not None:
         conditions.append(_RUNS.chain == chain)
+    if among is not None:
+        conditions.append(_RUNS.chain.in_(among))
     if parent is not None:
         conditions.append(_RUNS.parent == parent)
     if process is not None:  # a retry of the process makes a new batch

@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from runner.admin.actors import Actor
 from runner.admin.context import Context
 from runner.admin.editing import Editor
 from runner.admin.for_plugins import PluginAdmin
+from runner.admin.health import StoreProbe
 from runner.expressions.values import Json
 from runner.node.tasks import is_cancelling
 from runner.sdk.api import Call
@@ -20,6 +23,7 @@ from runner.threads import in_thread
 from runner.timing.durations import parse_size
 from runner.web import static
 from runner.web.api import inputs, origins
+from runner.web.api.access import check_access
 from runner.web.api.built_in import BUILT_IN
 from runner.web.api.calls import CoreCall, Services
 from runner.web.api.responses import error_response, json_response, reply_response
@@ -49,8 +53,9 @@ class Application:
     ) -> None:
         self._context = context
         self._auth = Authenticator(context)
-        self._admin = PluginAdmin(context, editor)
-        self._services = Services(editor, reload_problems, self._auth, Streams())
+        self._editor = editor
+        self._probe = StoreProbe(context.store)
+        self._services = Services(reload_problems, self._auth, Streams())
         self._table: RouteTable | None = None
 
     async def start(self) -> None:
@@ -94,19 +99,22 @@ class Application:
                 return await static.static_file(segments, headers)
             endpoint, path = on_path.get(method, (None, {}))
             fields = parse_fields(scope["query_string"], "query")
-            token = await self._authorize(endpoint, headers, fields)
+            actor, token = await self._identify(endpoint, headers, fields)
             if endpoint is None:
                 raise no_such_route(on_path)
-            route = endpoint.route
+            route, context = endpoint.route, context.acting_as(actor)
+            path = await check_access(context, endpoint, path)
             limit = _MAX_OPEN_BODY if route.is_open else settings.get("limit_req", "1mb")
             query = inputs.read_query(route, fields)
             body, raw_body = await inputs.read_body(endpoint, receive, headers, parse_size(limit))
             if not route.is_open:
                 headers.pop("authorization", None)
             address = (scope.get("client") or ("",))[0]
-            request = self._admin, path, query, body, raw_body, headers, address
+            editor = replace(self._editor, context=context)
+            admin = PluginAdmin(context, editor, self._probe)
+            request = admin, path, query, body, raw_body, headers, address
             if endpoint.is_built_in:
-                call = CoreCall(*request, context, self._services, table, settings, token)
+                call = CoreCall(*request, context, editor, self._services, table, settings, token)
                 return await self._handle(endpoint, call)
             return await self._handle(endpoint, Call(*request))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -126,23 +134,21 @@ class Application:
             return await in_thread(reply_response, result, secrets)
         return await in_thread(json_response, result, secrets, route.status)
 
-    async def _authorize(
+    async def _identify(
         self, endpoint: Endpoint | None, headers: Mapping[str, str], fields: Mapping[str, Json]
-    ) -> str:
-        """Return the caller's token, or refuse a caller who may not use this endpoint."""
+    ) -> tuple[Actor, str]:
+        """Return the caller and their token. Only an open route takes a caller who has none."""
         config = self._context.project.config
         assert config.api
         origins.check_origin(config.api, config.public_url, headers)
         if endpoint and endpoint.route.is_open:
-            return ""
+            # It checks its callers itself, and acts under the name of its group.
+            return Actor(endpoint.group.name, "full"), ""
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             in_query = endpoint and endpoint.group.takes_query_token
             token = str(fields.get("token", "")) if in_query else ""
-        access = await self._auth.access_of(token.strip())
-        if access is None:
+        if (actor := await self._auth.actor_of(token.strip())) is None:
             message = "this token is wrong or has expired" if token else "send a bearer token"
             raise RefusalError(401, message, {"www-authenticate": 'Bearer realm="runner"'})
-        if endpoint and endpoint.route.method != "GET" and access != "full":
-            raise RefusalError(403, "this token may only read")
-        return token.strip()
+        return actor, token.strip()

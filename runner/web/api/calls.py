@@ -9,14 +9,13 @@ from runner.expressions.values import Json
 from runner.sdk.api import Call
 from runner.web.api.routing import RouteTable
 from runner.web.api.streams import Streams
-from runner.web.auth import Access, Authenticator
+from runner.web.auth import Authenticator
 
 
 @dataclass(frozen=True)
 class Services:
     """The parts of the application that last as long as it does."""
 
-    editor: Editor
     reload_problems: Callable[[], list[str]]
     auth: Authenticator
     streams: Streams
@@ -27,12 +26,14 @@ class CoreCall(Call):
     """A call to a built-in route. Its handler may also return Starlette's `Response`, unmasked."""
 
     context: Context
+    """It acts as the caller."""
+    editor: Editor
     services: Services
     table: RouteTable
     settings: Mapping[str, Json]
     """`general.api`."""
     token: str
 
-    async def access(self) -> Access | None:
-        """Return what the token allows now. It may end while a stream is open."""
-        return await self.services.auth.access_of(self.token)
+    async def is_still_allowed(self) -> bool:
+        """Return whether the token still has the same rights, which a stream has to ask."""
+        return await self.services.auth.actor_of(self.token) == self.context.actor

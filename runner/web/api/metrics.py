@@ -29,7 +29,12 @@ _MONITOR_STATES = {"down": 0, "up": 1}
 
 
 @METRICS.route(
-    "GET /metrics", "Metrics in Prometheus's text format", is_long=True, media_type="text/plain"
+    "GET /metrics",
+    "Metrics in Prometheus's text format",
+    access="read",
+    is_scoped=True,
+    is_long=True,
+    media_type="text/plain",
 )
 async def show_metrics(call: CoreCall) -> Json:
     context, project = call.context, call.context.project
@@ -43,6 +48,7 @@ async def show_metrics(call: CoreCall) -> Json:
         notifications=await context.store.read(statistics.undelivered_notifications),
         started_at=context.node.started_at,
         is_plan_current=not call.services.reload_problems(),
+        with_instance=context.actor.chains is None,
     )
     return await in_thread(scrape.respond)
 
@@ -76,6 +82,7 @@ class _Scrape:
     notifications: int
     started_at: float
     is_plan_current: bool
+    with_instance: bool
 
     def respond(self) -> Response:
         from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
@@ -85,7 +92,8 @@ class _Scrape:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def collect(self) -> Iterator["Metric"]:
-        yield from self._of_instance()
+        if self.with_instance:
+            yield from self._of_instance()
         yield from self._of_chains()
         yield from self._of_monitors()
         yield from self._of_circuits()

@@ -24,7 +24,9 @@ _SECURITY = {
 }
 
 
-@OPENAPI.route("GET /openapi.json", "This document", answer=s.mapping())
+@OPENAPI.route(
+    "GET /openapi.json", "This document", access="read", is_scoped=True, answer=s.mapping()
+)
 async def show_openapi(call: CoreCall) -> Json:
     return JSONResponse(_document(call.table.endpoints))
 
@@ -57,11 +59,12 @@ def _operation(endpoint: Endpoint, operation_id: str) -> dict[str, Json]:
     ways_in = ["bearer", "query"] if group.takes_query_token else ["bearer"]
     answer = route.answer or ({} if route.media_type == JSON else s.text())
     error = shapes.ERROR if "error" in error_body(group, 400, "") else shapes.MESSAGE
-    operation = {
+    operation: dict[str, Json] = {
         "operationId": operation_id,
         "summary": route.summary,
         "tags": [group.name],
         "security": [] if route.is_open else [{way: []} for way in ways_in],
+        **({} if route.is_open else {"x-access": route.needed_access, "x-scoped": route.is_scoped}),
         "parameters": in_path + in_query,
         "responses": {
             str(route.status): {"description": "Done.", **_content(answer, route.media_type)},

@@ -42,7 +42,16 @@ _STATUSES = {
 _NAMES_AND_TIMES = frozenset(
     {"id", "chain", "process", "run_id", "parent", "cause", "next", "after", "used_by"}
     | {"status", "state", "kind", "access", "stream", "test", "at", "day", "next_run", "timezone"}
-    | {"version", "call", "called_by", "called_run", "until", "deadline", "down_since"}
+    | {
+        "started_by",
+        "version",
+        "call",
+        "called_by",
+        "called_run",
+        "until",
+        "deadline",
+        "down_since",
+    }
 )
 
 

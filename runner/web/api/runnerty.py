@@ -79,37 +79,48 @@ async def runnerty_log_in(call: CoreCall) -> Json:
     return {"success": False, "message": "Authentication failed."}
 
 
-@RUNNERTY.route("GET /chains", "Every chain", is_long=True)
+@RUNNERTY.route("GET /chains", "Every chain", access="read", is_scoped=True, is_long=True)
 async def runnerty_chains(call: CoreCall) -> Json:
     return [_shown(call, chain) for chain in await _describe_chains(call.context)]
 
 
 @RUNNERTY.route(
-    "GET /chains/status/{status}", "The chains that are stop, running, end or error", is_long=True
+    "GET /chains/status/{status}",
+    "The chains that are stop, running, end or error",
+    access="read",
+    is_scoped=True,
+    is_long=True,
 )
 async def runnerty_chains_by_status(call: CoreCall) -> Json:
     chains = await _describe_chains(call.context)
     return [_shown(call, chain) for chain in chains if chain["status"] == call.path["status"]]
 
 
-@RUNNERTY.route("GET /chain/{id}/{uid}", "A chain")
+@RUNNERTY.route("GET /chain/{id}/{uid}", "A chain", access="read", is_scoped=True)
 async def runnerty_chain(call: CoreCall) -> Json:
     return _shown(call, await _chain(call, call.path["id"], call.path["uid"]))
 
 
-@RUNNERTY.route("GET /processes/{id}/{uid}", "A chain's processes")
+@RUNNERTY.route("GET /processes/{id}/{uid}", "A chain's processes", access="read", is_scoped=True)
 async def runnerty_processes(call: CoreCall) -> Json:
     chain = await _chain(call, call.path["id"], call.path["uid"])
     return [_only(call, _PROCESS_FIELDS, process) for process in chain["processes"]]
 
 
-@RUNNERTY.route("GET /process/{id}/{uid}/{process}", "A process")
+@RUNNERTY.route("GET /process/{id}/{uid}/{process}", "A process", access="read", is_scoped=True)
 async def runnerty_process(call: CoreCall) -> Json:
     chain = await _chain(call, call.path["id"], call.path["uid"])
     return _only(call, _PROCESS_FIELDS, _process(chain, call.path["process"]))
 
 
-@RUNNERTY.route("POST /chain/forceStart/{id}", "Queue a run", body=_START, media_type="text/plain")
+@RUNNERTY.route(
+    "POST /chain/forceStart/{id}",
+    "Queue a run",
+    access="operate",
+    is_scoped=True,
+    body=_START,
+    media_type="text/plain",
+)
 async def runnerty_start(call: CoreCall) -> Json:
     given = call.body.get
     asked = ManualRun(given("custom_values"), given("input") or None, given("processId") or None)
@@ -117,7 +128,9 @@ async def runnerty_start(call: CoreCall) -> Json:
     return Response()
 
 
-@RUNNERTY.route("POST /chain/stop/{id}/{uid}", "Kill its running runs")
+@RUNNERTY.route(
+    "POST /chain/stop/{id}/{uid}", "Kill its running runs", access="operate", is_scoped=True
+)
 async def runnerty_stop(call: CoreCall) -> Json:
     chain = await _chain(call, call.path["id"], call.path["uid"])
     for run in await history.list_runs(
@@ -128,13 +141,25 @@ async def runnerty_stop(call: CoreCall) -> Json:
     return ""
 
 
-@RUNNERTY.route("POST /process/retry", "Resume the run in which it failed", body=_PROCESS)
+@RUNNERTY.route(
+    "POST /process/retry",
+    "Resume the run in which it failed",
+    access="operate",
+    is_scoped=True,
+    body=_PROCESS,
+)
 async def runnerty_retry_process(call: CoreCall) -> Json:
     run_id = await _run_with_process(call, "error")
     return await _locked_on_conflict(control.resume(call.context, run_id))
 
 
-@RUNNERTY.route("POST /process/end", "Count it as succeeded without running it", body=_PROCESS)
+@RUNNERTY.route(
+    "POST /process/end",
+    "Count it as succeeded without running it",
+    access="operate",
+    is_scoped=True,
+    body=_PROCESS,
+)
 async def runnerty_end_process(call: CoreCall) -> Json:
     run_id = await _run_with_process(call, "stop", "error")
     go_on = call.body.get("continueChain") in (True, "true")
@@ -142,7 +167,9 @@ async def runnerty_end_process(call: CoreCall) -> Json:
     return await _locked_on_conflict(ending)
 
 
-@RUNNERTY.route("POST /process/kill", "Kill a running process", body=_PROCESS)
+@RUNNERTY.route(
+    "POST /process/kill", "Kill a running process", access="operate", is_scoped=True, body=_PROCESS
+)
 async def runnerty_kill_process(call: CoreCall) -> Json:
     run_id = await _run_with_process(call, "running")
     killing = control.kill_process(call.context, run_id, call.body["processId"])

@@ -28,6 +28,8 @@ _PAUSE = shape(paused=bool, changed=Annotated[bool, "False if it was so already.
 @CHAINS.route(
     "GET /chains",
     "The chains in the plan's order, each with how it stands",
+    access="read",
+    is_scoped=True,
     query={
         "search": s.text("Part of the id, name or description.", default=""),
         "state": s.choice(chains.STATES),
@@ -44,7 +46,11 @@ async def list_chains(call: CoreCall) -> Json:
 
 
 @CHAINS.route(
-    "GET /chains/{id}", "A chain with its processes", answer=schema_of(chains.ChainDetails)
+    "GET /chains/{id}",
+    "A chain with its processes",
+    access="read",
+    is_scoped=True,
+    answer=schema_of(chains.ChainDetails),
 )
 async def show_chain(call: CoreCall) -> Json:
     return await chains.show_chain(call.context, call.path["id"])
@@ -53,6 +59,8 @@ async def show_chain(call: CoreCall) -> Json:
 @CHAINS.route(
     "POST /chains/{id}/start",
     "Queue a run, whatever calendars or a pause say",
+    access="operate",
+    is_scoped=True,
     body=_START,
     answer=schema_of(RunInfo),
 )
@@ -60,12 +68,20 @@ async def start_chain(call: CoreCall) -> Json:
     return await control.start(call.context, call.path["id"], ManualRun(**call.body))
 
 
-@CHAINS.route("POST /chains/{id}/pause", "Skip its firings from now on", answer=_PAUSE)
+@CHAINS.route(
+    "POST /chains/{id}/pause",
+    "Skip its firings from now on",
+    access="operate",
+    is_scoped=True,
+    answer=_PAUSE,
+)
 async def pause_chain(call: CoreCall) -> Json:
     return {"paused": True, "changed": await control.pause(call.context, call.path["id"])}
 
 
-@CHAINS.route("POST /chains/{id}/unpause", "End a pause", answer=_PAUSE)
+@CHAINS.route(
+    "POST /chains/{id}/unpause", "End a pause", access="operate", is_scoped=True, answer=_PAUSE
+)
 async def unpause_chain(call: CoreCall) -> Json:
     return {"paused": False, "changed": await control.unpause(call.context, call.path["id"])}
 
@@ -73,6 +89,8 @@ async def unpause_chain(call: CoreCall) -> Json:
 @CHAINS.route(
     "POST /chains/{id}/drop-backlog",
     "End its queued runs, also if it has left the plan",
+    access="operate",
+    is_scoped=True,
     answer=shape(dropped=int),
 )
 async def drop_backlog(call: CoreCall) -> Json:

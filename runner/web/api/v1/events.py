@@ -78,6 +78,8 @@ class EventBuffer:
 @EVENTS.route(
     "GET /events",
     "The events `run` and `attempt`, and `changed`, which means: read again what you show",
+    access="read",
+    is_scoped=True,
     media_type=EVENT_STREAM,
 )
 async def stream_events(call: CoreCall) -> Json:
@@ -85,11 +87,16 @@ async def stream_events(call: CoreCall) -> Json:
 
 
 async def _follow(call: CoreCall) -> AsyncIterator[bytes]:
-    streams = call.services.streams
+    streams, context = call.services.streams, call.context
     with streams.joined() as wake:
         buffer = EventBuffer(wake)
-        with call.context.events.listening(buffer.add):
-            while streams.is_open and await call.access():
-                yield buffer.take(call.context.project.secrets) or HEARTBEAT
+
+        def hear(event: Event) -> None:
+            if not isinstance(event, RunEvent | AttemptEvent) or context.may_see(event.chain_id):
+                buffer.add(event)
+
+        with context.events.listening(hear):
+            while streams.is_open and await call.is_still_allowed():
+                yield buffer.take(context.project.secrets) or HEARTBEAT
                 await asyncio.sleep(_SECONDS_BETWEEN_SENDS)
                 await woken(wake, buffer.timeout())

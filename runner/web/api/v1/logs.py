@@ -34,6 +34,8 @@ _POLL_SECONDS = 1.0
 @LOGS.route(
     "GET /runs/{id}/log",
     "What its processes have printed so far",
+    access="read",
+    is_scoped=True,
     query={"process": _PROCESS},
     media_type="text/plain",
 )
@@ -53,6 +55,8 @@ async def download_log(call: CoreCall) -> Json:
 @LOGS.route(
     "GET /runs/{id}/log/stream",
     "Its output as it comes: the events `skipped`, `output` and `end`. Resumes by Last-Event-ID",
+    access="read",
+    is_scoped=True,
     query={"process": _PROCESS, "tail": s.integer("Begin about this many bytes back.", minimum=0)},
     media_type=EVENT_STREAM,
 )
@@ -84,7 +88,7 @@ async def _follow(call: CoreCall, page: LogPage) -> AsyncIterator[bytes]:
         skipped = json.dumps({"bytes": page.skipped_bytes}).encode()
         yield frame("skipped", skipped) if page.skipped_bytes else HEARTBEAT
         sent_at = time.monotonic()
-        while streams.is_open and await call.access():
+        while streams.is_open and await call.is_still_allowed():
             if page.chunks or time.monotonic() - sent_at > HEARTBEAT_SECONDS:
                 yield await in_thread(encoder.frames, page.chunks) or HEARTBEAT
                 sent_at = time.monotonic()

@@ -13,6 +13,8 @@ MONITORS = RouteGroup("Monitors and circuits", "/api/v1")
 @MONITORS.route(
     "GET /monitors",
     "The monitors, those that are down first",
+    access="read",
+    is_scoped=True,
     query={
         "search": s.text("Part of the id, name, description or endpoint.", default=""),
         "state": s.choice(monitors.STATES),
@@ -25,7 +27,13 @@ async def list_monitors(call: CoreCall) -> Json:
     return await monitors.list_monitors(call.context, **call.query)
 
 
-@MONITORS.route("GET /monitors/{id}", "A monitor", answer=schema_of(monitors.MonitorDetails))
+@MONITORS.route(
+    "GET /monitors/{id}",
+    "A monitor",
+    access="read",
+    is_scoped=True,
+    answer=schema_of(monitors.MonitorDetails),
+)
 async def show_monitor(call: CoreCall) -> Json:
     return await monitors.show_monitor(call.context, call.path["id"])
 
@@ -33,6 +41,8 @@ async def show_monitor(call: CoreCall) -> Json:
 @MONITORS.route(
     "GET /monitors/{id}/checks",
     "Its checks, newest first",
+    access="read",
+    is_scoped=True,
     query={"offset": OFFSET, "limit": page_size(100)},
     answer=shape(checks=list[CheckInfo]),
 )
@@ -41,7 +51,11 @@ async def list_checks(call: CoreCall) -> Json:
 
 
 @MONITORS.route(
-    "GET /circuits", "The circuit breakers", answer=shape(circuits=list[circuits.CircuitInfo])
+    "GET /circuits",
+    "The circuit breakers",
+    access="read",
+    is_scoped=True,
+    answer=shape(circuits=list[circuits.CircuitInfo]),
 )
 async def list_circuits(call: CoreCall) -> Json:
     return {"circuits": await circuits.list_circuits(call.context)}
@@ -50,6 +64,8 @@ async def list_circuits(call: CoreCall) -> Json:
 @MONITORS.route(
     "POST /circuits/{name}/reset",
     "Close a circuit and clear its counters",
+    access="operate",
+    is_scoped=True,
     answer=shape(name=str),
 )
 async def reset_circuit(call: CoreCall) -> Json:

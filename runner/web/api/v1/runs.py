@@ -16,6 +16,8 @@ RUNS = RouteGroup("Runs", "/api/v1")
 @RUNS.route(
     "GET /runs",
     "Runs, newest first",
+    access="read",
+    is_scoped=True,
     query={
         "chain": s.text("Only this chain's."),
         "status": s.choice(history.STATUSES),
@@ -45,17 +47,33 @@ async def list_runs(call: CoreCall) -> Json:
 
 
 @RUNS.route(
-    "GET /runs/{id}", "A run with its processes and attempts", answer=schema_of(history.RunDetails)
+    "GET /runs/{id}",
+    "A run with its processes and attempts",
+    access="read",
+    is_scoped=True,
+    answer=schema_of(history.RunDetails),
 )
 async def show_run(call: CoreCall) -> Json:
     return await history.show_run(call.context, call.path["id"])
 
 
-@RUNS.route("POST /runs/{id}/kill", "End a queued or running run", answer=schema_of(RunInfo))
+@RUNS.route(
+    "POST /runs/{id}/kill",
+    "End a queued or running run",
+    access="operate",
+    is_scoped=True,
+    answer=schema_of(RunInfo),
+)
 async def kill_run(call: CoreCall) -> Json:
     return await control.kill(call.context, call.path["id"])
 
 
-@RUNS.route("POST /runs/{id}/resume", "Go on from its failed processes", answer=schema_of(RunInfo))
+@RUNS.route(
+    "POST /runs/{id}/resume",
+    "Go on from its failed processes",
+    access="operate",
+    is_scoped=True,
+    answer=schema_of(RunInfo),
+)
 async def resume_run(call: CoreCall) -> Json:
     return await control.resume(call.context, call.path["id"])

@@ -49,6 +49,8 @@ _BACKFILL = s.record(
 @SCHEDULES.route(
     "GET /forecast",
     "Firings by time, from now unless `from` is given",
+    access="read",
+    is_scoped=True,
     query={
         "chain": s.text("Default: all."),
         **_RANGE,
@@ -76,6 +78,8 @@ async def show_forecast(call: CoreCall) -> Json:
 @SCHEDULES.route(
     "GET /chains/{id}/blocked-days",
     "The days that its calendars block, of the next 31 unless a range is given",
+    access="read",
+    is_scoped=True,
     query=_RANGE,
     is_long=True,
     answer=shape(days=list[BlockedDay]),
@@ -90,6 +94,8 @@ async def list_blocked_days(call: CoreCall) -> Json:
 @SCHEDULES.route(
     "POST /chains/{id}/backfill",
     "Queue a run for each instant of a past range that has had none",
+    access="operate",
+    is_scoped=True,
     body=_BACKFILL,
     answer=schema_of(BackfillResult),
 )

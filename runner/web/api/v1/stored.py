@@ -42,7 +42,7 @@ def _add_routes(kind: Kind) -> None:
         places = [body / at for at in range(len(found))] if isinstance(found, list) else [body]
         if not places:
             raise InvalidError("the list is empty")
-        editor = call.services.editor
+        editor = call.editor
         return await _saved(lambda: editor.add(kind, [one.value() for one in places]), kind, places)
 
     async def replace(call: CoreCall) -> Json:
@@ -55,11 +55,11 @@ def _add_routes(kind: Kind) -> None:
             check(call, before)
             return source.data
 
-        editor = call.services.editor
+        editor = call.editor
         return await _saved(lambda: editor.update(chain_id, rewrite), kind, [Place(source)])
 
     async def remove(call: CoreCall) -> Json:
-        await call.services.editor.remove(call.path["id"], lambda row: check(call, row))
+        await call.editor.remove(call.path["id"], lambda row: check(call, row))
         return {"id": call.path["id"]}
 
     for handler in (add, replace, remove):
@@ -68,6 +68,8 @@ def _add_routes(kind: Kind) -> None:
     STORED.route(
         f"POST /{kind}s",
         f"Store a {kind}, or a list of them: all or none",
+        access="full",
+        is_scoped=True,
         body={**document, "type": ["object", "array"], "minItems": 1},
         status=201,
         answer=shape(warnings=PROBLEMS),
@@ -75,12 +77,16 @@ def _add_routes(kind: Kind) -> None:
     STORED.route(
         f"PUT /{kind}s/{{id}}",
         f"Replace a stored {kind}, if it fits If-Match. A secret that is sent back masked is kept",
+        access="full",
+        is_scoped=True,
         body=document,
         answer=shape(warnings=PROBLEMS),
     )(replace)
     STORED.route(
         f"DELETE /{kind}s/{{id}}",
         f"Remove a stored {kind}, if it fits If-Match. Its history stays",
+        access="full",
+        is_scoped=True,
         answer=shape(id=str),
     )(remove)
 
@@ -90,20 +96,26 @@ _add_routes("monitor")
 
 
 @STORED.route(
-    "GET /stored", "All that is stored, disabled ones too", answer=shape(stored=list[StoredInfo])
+    "GET /stored",
+    "All that is stored, disabled ones too",
+    access="read",
+    is_scoped=True,
+    answer=shape(stored=list[StoredInfo]),
 )
 async def list_stored(call: CoreCall) -> Json:
-    rows, project = await call.services.editor.export(), call.context.project
+    rows, project = await call.editor.export(), call.context.project
     return {"stored": await in_thread(lambda: [describe_stored(project, r) for r in rows])}
 
 
 @STORED.route(
     "GET /stored/{id}",
     "A stored chain or monitor. Its version is also the ETag",
+    access="read",
+    is_scoped=True,
     answer=schema_of(StoredInfo),
 )
 async def show_stored(call: CoreCall) -> Json:
-    row = await call.services.editor.find(call.path["id"])
+    row = await call.editor.find(call.path["id"])
     shown = await in_thread(describe_stored, call.context.project, row)
     return JSONResponse(vars(shown), headers={"etag": f'"{shown.version}"'})
 
@@ -111,6 +123,8 @@ async def show_stored(call: CoreCall) -> Json:
 @STORED.route(
     "POST /parse",
     "Read a document as the routes above do, and store nothing",
+    access="full",
+    is_scoped=True,
     body={"description": "JSON, with or without comments, or YAML.", **AS_TEXT},
     answer=shape(document=Json),
 )
@@ -118,7 +132,13 @@ async def parse_document(call: CoreCall) -> Json:
     return JSONResponse({"document": (await _parse(call)).data})
 
 
-@STORED.route("GET /schema/chain", "The JSON Schema of a chain", answer=s.mapping())
+@STORED.route(
+    "GET /schema/chain",
+    "The JSON Schema of a chain",
+    access="read",
+    is_scoped=True,
+    answer=s.mapping(),
+)
 async def show_chain_schema(call: CoreCall) -> Json:
     return JSONResponse(await in_thread(chain_schema, call.context.project))
 
