@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from runner.expressions.data import MAX_DEPTH
 from runner.expressions.function import Function
+from runner.expressions.scope import nearest
 from runner.expressions.template import Call, Compiled, Template, unquote
 from runner.expressions.values import ExpressionError, Json
 
@@ -18,6 +19,7 @@ _TOKEN = re.compile(
 )
 _WORD = re.compile(r".[^ (),@]*", re.DOTALL)
 _CALL_START = re.compile(r"@(\w+)\(")
+_CALL_IN_CAPITALS = re.compile(r"(?<!@)@([A-Z][A-Z0-9_]+)\(")
 _SPACES = re.compile(" *")
 
 
@@ -42,6 +44,12 @@ class Language:
     def quoted_calls(self, text: str) -> tuple[str, ...]:
         """Functions that the text names inside single quotes, where they are not called."""
         return self._parse(text)[1]
+
+    def unknown_calls(self, text: str) -> dict[str, str | None]:
+        """What looks like a call in capitals but is text, each with the function nearest to it."""
+        names = _CALL_IN_CAPITALS.findall(text)
+        known = self._functions() if names else {}
+        return {name: nearest(name, known, cutoff=0.5) for name in names if name not in known}
 
     def _parse_uncached(self, text: str) -> tuple[str | Template, tuple[str, ...]]:
         if not _CALL_START.search(text):

@@ -8,6 +8,7 @@
 | `{"list": [...]}`, `{"object": [[key, value], ...]}` | JSON with data in it |
 | `{"value": ..., "missing": [...]}` | An `Incomplete` |
 | `{"value": ..., "shown": ...}` | One with a secret's text in it, and how people see it |
+| `{"value": ..., "is_partial": true}` | A shared value that its process did not finish making |
 """
 
 import math
@@ -101,6 +102,14 @@ def _piece(stored: Json, evaluate: Callable[[str], Value] | None) -> Piece:
     return replace(
         Outside(piece) if isinstance(piece, str) else piece, is_secret=True, origin=origin
     )
+
+
+def as_partial(stored: Json) -> Json:
+    return {"value": stored, "is_partial": True}
+
+
+def is_partial(stored: Json) -> bool:
+    return isinstance(stored, dict) and "is_partial" in stored
 
 
 def with_masked_copy(stored: Json, secrets: Secrets) -> Json:

@@ -41,6 +41,8 @@ class Call:
             arguments.append(unquote(argument.evaluate(scope)))
             if len(scope.missing) > missing_before and self._tolerates_missing(arguments):
                 del scope.missing[missing_before:]
+                if (self.function.names[0], argument.function.names[0]) == ("IFNULL", "GV"):
+                    arguments[-1] = ""  # a value with a gap in it is as good as missing
         result = self.function(scope, arguments)
         if isinstance(result, Outside):
             return self._traced(result, 0, scope)

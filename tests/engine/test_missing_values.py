@@ -88,3 +88,26 @@ def test_a_missing_field_of_a_request_shifts_no_argument(sandbox):
 
 def test_the_names_that_validate_knows_are_those_that_runs_have():
     assert {*built_ins.OF_RUN, *built_ins.OF_PROCESS} <= names.BUILT_IN
+
+
+def test_a_custom_value_reads_the_runs_values_and_one_with_a_gap_is_null(sandbox):
+    custom = {"dir": "/data/@GV(env)", "file": "@GV(dir)/x", "g_x": "<@GV(g_x)>"}
+    custom |= {"gap": "/data/@GV(typo)/", "loop": "a@GV(loop)"}
+    words = "@GV(file) @GV(g_x) @IFNULL(@GV(gap), none) @IFNULL(@GV(loop), none)"
+    sandbox.write(
+        chain(
+            "MAIN",
+            f'echo "{words}" > out.txt',
+            custom_values=custom,
+            parameters={"env": {"default": "eu"}},
+        ),
+        config={"global_values": [{"g": {"x": 1}}]},
+    )
+    sandbox.force()
+    assert sandbox.lines() == ["/data/eu/x <1> none none"]
+
+
+def test_a_misspelt_function_gets_a_warning(sandbox):
+    sandbox.write(chain("MAIN", "echo @SECRETS(PW) me@max(1) @@ROWCOUNT()"))
+    (warning,) = sandbox.json("validate")
+    assert warning["message"].endswith("so it stays as text: did you mean @SECRET?")

@@ -53,7 +53,9 @@ def test_a_reader_without_the_variables_sees_no_secret(sandbox):
         chain(
             "MAIN",
             shell("URL", "echo db://app:@SECRET(PW)@db/x", output_share=sharing),
-            "echo @GV(db_password) @GV(pin) @GV(api_token) @RESULT(URL) @GV(region); false",
+            shell("LOGIN", """printf '{"token": "%s-one"}' minted"""),
+            "echo @LENGTH(@RESULT(LOGIN)) >&2;"
+            " echo @GV(db_password) @GV(pin) @GV(api_token) @RESULT(URL) @GV(region); false",
             custom_values={"api_token": "written-one"},
             parameters={"pin": {"secret": True}, "db_password": {}, "region": {}},
         )
@@ -62,6 +64,7 @@ def test_a_reader_without_the_variables_sees_no_secret(sandbox):
     run_id = sandbox.runs()[0]["id"]
     shown, logs = sandbox.run("show", run_id, "--json").stdout, sandbox.run("logs", run_id).stdout
     assert "db://app:***@db/x" in shown
+    assert "minted-one" not in shown
     assert "*** *** *** db://app:***@db/x north" in logs
     for secret in ("w8", "typed-one", "pin-1234", "written-one"):
         assert secret not in shown + logs + done.stdout + done.stderr

@@ -222,3 +222,42 @@ def test_a_list_parameter_is_data_as_a_whole_and_its_listed_items_are_the_author
     )
     sandbox.force("MAIN", "--custom_values", '{"programs": ["echo", "true"]}')
     assert sandbox.lines() == ["1"]
+
+
+def test_a_failure_wipes_no_cursor_for_the_next_run_or_for_a_resume(sandbox):
+    cursors = "@IFNULL(@GV(A_TEXT), none) @IFNULL(@GV(A_FIELD), none)"
+    command = f"echo {cursors} >> out.txt; test ! -e broken && echo [42]"
+    both = shares("A_TEXT") + shares("A_FIELD", "@RESULT(P.0)")
+    sandbox.write(chain("MAIN", shell("P", command, output_share=both)))
+    sandbox.force()
+    sandbox.write_file("broken", "")
+    sandbox.force(code=1)
+    sandbox.force(code=1)
+    sandbox.start()
+    sandbox.run("resume", sandbox.runs()[-1]["id"], "--wait", code=1)
+    assert sandbox.lines() == ["none none", *["[42] 42"] * 3]
+
+
+def test_a_computed_name_of_a_child_or_a_cause_belongs_to_the_run_too(sandbox):
+    def sharer(key):
+        entry = {"key": key, "name": "V", "value": "@GV(user)"}
+        return shell("S", "true", depends_process={"@GV(user)": "alice"}, output_share=[entry])
+
+    reader = "echo @IFNULL(@GV(K_V), none) @IFNULL(@GV(CHILD_V), none) >> out.txt"
+    below = {"chain_id": "MAIN", "process_id": "P1"}
+    sandbox.write(
+        chain("MAIN", "true", shell("R", reader, depends_process="P1")),
+        chain("CHILD", sharer("@GV(CHAIN_ID)"), depends_chains=below),
+        chain("OTHER", sharer("@UPPER(k)"), depends_chains=below),
+        chain("NEXT", reader, depends_chains=["MAIN"]),
+    )
+    for user in ("alice", "bob"):
+        sandbox.force("MAIN", "-fd", "--custom_values", json.dumps({"user": user}))
+    assert sandbox.lines() == ["alice alice"] * 2 + ["none none"] * 2
+
+
+def test_the_lines_of_a_result_can_be_the_items(sandbox):
+    each = shell("EACH", "echo [@GV(item)] >> out.txt", for_each="@SPLIT(@RESULT(P1))")
+    sandbox.write(chain("MAIN", "printf 'a  b\\r\\n\\nc;d\\n'", each))
+    sandbox.force()
+    assert sorted(sandbox.lines()) == ["[a  b]", "[c;d]"]

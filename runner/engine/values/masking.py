@@ -1,8 +1,10 @@
 """The secrets of one run, and its values as people may see them."""
 
+import contextlib
 from weakref import WeakKeyDictionary
 
 from runner.engine.run_state import RunState
+from runner.expressions.data import parse_json
 from runner.expressions.secrets import MASK, Secrets, is_secret_name
 from runner.expressions.stored import shown
 from runner.expressions.values import Json, flatten, show, to_json
@@ -70,6 +72,10 @@ def _masked(project: Project, run: RunState, data: Json) -> Json:
 
 
 def _without_passwords(data: Json) -> Json:
+    if isinstance(data, str) and data.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError):
+            masked = _without_passwords(parsed := parse_json(data))
+            return data if masked == parsed else to_json(masked)
     if isinstance(data, list):
         return list(map(_without_passwords, data))
     if not isinstance(data, dict):

@@ -158,10 +158,9 @@ class RunScope(Scope):
 
     def _custom_value(self, name: str, compiled: Compiled) -> Value:
         if name not in self._custom:
-            self._custom[name] = ""  # what it reads as if it names itself
-            self._custom[name] = custom_value(
-                name, compiled, self.globals if self.process else self
-            )
+            self._custom[name] = None  # it is missing while it is being made
+            scope = Overlay(self.globals.value, self) if self.process else self
+            self._custom[name] = custom_value(name, compiled, scope)
         return self.completed(self._custom[name])
 
     def _is_input(self, name: str) -> bool:

@@ -7,12 +7,15 @@ last run's value, which is how a cursor is kept.
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
+from fnmatch import fnmatchcase
 
 from runner.engine.run_state import RunState
 from runner.engine.values.latest import Latest
+from runner.expressions.stored import is_partial
 from runner.expressions.values import Json
 from runner.plan.model import OutputShare, Process, Project
-from runner.plan.values.sharing import Sharer, runs_before, sharers_of
+from runner.plan.values.reads import values_read
+from runner.plan.values.sharing import Sharer, Sharers, name_pattern, runs_before, sharers_of
 
 
 class Turn(Enum):
@@ -45,9 +48,12 @@ class SharedValues:
     def get(self, name: str) -> Json:
         """Return the stored value of that name, or None."""
         for depth, run in enumerate(self._lineage):
-            is_of_a_sibling = depth and name in run.shared_by_children
-            if name in run.shared and not (is_of_a_sibling and self.awaited_sharer(name, depth)):
-                return run.shared[name]
+            if (stored := run.shared.get(name)) is None:
+                continue
+            if depth and name in run.shared_by_children and self.awaited_sharer(name, depth):
+                continue  # a sibling's
+            if not is_partial(stored) or self.awaited_sharer(name):
+                return stored
         is_readable = name in self._latest and not self.awaited_sharer(name)
         return self._latest.get(name) if is_readable else None
 
@@ -71,9 +77,7 @@ class SharedValues:
             if below and reader:
                 reader = chain.processes.get(below.row.parent_process or "")
             computed = (
-                Sharer(process)
-                for process, share in known.computed
-                if self._name_of(run, process, share) == name
+                one for one, share in known.computed if self._may_set(run, one, share, name)
             )
             for process, child in (*known.by_name.get(name, ()), *computed):
                 if reader is None or runs_before(chain, process, reader):
@@ -91,12 +95,24 @@ class SharedValues:
         if depth is None and (cause := self._cause_that_shares(name)):
             yield f"chain {cause}", Turn.EARLIER
 
+    def _may_set(self, run: RunState, sharer: Sharer, share: OutputShare, name: str) -> bool:
+        """Whether a computed name is this one. The values of another run are not at hand."""
+        assert self._name_of
+        if sharer.child and values_read([share.key, share.name]):
+            return fnmatchcase(name, name_pattern(share))
+        return self._name_of(run, sharer.process, share) == name
+
     def _cause_that_shares(self, name: str) -> str | None:
         """The chain that this run follows, if each that it could be following shares the name."""
         root = self._lineage[-1]
         if root.row.trigger != "dependency":
             return None
         ids = [cause.chain for cause in root.chain.causes if cause.process is None]
-        chains = map(self._project.chains.get, ids)
-        is_shared = all(chain and name in sharers_of(chain).by_name for chain in chains)
-        return " or ".join(ids) if is_shared else None
+        for chain in map(self._project.chains.get, ids):
+            known = sharers_of(chain) if chain else Sharers({}, [])
+            computed = ((Sharer(one.process, ids[0]), share) for one, share in known.computed)
+            if name not in known.by_name and not any(
+                self._may_set(root, one, share, name) for one, share in computed
+            ):
+                return None
+        return " or ".join(ids) or None

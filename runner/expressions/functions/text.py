@@ -19,6 +19,7 @@ from runner.expressions.values import (
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;"}
 _ENTITY_TABLE = str.maketrans(_ENTITIES)
 _CHARACTERS = {entity: character for character, entity in _ENTITIES.items()}
+_LINE_END = re.compile(r"\r?\n")
 _ENTITY = re.compile("|".join(_CHARACTERS))
 # What JavaScript trims. It includes the byte order mark, which Python would leave.
 _BLANKS = (
@@ -72,6 +73,12 @@ def pad_right(text: Json, length: Json, pad: Json = " ") -> str:
 @function("LENGTH")
 def length_of(value: Json) -> int:
     return len(value if isinstance(value, list) else show(value))
+
+
+@function("SPLIT")
+def split(text: Json, separator: Json = "") -> list[str]:
+    parts = show(text).split(show(separator)) if show(separator) else _LINE_END.split(show(text))
+    return [part for part in parts if part]
 
 
 @function("CHARCODE")

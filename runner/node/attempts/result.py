@@ -10,7 +10,7 @@ from runner.engine.values.masking import run_secrets
 from runner.engine.values.scope import RunScope, share_name
 from runner.expressions.conditions import holds
 from runner.expressions.secrets import Secrets
-from runner.expressions.stored import to_stored
+from runner.expressions.stored import as_partial, to_stored
 from runner.expressions.template import Compiled, evaluate_keeping_types
 from runner.expressions.values import (
     MAX_VALUE_BYTES,
@@ -147,7 +147,9 @@ async def _use_result(
     try:
         for share in process.shares:
             name = share_name(share, scope)
-            scope.newly_shared[name] = result.shared[name] = _shared(name, share.value, scope)
+            scope.newly_shared[name] = result.shared[name] = _shared(
+                name, share.value, scope, has_failed=returned.error is not None
+            )
     except Exception as error:
         failures.append(("output_share", error))
     try:
@@ -217,10 +219,12 @@ def _stored_result(process: Process, scope: RunScope, returned: Result, data: Va
     return scope.stored(data)
 
 
-def _shared(name: str, compiled: Compiled, scope: RunScope) -> Json:
+def _shared(name: str, compiled: Compiled, scope: RunScope, *, has_failed: bool) -> Json:
     """A value to share, in stored form. If it misses a value, so will those who read it."""
     before = len(scope.missing)
     value = evaluate_keeping_types(compiled, scope)
     if len(join([value])) > MAX_VALUE_BYTES:
         raise ValueError(f"{name} is over {MAX_VALUE_BYTES >> 20} MB")
-    return scope.stored(incomplete(value, scope.missing[before:]))
+    missing = scope.missing[before:]
+    stored = scope.stored(incomplete(value, missing))
+    return as_partial(stored) if missing or (has_failed and may_read(compiled, STDOUT)) else stored

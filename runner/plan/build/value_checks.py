@@ -108,9 +108,14 @@ class _ChainCheck:
     def run(self) -> None:
         written = evaluated_parts(self._place.value()) | {"triggers": None}
         for keys, text in _texts_with_calls(written, ()):
-            for call in _needed_calls(self._project.registry.language.compile(text)):
-                if message := self._problem(call, keys):
-                    self._problems.warning(self._place.below(keys), message)
+            language = self._project.registry.language
+            for name, match in language.unknown_calls(text).items():
+                hint = f": did you mean @{match}?" if match else ""
+                message = f"@{name} is no function, so it stays as text{hint}"
+                self._problems.warning(self._place.below(keys), message)
+            for call in _needed_calls(language.compile(text)):
+                if problem := self._problem(call, keys):
+                    self._problems.warning(self._place.below(keys), problem)
         for process in self._chain.processes.values():
             if process.has_calls:
                 key = "run" if "run" in self._place.below(process.keys).value() else "exec"

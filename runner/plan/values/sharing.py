@@ -28,7 +28,7 @@ class Sharers(NamedTuple):
     """The processes of a chain that share values."""
 
     by_name: Mapping[str, list[Sharer]]
-    computed: list[tuple[Process, OutputShare]]
+    computed: list[tuple[Sharer, OutputShare]]
     """The shares whose names hold expressions."""
 
 
@@ -44,10 +44,12 @@ def sharers_of(chain: Chain) -> Sharers:
                 if isinstance(share.key, str) and isinstance(share.name, str):
                     by_name.setdefault(f"{share.key}_{share.name}", []).append(Sharer(process))
                 else:
-                    computed.append((process, share))
+                    computed.append((Sharer(process), share))
             for child in _children(chain, process):
-                for name in sharers_of(child).by_name:
-                    by_name.setdefault(name, []).append(Sharer(process, child.id))
+                below, sharer = sharers_of(child), Sharer(process, child.id)
+                for name in below.by_name:
+                    by_name.setdefault(name, []).append(sharer)
+                computed += [(sharer, share) for _, share in below.computed]
         found = _sharers[chain] = Sharers(by_name, computed)
     return found
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, select
 
+from runner.expressions.stored import is_partial
 from runner.expressions.values import Json
 from runner.store.db.statements import Statement, matches, upsert_into
 from runner.store.db.transaction import Transaction
@@ -29,6 +30,9 @@ class SharedRow(NamedTuple):
 
 
 def save(tx: Transaction, values: Mapping[str, Json]) -> None:
+    """Make values the latest. A partial one is left out, so that a failure wipes no cursor."""
+    if not (values := {name: one for name, one in values.items() if not is_partial(one)}):
+        return
     version = settings.increment(tx, "shared_version")  # its lock makes versions commit in order
     for name, value in values.items():
         row = {"name": json.dumps(name), "version": version, "value": json.dumps(value)}
