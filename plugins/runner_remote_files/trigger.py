@@ -64,7 +64,7 @@ class RemoteFilesTrigger(PollingTrigger):
         self._max_size = parse_size(parameters.get("max_size", "10gb"))
         self._phantoms: set[tuple[str, str]] = set()
         """Listed, but not there: S3's markers for folders look like empty files."""
-        self.source = str(location)
+        self.source = f"{location} {parameters.get('ignore')}"
         self.is_local = "download_to" in parameters and not parameters.get("shared")
         if "settle" in parameters:
             self.settle = parse_duration(parameters["settle"])

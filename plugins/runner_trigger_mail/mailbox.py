@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import re
 import socket
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
@@ -20,6 +21,8 @@ T = TypeVar("T")
 _TIMEOUT = 60
 _UIDS_PER_SEARCH = 20_000
 _SUMMARIES_PER_FETCH = 500
+_NOISE = re.compile(r"^b['\"](?=.*['\"]$)|(?<=\.)['\"]$| \([\d. +]+ secs\)")
+"""The library's quotes, and Dovecot's timings, which would make each try a new outage."""
 _IDENTIFYING = "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID DATE FROM SUBJECT)]"
 
 
@@ -77,7 +80,7 @@ class Mailbox:
         try:
             return await asyncio.to_thread(work)
         except (IMAPClientError, OSError) as error:
-            raise ConnectionError(f"{self._account}: {error}") from None
+            raise ConnectionError(f"{self._account}: {_NOISE.sub('', str(error))}") from None
 
     def _connect(self) -> Any:
         account = self._account

@@ -149,7 +149,7 @@ class Poller:
         trigger, seen = self._trigger, self._seen
         source = digest(trigger.source)
         if not (has_tried_before := seen.origin.source == source):
-            await seen.change_origin(source=source, since=time.time(), is_listed=False)
+            await seen.change_source(source, time.time())
         async with trigger.connected():
             listing = await self._list()
             self._context.report(self._problem)

@@ -84,7 +84,7 @@ def test_copies_each_fire_and_a_folder_that_is_numbered_afresh_repeats_nothing(a
     fill("a", "a", "b")
     assert [one["subject"] for one in bench.poll()] == ["a", "a", "b"]
     account.delete_folder("Büro.In")
-    with pytest.raises(OSError, match="doesn't exist"):
+    with pytest.raises(OSError, match=r"doesn't exist: [^(]*$"):
         bench.poll()
     fill("c", "b", "a")
     assert [one["subject"] for one in bench.poll()] == ["c"]
@@ -110,7 +110,7 @@ def test_logging_in(account, dovecot, tmp_path):
     for untrusted in (secure, {"starttls": True}):
         with pytest.raises(OSError, match="CERTIFICATE_VERIFY_FAILED"):
             Polled(MailTrigger, keys | untrusted).poll()
-    with pytest.raises(OSError, match="Authentication failed"):
+    with pytest.raises(OSError, match=r"1: \[AUTHENTICATIONFAILED\] Authentication failed\.$"):
         Polled(MailTrigger, keys | {"password": "wröng"}).poll()
 
 

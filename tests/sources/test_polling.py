@@ -135,6 +135,25 @@ def test_another_source_is_a_first_start_but_another_address_loses_nothing():
     assert other.poll("x", "a") == ["a"]
 
 
+def test_a_typo_in_the_source_that_is_taken_back_loses_and_repeats_nothing(later):
+    def poll(source, *listing):
+        bench = Bench(state, attributes={"source": source}, forget_after=0)
+        fired = bench.poll(*listing)
+        state.clear()
+        state.update(bench.state)
+        return fired
+
+    state, old = {}, item("old", "1", time.time() - 5)
+    assert poll("right") == []
+    later(10)
+    fired, meanwhile = (item(name, "1", time.time()) for name in ("fired", "meanwhile"))
+    assert poll("right", fired) == ["fired"]
+    later(10)
+    assert poll("typo") + poll("typo") == []
+    assert poll("right", old, meanwhile) == ["meanwhile"]
+    assert poll("right", old, meanwhile, fired) == []
+
+
 def test_a_source_that_is_suddenly_empty_is_given_a_day_to_come_back(later):
     bench, names = Bench(initial=True, forget_after=0), list("abcdefghij")
     assert bench.poll(*names) == names

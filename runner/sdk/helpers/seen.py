@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,8 +12,10 @@ from runner.sdk.trigger import StateChanges, TriggerContext
 _ORIGIN = "origin"
 _MAX_PLAIN_KEY_LENGTH = 100
 _ROWS_PER_COMMIT = 1000
-_MANY, _GRACE = 10, 86400
-"""A source that loses all of so many items at once may only be unmounted, for up to this long."""
+_MANY = 10
+"""A source that loses all of so many items at once may only be unmounted."""
+_GRACE = 86400
+"""How long items are remembered at least, if a slip or an outage may have hidden them."""
 
 
 class Origin(NamedTuple):
@@ -25,6 +27,8 @@ class Origin(NamedTuple):
     """Whether the items that were there at first have been noted."""
     generation: int = 0
     """It goes up when items are forgotten, so that one that comes back has a new firing key."""
+    former: Sequence[Sequence[Json]] = ()
+    """The sources of the last day: each one, since when, and until when."""
 
 
 class Entry(NamedTuple):
@@ -60,6 +64,15 @@ class Seen:
         if (origin := self.origin._replace(**fields)) != self.origin:
             await self._context.save({_ORIGIN: list(origin)})
 
+    async def change_source(self, source: str, now: float) -> None:
+        """Begin with a source. One that was left a moment ago, as for a typo, goes on from then."""
+        origin = self.origin
+        former = [one for one in origin.former if now - one[2] < _GRACE]
+        since = next((one[1] for one in former if one[0] == source), now)
+        former = [one for one in former if one[0] != source]
+        former += [[origin.source, origin.since, now]] if origin.source else []
+        await self.change_origin(source=source, since=since, is_listed=False, former=former)
+
     def entry(self, slot: str) -> Entry | None:
         stored = self._context.state.get(slot)
         return Entry(*stored) if stored else None
@@ -79,7 +92,8 @@ class Seen:
         """Note which items have gone, and drop those that have been gone for `after` seconds."""
         absent = self._context.state.keys() - listed - {_ORIGIN}
         entries = {slot: Entry(*self._context.state[slot]) for slot in absent}
-        if not listed and sum(one.forget_at is None for one in entries.values()) >= _MANY:
+        just_gone = sum(entry.forget_at is None for entry in entries.values())
+        if is_first or (not listed and just_gone >= _MANY):
             after = max(after, _GRACE)
         changes: dict[str, Entry | None] = {}
         for slot, entry in entries.items():
