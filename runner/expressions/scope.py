@@ -63,6 +63,10 @@ class Scope:
         """The names that could have been meant by one that is missing."""
         return self._leader.names(like) if self._leader else ()
 
+    def has_declared_type(self, name: str) -> bool:
+        """Whether a value is a parameter or an item, or a part of one."""
+        return self._leader is not None and self._leader.has_declared_type(name)
+
     def why_missing(self, name: str) -> str | None:
         """Why there is no value of this name, if it is no misspelling."""
         return self._leader.why_missing(name) if self._leader else None

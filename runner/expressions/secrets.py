@@ -22,6 +22,7 @@ from runner.expressions.values import (
     Value,
     flatten,
     join,
+    to_json,
 )
 from runner.keeper.masking import MASK as MASK
 from runner.keeper.masking import Masker
@@ -131,6 +132,13 @@ class Secrets:
         """Text fit to show or store: no secret, no NUL and no lone surrogate."""
         raw = self.mask_bytes(text.encode(errors="backslashreplace"))
         return raw.decode(errors="replace").replace("\0", "\ufffd")
+
+    def are_in(self, data: Json) -> bool:
+        """Whether any secret's text is somewhere in JSON data."""
+        if not (spellings := self.spellings):
+            return False
+        raw = to_json(data).encode(errors="backslashreplace")
+        return any(spelling in raw for spelling in spellings)
 
     def mask_bytes(self, raw: bytes) -> bytes:
         return Masker(self.spellings).mask(raw)

@@ -29,7 +29,6 @@ from runner.expressions.values import (
     is_data,
     join,
     pieces,
-    to_json,
     typed,
 )
 
@@ -50,6 +49,11 @@ def to_stored(value: Value) -> Json:
         case list() | dict() | None:
             return {"json": value}
     return _as_json(value)
+
+
+def outside_to_stored(value: Json) -> Json:
+    """Return `to_stored(Outside(value))`, more quickly."""
+    return [[_as_json(value), None]]
 
 
 def stored_list(items: Iterable[Json]) -> Json:
@@ -117,8 +121,7 @@ def with_masked_copy(stored: Json, secrets: Secrets) -> Json:
 
     A process can print a secret, and whoever reads the store later may not know that secret.
     """
-    raw = to_json(stored).encode(errors="backslashreplace") if secrets.spellings else b""
-    if secrets.mask_bytes(raw) == raw:
+    if not secrets.are_in(stored):
         return stored
     return {"value": stored, "shown": secrets.mask_all(shown(stored))}
 

@@ -17,6 +17,7 @@ from runner.expressions.values import (
     authored,
     join,
     show,
+    typed,
 )
 
 _MIN_DERIVED_SECRET = 8
@@ -111,6 +112,23 @@ def evaluate_keeping_types(compiled: Compiled, scope: Scope) -> Value:
             }
         case list():
             return [evaluate_keeping_types(child, scope) for child in compiled]
+    return evaluate(compiled, scope)
+
+
+def evaluate_body(compiled: Compiled, scope: Scope) -> Json:
+    """`evaluate`, except that a lone result, parameter or item that is not text keeps its type."""
+    match compiled:
+        case Template(parts=(Call(function, (str(name),)) as call,)) if function.names[
+            0
+        ] == "RESULT" or (function.names[0] == "GV" and scope.has_declared_type(name)):
+            value = call.evaluate(scope)
+            return join([value]) if isinstance(plain := typed(value), str) else plain
+        case dict():
+            return {
+                evaluate(k, scope): evaluate_body(child, scope) for k, child in compiled.items()
+            }
+        case list():
+            return [evaluate_body(child, scope) for child in compiled]
     return evaluate(compiled, scope)
 
 

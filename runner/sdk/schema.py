@@ -13,6 +13,7 @@ SECRET = "writeOnly"
 PER_USE = "x-evaluated-per-use"
 WHOLE = "x-keeps-newlines"
 TYPED = "x-keeps-types"
+BODY = "x-json-body"
 
 
 def _typed(kind: str | list[str], description: str, more: Mapping[str, Any]) -> Schema:
@@ -108,6 +109,14 @@ def keeping_types(schema: Schema) -> Schema:
     The value may be an `Outside`. `typed` makes plain JSON of it all.
     """
     return {**schema, TYPED: True}
+
+
+def json_body(schema: Schema) -> Schema:
+    """Mark a parameter as `whole` content, in which results, parameters and items keep their types.
+
+    A string that is one call of any other value stays text.
+    """
+    return {**schema, WHOLE: True, BODY: True}
 
 
 def identifier(description: str) -> Schema:

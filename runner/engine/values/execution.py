@@ -2,9 +2,11 @@
 
 from runner.engine.values.scope import RunScope
 from runner.expressions.data import parse_json
+from runner.expressions.stored import outside_to_stored
 from runner.expressions.template import (
     Compiled,
     evaluate,
+    evaluate_body,
     evaluate_keeping_types,
     evaluate_strictly,
     evaluate_typed,
@@ -24,7 +26,9 @@ from runner.expressions.values import (
     lone,
 )
 from runner.plan.values.parameters import child_schema, coerce, note_run_secrets
-from runner.sdk.schema import TYPED, WHOLE, Schema
+from runner.sdk.schema import BODY, TYPED, WHOLE, Schema
+
+_EVALUATORS = (TYPED, evaluate_keeping_types), (BODY, evaluate_body)
 
 
 def exec_parameters(scope: RunScope, schema: Schema) -> dict[str, Json]:
@@ -51,7 +55,7 @@ def _evaluated(compiled: dict[Compiled, Compiled], scope: RunScope, schema: Sche
             key = authored(evaluate_strictly(key, scope), "a parameter's name")
         wanted = child_schema(schema, key)
         strictly = evaluate_whole if wanted.get(WHOLE) else evaluate_strictly
-        evaluator = evaluate_keeping_types if wanted.get(TYPED) else evaluate
+        evaluator = next((one for mark, one in _EVALUATORS if wanted.get(mark)), evaluate)
         parameters[key] = coerce(strictly(child, scope, evaluator), wanted)
     note_run_secrets(parameters, schema, scope.secrets)
     return parameters
@@ -74,6 +78,11 @@ def stored_items(value: Value, scope: RunScope, name: str) -> list[Json]:
             raise ValueError(f"{name} is not JSON: {error}{hint}") from None
         if not isinstance(items, list):
             raise ValueError(f"{name} {'is not set' if items is None else 'is not a JSON array'}")
-        if is_data(value):
-            items = [Outside(item, is_secret=not is_outside(value)) for item in items]
+        if is_outside(value):
+            stored = [outside_to_stored(item) for item in items]
+            if not scope.secrets.are_in(stored):
+                return stored
+            items = list(map(Outside, items))
+        elif is_data(value):
+            items = [Outside(item, is_secret=True) for item in items]
     return [scope.stored(item) for item in items]

@@ -17,13 +17,13 @@ from runner.expressions.stored import from_stored, to_stored, with_masked_copy
 from runner.expressions.template import Compiled, evaluate
 from runner.expressions.values import (
     ExpressionError,
+    Incomplete,
     Json,
     Outside,
     Value,
     authored,
     has_secret,
     printed_as_data,
-    to_json,
     typed,
 )
 from runner.plan.model import OutputShare, Process, Project
@@ -105,6 +105,9 @@ class RunScope(Scope):
     def value(self, name: str) -> Value:
         found = with_paths(self._exact, name)
         return with_paths(self._ignoring_case, name) if found is None else found
+
+    def has_declared_type(self, name: str) -> bool:
+        return any(name.partition(".")[0] in given for given in self._given)
 
     def _exact(self, name: str) -> Value:
         for given in self._given:
@@ -228,7 +231,8 @@ class RunScope(Scope):
     def stored(self, value: Value) -> Json:
         """Return the stored form of a value. Raises `ExpressionError` if it would hold a secret."""
         stored = to_stored(value)
-        if '{"secret":' in to_json(stored) and typed(self.restored(stored)) != typed(value):
+        whole = value.value if isinstance(value, Incomplete) else value
+        if has_secret(whole) and typed(self.restored(stored)) != typed(value):
             raise ExpressionError(
                 "a secret that is made from a run's own values cannot be stored:"
                 " write the call where the secret is used"
