@@ -77,7 +77,7 @@ class PythonExecutor(Executor):
             raised = ended.answer.decode(errors="replace").partition("\n")[0] if code == 1 else ""
             return Result(ended.limit_hit or raised or ended.error, code, command=function)
         try:
-            data = _returned(ended.answer)
+            data = _returned(ended)
         except ValueError as error:
             return Result(f"the return value is {error}", code, command=function)
         extras = data if isinstance(data, dict | list) else None
@@ -95,8 +95,10 @@ def _function(parameters: Parameters) -> str:
     return function
 
 
-def _returned(answer: bytes) -> Json:
-    if len(answer) > MAX_VALUE_BYTES:
+def _returned(ended: Exit) -> Json:
+    if ended.answer_lacks:
+        raise ValueError(f"not whole: {ended.answer_lacks}")
+    if len(answer := ended.answer) > MAX_VALUE_BYTES:
         raise ValueError(f"over {MAX_VALUE_BYTES >> 20} MB: write it to a file")
     return parse_json(answer.decode()) if answer else None
 

@@ -53,19 +53,34 @@ class Kind(IntEnum):
     """What the next frame said before it was masked. It is sent in place of MASKED."""
     GAP = 37
     """Output was dropped here, for the reason given."""
-    NOTE = 38
-    """A piece of the JSON that the node gave with the job, for the node that finishes it."""
-    EXIT = 39
+    EXIT = 38
 
     # In the ledger, which also has RELEASE
     HEADER = 48
     HELD = 49
+    """A job's label. The node sends it just before START."""
     SPAWNED = 50
+
+
+class Label(NamedTuple):
+    """What a keeper tells the next node about a job."""
+
+    marker: str
+    note: str = "null"
+    """JSON, with its secrets masked."""
+
+    def encode(self) -> bytes:
+        return f"{self.marker}\n{self.note}".encode()
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Label":
+        return cls(*data.decode(errors="replace").split("\n", 1))
 
 
 class Request(NamedTuple):
     """What starts a job."""
 
+    label: Label
     fields: dict[str, Any]
     """As `Job.prepare` reads them."""
     stdin: bytes | None

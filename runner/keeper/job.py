@@ -20,13 +20,16 @@ from runner.keeper.spool import MAX_FRAME_BYTES, Transcript
 MAX_LOG_BYTES = 100 * 2**20
 _MIN_KEPT_BYTES = 17 * 2**20
 """Of each stream, even if the log is full. It is more than a value can hold."""
+_WATCH_AFTER = 0.01
+"""Until then its pipes hold its output, so a short command wakes the keeper once, by its exit."""
 _GATHER_SECONDS = 0.05
 """Output waits this long for more, so a short command costs the node one message."""
 _LINGER_SECONDS = 1.0
 """How long a process left in the background may keep the job open by holding its output."""
 _SURVEY_EVERY = 0.1
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
-_OUTPUTS = {1: Kind.STDOUT, 2: Kind.STDERR, 3: Kind.ANSWER}
+_KINDS = Kind.STDOUT, Kind.STDERR, Kind.ANSWER
+"""Of descriptors 1, 2 and 3."""
 
 
 class Loop:
@@ -36,17 +39,42 @@ class Loop:
         self.selector = selectors.DefaultSelector()
         self.empty_input = os.open(os.devnull, os.O_RDONLY)
         self.wake_at = math.inf
+        self.pipe_count = 0
 
     def wake_by(self, when: float) -> None:
-        self.wake_at = min(self.wake_at, when)
+        if when < self.wake_at:
+            self.wake_at = when
 
-    def close(self, descriptor: int) -> None:
-        self.selector.unregister(descriptor)
-        os.close(descriptor)
+    def close(self, pipe: int, *, is_watched: bool = True) -> None:
+        if is_watched:
+            self.selector.unregister(pipe)
+        os.close(pipe)
+        self.pipe_count -= 1
 
 
 class Job:
     """A command's processes and pipes, and the transcript of what they did."""
+
+    # Most of these never change for a short command, and a default costs it nothing.
+    pid: int | None = None
+    """While it is our child."""
+    has_ended = is_attached = is_released = False
+    due = math.inf
+    """When it next needs `tick`."""
+    survey_at = math.inf
+    """When it needs its tree surveyed: to check a limit, or because it is being stopped."""
+    _program: Program | None = None
+    _input: memoryview | None = None
+    _input_pipe: int | None = None
+    _is_watched = False
+    _watch_at = _deadline = _linger_until = _seal_at = math.inf
+    _kill_at: float | None = None
+    _exited_at: float | None = None
+    _code: int | None = None
+    _cause: str | None = None
+    _cpu_time, _peak_memory = 0.0, 0
+    _open_kind, _open_at = Kind.STDOUT, 0.0
+    _masker = Masker(frozenset())
 
     def __init__(
         self,
@@ -58,31 +86,15 @@ class Job:
     ) -> None:
         self.number, self.transcript = number, transcript
         self.tree = ProcessTree(marker)
-        self.pid: int | None = None
-        """While it is our child."""
-        self.has_ended = self.is_attached = self.is_released = False
-        self.survey_at = math.inf
-        """When it needs its tree surveyed: to check a limit, or because it is being stopped."""
         self._loop = loop
         self._on_news = on_news
-        self._program: Program | None = None
+        self._request: dict[str, Any] = {}
         self._passed: dict[int, int] = {}
-        self._input: memoryview | None = None
-        self._input_pipe: int | None = None
         self._outputs: dict[int, Kind] = {}
-        self._has_answer = False
-        self._masker = Masker(frozenset())
-        self._note: object = None
-        self._timeout = self._max_memory = self._max_cpu_time = math.inf
-        self._deadline = self._linger_until = self._seal_at = math.inf
-        self._kill_at: float | None = None
-        self._open_kind, self._open_at, self._open = Kind.STDOUT, 0.0, bytearray()
+        self._open = bytearray()
+        """Output of one kind that is not in the transcript yet."""
         self._withheld: dict[Kind, bytes] = {}
-        self._sizes = dict.fromkeys(_OUTPUTS.values(), 0)
-        self._code: int | None = None
-        self._cause: str | None = None
-        self._cpu_time, self._peak_memory = 0.0, 0
-        self._exited_at: float | None = None
+        self._sizes = dict.fromkeys(_KINDS, 0)
 
     # Starting
 
@@ -95,15 +107,14 @@ class Job:
         passed: dict[int, int],
     ) -> None:
         """Take a START request. `passed` maps descriptors of the program to those received."""
-        env = {os.fsencode(name): os.fsencode(value) for name, value in request["env"].items()}
-        env = inherited | env if request["inherits"] else env
+        env = inherited.copy() if request["inherits"] else {}
+        for name, value in request.pop("env").items():
+            env[os.fsencode(name)] = os.fsencode(value)
         get = request.get
-        self._program = Program(request["argv"], env, get("cwd"), get("user"), get("nice"))
-        self._masker, self._passed = masker, passed
-        self._input = None if stdin is None else memoryview(stdin)
-        self._has_answer, self._note = get("has_answer", False), get("note")
-        self._timeout = get("timeout", math.inf)
-        self._max_memory, self._max_cpu_time = get("memory", math.inf), get("cpu_time", math.inf)
+        self._program = Program(request.pop("argv"), env, get("cwd"), get("user"), get("nice"))
+        self._request, self._masker, self._passed = request, masker, passed
+        if stdin is not None:
+            self._input = memoryview(stdin)
 
     def start(self) -> bool:
         """Start the program, or end the job with the reason. False means: try again later."""
@@ -112,7 +123,7 @@ class Job:
         ours: dict[int, int] = {}
         its: dict[int, int] = {}
         try:
-            for number in (1, 2, 3) if self._has_answer else (1, 2):
+            for number in (1, 2, 3) if self._request.get("has_answer") else (1, 2):
                 ours[number], its[number] = os.pipe()
             if self._input is not None:
                 its[0], ours[0] = os.pipe()
@@ -125,29 +136,36 @@ class Job:
             return True
         finally:
             _close_all(its)
-        self._drop_request()
-        self._watch(ours)
+        self._drop_program()
+        self._follow(self.pid, ours)
         return True
 
-    def _drop_request(self) -> None:
+    def _drop_program(self) -> None:
         self._program = None
         _close_all(self._passed)
 
-    def _watch(self, pipes: dict[int, int]) -> None:
-        register, now = self._loop.selector.register, time.monotonic()
+    def _follow(self, pid: int, pipes: dict[int, int]) -> None:
+        self.tree.groups.add(pid)
+        self._loop.pipe_count += len(pipes)
         for number, pipe in pipes.items():
             os.set_blocking(pipe, False)
             if number:
-                self._outputs[pipe] = _OUTPUTS[number]
-                register(pipe, selectors.EVENT_READ, partial(self._read, pipe))
+                self._outputs[pipe] = _KINDS[number - 1]
             else:
                 self._input_pipe = pipe
-                register(pipe, selectors.EVENT_WRITE, self._feed)
-        self.tree = ProcessTree(self.tree.marker, self.pid)
-        self._deadline = now + self._timeout
-        if min(self._max_memory, self._max_cpu_time) < math.inf:
+                self._loop.selector.register(pipe, selectors.EVENT_WRITE, self._feed)
+        now, request = time.monotonic(), self._request
+        self._watch_at = now + _WATCH_AFTER
+        self._deadline = now + request.get("timeout", math.inf)
+        if "memory" in request or "cpu_time" in request:
             self.survey_at = now + _SURVEY_EVERY
-        self._loop.wake_by(min(self._deadline, self.survey_at))
+        self._schedule()
+
+    def _schedule(self) -> None:
+        self.due = min(
+            self._watch_at, self._seal_at, self._deadline, self._linger_until, self.survey_at
+        )
+        self._loop.wake_by(self.due)
 
     # Input and output
 
@@ -168,6 +186,20 @@ class Job:
             self._loop.close(self._input_pipe)
         self._input = self._input_pipe = None
 
+    def _watch(self) -> None:
+        self._watch_at = math.inf
+        if not self._is_watched:
+            self._is_watched = True
+            for pipe in self._outputs:
+                self._loop.selector.register(pipe, selectors.EVENT_READ, partial(self._read, pipe))
+
+    def _read_rest(self) -> None:
+        for pipe in list(self._outputs):
+            for _ in range(16):  # what a pipe can hold, as a service may write without end
+                if not self._read(pipe):
+                    break
+        self._watch()
+
     def _read(self, pipe: int) -> bool:
         """Read from one of the outputs. Returns whether it may have more."""
         if (kind := self._outputs.get(pipe)) is None:
@@ -177,9 +209,10 @@ class Job:
         except BlockingIOError:
             return False
         if not data:
-            self._loop.close(pipe)
+            self._loop.close(pipe, is_watched=self._is_watched)
             del self._outputs[pipe]
-            self._end_if_over()
+            if self._linger_until < math.inf and not self._outputs:
+                self._end()
         # After the end it reads into nothing: a closed pipe would kill a service that was started.
         elif not (self.has_ended or self.is_released or self._is_full(kind)):
             self._gather(kind, data)
@@ -193,8 +226,9 @@ class Job:
             self._seal()
         if not self._open:
             self._open_kind, self._open_at = kind, time.time()
-            self._seal_at = min(self._seal_at, time.monotonic() + _GATHER_SECONDS)
-            self._loop.wake_by(self._seal_at)
+            if self._is_watched and self._seal_at == math.inf:
+                self._seal_at = time.monotonic() + _GATHER_SECONDS
+                self._schedule()
         self._open += data
         if len(self._open) >= MAX_FRAME_BYTES // 2:
             self._seal()
@@ -216,6 +250,8 @@ class Job:
 
     def tick(self, now: float) -> None:
         """Do what is due. Exits are reaped first, so a keeper that was held up is fair."""
+        if now >= self._watch_at:
+            self._watch()
         if now >= self._seal_at:
             self._seal_at = math.inf
             self._seal()
@@ -224,7 +260,7 @@ class Job:
             self.stop("timeout")
         if now >= self._linger_until:
             self._end()
-        self._loop.wake_by(min(self._seal_at, self._deadline, self._linger_until, self.survey_at))
+        self._schedule()
 
     def surveyed(self, now: float) -> None:
         """Act on a new survey of the tree."""
@@ -233,16 +269,17 @@ class Job:
             self.survey_at = now + _SURVEY_EVERY
         if self._cause is not None:
             self._go_on_stopping(now)
-        self._loop.wake_by(self.survey_at)
+        self._schedule()
 
     def _check_limits(self) -> None:
-        if self.tree.memory(splits_shared=False) > self._max_memory:
+        max_memory = self._request.get("memory", math.inf)
+        if self.tree.memory(splits_shared=False) > max_memory:
             self._peak_memory = max(self._peak_memory, self.tree.memory(splits_shared=True))
         self._cpu_time = max(self._cpu_time, self.tree.cpu_time())
-        if self._peak_memory > self._max_memory:
+        if self._peak_memory > max_memory:
             self.stop("memory")
             self._kill_at = time.monotonic()  # with time to clean up, it could fill the machine
-        elif self._cpu_time > self._max_cpu_time:
+        elif self._cpu_time > self._request.get("cpu_time", math.inf):
             self.stop("cpu_time")
 
     # Ending
@@ -255,7 +292,7 @@ class Job:
                 self._end()
             else:
                 self.survey_at = 0
-                self._loop.wake_by(0)
+                self._schedule()
 
     def _go_on_stopping(self, now: float) -> None:
         if not self.tree.groups and self.pid is None:
@@ -277,44 +314,39 @@ class Job:
         self._peak_memory = max(self._peak_memory, usage.ru_maxrss * _MAXRSS_UNIT)
         if self.has_ended:
             return
+        self._read_rest()
         if self._cause is not None:
             self.survey_at = 0
-        else:
+            self._schedule()
+        elif self._outputs:
             self.survey_at, self._linger_until = math.inf, time.monotonic() + _LINGER_SECONDS
-            self._end_if_over()
-        self._loop.wake_by(min(self.survey_at, self._linger_until))
-
-    def _end_if_over(self) -> None:
-        if self._linger_until < math.inf and not self._outputs:
+            self._schedule()
+        else:
             self._end()
 
     def _end(self, error: str | None = None) -> None:
-        self._deadline = self._linger_until = self.survey_at = math.inf
-        for pipe in list(self._outputs):
-            for _ in range(16):  # what a pipe can hold, as a service may write without end
-                if not self._read(pipe):
-                    break
-        self._drop_request()
+        self._linger_until = self.survey_at = math.inf
+        if self._outputs:
+            self._read_rest()
+        self._drop_program()
         self._close_input()
         if self._open:
             self._seal()
         for kind, rest in self._withheld.items():
-            self._add_output(kind, self._masker.mask(rest), rest)
-        self.has_ended, self._seal_at = True, math.inf
-        facts: dict[str, object] = {
-            "code": self._code,
-            "cause": self._cause,
-            "error": error
-            and self._masker.mask(os.fsencode(error[:1000])).decode(errors="replace"),
-            "limit": {"memory": self._max_memory, "cpu_time": self._max_cpu_time}.get(
-                self._cause or ""
-            ),
-            "has_answer": self._has_answer,
-            "cpu_time": self._cpu_time,
-            "peak_memory": self._peak_memory,
-        }
-        self.transcript.add_exit(self._exited_at or time.time(), facts, self._note)
+            if rest:
+                self._add_output(kind, self._masker.mask(rest), rest)
+        self.has_ended = True
+        facts = {"code": self._code, "cpu_time": self._cpu_time, "peak_memory": self._peak_memory}
+        self.transcript.add_exit(self._exited_at or time.time(), facts | self._why(error))
         self._on_news(self)
+
+    def _why(self, error: str | None) -> dict[str, Any]:
+        """The facts about an end that was not the program's own."""
+        if error:
+            return {"error": self._masker.mask(os.fsencode(error)).decode(errors="replace")[:1000]}
+        return (
+            {"cause": self._cause, "limit": self._request.get(self._cause)} if self._cause else {}
+        )
 
 
 def _close_all(descriptors: dict[int, int]) -> None:

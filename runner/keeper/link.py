@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from runner.keeper import spool
-from runner.keeper.frames import VERSION, Frame, Kind, Request, pack, pack_json, parse
+from runner.keeper.frames import VERSION, Frame, Kind, Label, Request, pack, pack_json, parse
 from runner.keeper.spawn import SHORTAGES
 
 log = logging.getLogger("runner.engine")
@@ -91,8 +91,8 @@ class Link:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.found: dict[int, str] = {}
-        """The marker of each job that the keeper held before, until it is attached or released."""
+        self.found: dict[int, Label] = {}
+        """The jobs that the keeper held before, until each is attached or released."""
         self.is_complete = False
         """Whether a job that the keeper does not hold is known never to have started."""
         self._loop = asyncio.get_running_loop()
@@ -200,7 +200,7 @@ class Link:
         hello = json.loads(content)
         self._socket, self.is_complete = connection, hello["boot"] == boot_id()
         self._loop.add_reader(connection.fileno(), self._receive)
-        self._resume(dict(hello["jobs"]))
+        self._resume({number: Label(*label[:2]) for number, *label in hello["jobs"]})
 
     def _dial(self) -> socket.socket:
         """Connect to the keeper that has locked the folder, or else start one."""
@@ -222,7 +222,7 @@ class Link:
                 _start_keeper(self.folder, its.fileno(), lock)
             return ours.dup()
 
-    def _resume(self, held: dict[int, str]) -> None:
+    def _resume(self, held: dict[int, Label]) -> None:
         """Bring a keeper that has just said what it holds into step with this node."""
         if not self._has_connected:
             self._has_connected, self.found = True, held
@@ -286,6 +286,7 @@ class Link:
             self._spellings = now
         if request.stdin is not None:
             self._unsent += pack(Kind.STDIN, job.number, request.stdin)
+        self._unsent += pack(Kind.HELD, job.number, request.label.encode())
         self._passed += request.passed
         job.is_sent = True
         self._send(pack_json(Kind.START, job.number, request.fields))
@@ -346,7 +347,7 @@ class Link:
     def _deliver(self, job: HeldJob, frame: Frame) -> bool:
         job.request, job.received = None, job.received + 1
         if frame[0] == Kind.EXIT:
-            self._end(job, json.loads(frame[3]), frame[2])
+            self._end(job, json.loads(frame[3].decode()), frame[2])
         elif job.received > job.taken:  # a new keeper repeats what the last one has sent
             job.taken = job.received
             return job.sink.take(job.taken, frame)

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 from runner.keeper import spool
-from runner.keeper.frames import VERSION, Frame, Kind, pack, pack_json, parse
+from runner.keeper.frames import VERSION, Frame, Kind, Label, pack, pack_json, parse
 from runner.keeper.job import Job, Loop
 from runner.keeper.masking import Masker
 from runner.keeper.process_tree import ProcessTree, survey
@@ -50,6 +50,7 @@ class Keeper:
         self._received, self._unsent = bytearray(), bytearray()
         self._is_blocked = self._is_dismissed = False
         self._passed: deque[int] = deque()
+        self._label = b""
         self._stdin: bytes | None = None
         self._environment: dict[bytes, bytes] = {}
         self._spellings: frozenset[bytes] = frozenset()
@@ -106,7 +107,7 @@ class Keeper:
         node.setblocking(False)
         self._node, self._is_dismissed, self._idle_since = node, False, math.inf
         self._loop.selector.register(node, selectors.EVENT_READ, self._receive)
-        jobs = [(number, job.tree.marker) for number, job in self._held.items()]
+        jobs = [(number, *Label.decode(held[0][3])) for number, held in self._ledger.held.items()]
         self._unsent += pack_json(Kind.HELLO, VERSION, {"boot": self._ledger.boot, "jobs": jobs})
         self._send()
 
@@ -136,7 +137,9 @@ class Keeper:
     def _obey(self, kind: int, number: int, data: bytes) -> None:
         job = self._held.get(number)
         if kind == Kind.START:
-            self._take(number, json.loads(data))
+            self._take(number, json.loads(data.decode()))
+        elif kind == Kind.HELD:
+            self._label = data
         elif kind == Kind.RELEASE and job:
             self._release(job)
         elif kind == Kind.STDIN:
@@ -207,7 +210,7 @@ class Keeper:
 
     def _restore(self, number: int, frames: list[Frame]) -> None:
         """Take up a job of an earlier keeper. One that had not ended is lost."""
-        marker = frames[0][3].decode(errors="replace")
+        marker = Label.decode(frames[0][3]).marker
         job = self._add(number, marker)
         job.has_ended = job.transcript.restore()
         if not job.has_ended:
@@ -217,8 +220,8 @@ class Keeper:
             job.stop("lost")
 
     def _take(self, number: int, request: dict[str, Any]) -> None:
-        self._ledger.hold(number, request["marker"])
-        job = self._add(number, request["marker"])
+        self._ledger.hold(number, self._label)
+        job = self._add(number, self._label.partition(b"\n")[0].decode())
         passed = {its: self._passed.popleft() for its in request.get("passed", ())}
         job.prepare(request, self._environment, self._masker, self._stdin, passed)
         job.is_attached, self._stdin = True, None
@@ -229,13 +232,12 @@ class Keeper:
         """Start one job, so that a burst does not delay results. Returns whether to go on now."""
         job, now = self._waiting[0], time.monotonic()
         # Each running job may yet need a descriptor for its spool file.
-        in_use = len(self._loop.selector.get_map()) + len(self._held) - len(self._waiting)
+        in_use = self._loop.pipe_count + len(self._held) - len(self._waiting)
         if (in_use < self._max_descriptors or not self._children) and job.start():
             self._waiting.popleft()
             if job.pid:
                 self._children[job.pid] = job
                 self._ledger.spawned(job.number, job.pid, time.time())
-            self._loop.wake_by(now + _SPOOL_AFTER)
             return bool(self._waiting) or job.has_ended
         self._loop.wake_by(now + _RETRY_SECONDS)
         return False
@@ -287,15 +289,18 @@ class Keeper:
     def _tick(self, now: float) -> None:
         self._loop.wake_at = math.inf
         self._reap()
-        for job in list(self._active):
+        due = [job for job in self._active if job.due <= now]
+        for job in due:
             job.tick(now)
-        if any(job.survey_at <= now for job in self._active):
+        if any(job.survey_at <= now for job in due):
             watched = [job for job in self._active if job.survey_at < math.inf]
             survey([job.tree for job in watched], spared=self._children)
             self._reap()
             for job in watched:
                 if job.survey_at < math.inf:
                     job.surveyed(time.monotonic())
+        for job in self._active:
+            self._loop.wake_by(job.due)
         for job, when in list(self._to_spool.items()):
             if when > now:
                 self._loop.wake_by(when)

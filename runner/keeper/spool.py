@@ -11,7 +11,6 @@ A keeper holds a lock on the folder itself for as long as it lives.
 """
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator
 
@@ -106,10 +105,10 @@ class Ledger:
         self._size = self._compacted_size = 0
         self._rewrite()
 
-    def hold(self, job: int, marker: str) -> None:
-        """List a job. It is in the file when this returns."""
+    def hold(self, job: int, label: bytes) -> None:
+        """List a job with its `Label`. It is in the file when this returns."""
         self.held[job] = []
-        self._add((Kind.HELD, job, 0, marker.encode()))
+        self._add((Kind.HELD, job, 0, label))
         self.flush()
 
     def spawned(self, job: int, pid: int, at: float) -> None:
@@ -214,10 +213,7 @@ class Transcript:
         if len(self._tail) > _SPOOL_ABOVE:
             self.spool()
 
-    def add_exit(self, at: float, facts: dict[str, object], note: object) -> None:
-        text = json.dumps(note).encode()
-        for start in range(0, len(text), MAX_FRAME_BYTES):
-            self._tail += pack(Kind.NOTE, self._job, text[start : start + MAX_FRAME_BYTES])
+    def add_exit(self, at: float, facts: dict[str, object]) -> None:
         self._tail += pack_json(Kind.EXIT, self._job, facts, at)
 
     def spool(self) -> OSError | None:
@@ -238,6 +234,9 @@ class Transcript:
 
     def read(self) -> bytes:
         """The next few frames, as they are sent."""
+        if not (self._spooled or self._unmasked or len(self._tail) > _READ_BYTES):
+            start, self._read_to = self._read_to, len(self._tail)
+            return bytes(self._tail[start:])
         if self._file is not None and self._read_to < self._spooled:
             most = min(_READ_BYTES, self._spooled - self._read_to)
             data = os.pread(self._file, most, self._read_to)

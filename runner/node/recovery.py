@@ -104,7 +104,7 @@ class Recovery:
         if link is None or not self._runner.can_adopt(claim):
             return False
         persist, root_chain = self._transactor.persist, claim.run.row.root_chain
-        numbers = [number for number, marker in link.found.items() if marker == claim.marker]
+        numbers = [number for number, label in link.found.items() if label.marker == claim.marker]
         if numbers:
             if own := await persist(partial(adoption.adopt, found=claim), root_chain):
                 task = self._runner.start(own, (link, numbers[-1]))

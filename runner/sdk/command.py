@@ -48,6 +48,8 @@ class Exit:
     """It is cut just past 16 MB."""
     limit_hit: str | None = None
     """Which limit ended it, in words."""
+    answer_lacks: str | None = None
+    """Why `answer` may not be what the program wrote."""
 
     @property
     def error(self) -> str | None:

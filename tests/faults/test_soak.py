@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 import psutil
 import pytest
 
+from runner.keeper.frames import Label
 from runner.keeper.spool import read_ledger
 from support import chain, process, shell
 
@@ -65,7 +66,7 @@ def kill_keepers(sandbox):
         if number == signal.SIGSTOP:
             ledgers = sandbox.path.glob(".runner/*-keepers/*/ledger")
             held = [read_ledger(read_if_there(ledger))[1] for ledger in ledgers]
-    return {frames[0][3].decode() for jobs in held for frames in jobs.values()}
+    return {Label.decode(frames[0][3]).marker for jobs in held for frames in jobs.values()}
 
 
 def read_if_there(path):

@@ -60,7 +60,7 @@ class RunningAttempt:
         self._transactor = transactor
         self._keepers = keepers
         self._can_outlive = self._is_to_leave = False
-        self._adopted: tuple[HeldJob, TranscriptReader] | None = None
+        self._adopted: tuple[HeldJob, TranscriptReader, Json] | None = None
         self._job: HeldJob | None = None
         """If it can outlive this node. The keeper holds it until the result is committed."""
         self._commands_running = 0
@@ -126,9 +126,10 @@ class RunningAttempt:
         """What `runner.sdk.run_command` does in a node."""
         timeout = None if self._expires_at == math.inf else self._expires_at - time.time()
         environment = self._keepers.environment(self._transactor.project)
-        request = request_for(self, command, environment, self.secrets.spellings, timeout)
-        if self._can_outlive:
-            request.fields["note"] = self.secrets.mask_all(command.note, lambda _: False)
+        spellings, note = self.secrets.spellings, command.note if self._can_outlive else None
+        if spellings:
+            note = self.secrets.mask_all(note, lambda _: False)
+        request = request_for(self, command, environment, spellings, timeout, json.dumps(note))
         reader = self._reader()
         return await self._follow(self._keepers.own.start(request, reader), reader, command.note)
 
@@ -136,9 +137,9 @@ class RunningAttempt:
 
     def adopt(self, link: Link, number: int) -> None:
         """Follow a command that a dead node started, in place of calling the executor's `run`."""
-        reader = self._reader()
-        self._adopted, self._can_outlive = (link.attach(number, reader), reader), True
-        self._job = self._adopted[0]
+        reader, note = self._reader(), json.loads(link.found[number].note)
+        self._job, self._can_outlive = link.attach(number, reader), True
+        self._adopted = self._job, reader, note
 
     @property
     def is_adopted(self) -> bool:
@@ -165,7 +166,7 @@ class RunningAttempt:
     def _reader(self) -> TranscriptReader:
         return TranscriptReader(self.output.write_kept, self.output.until_room)
 
-    async def _follow(self, job: HeldJob, reader: TranscriptReader, note: Json = None) -> Exit:
+    async def _follow(self, job: HeldJob, reader: TranscriptReader, note: Json) -> Exit:
         """Wait for a command. Its keeper has the time limit, as only it sees when the end came."""
         if self._can_outlive and self._job is None:
             self._job = job

@@ -101,7 +101,7 @@ class Keepers:
         """
         ignore = TranscriptReader(lambda _: True, lambda: asyncio.sleep(0))
         ending = []
-        for number, marker in list(link.found.items()):
+        for number, (marker, _) in list(link.found.items()):
             if marker in spared:
                 link.release(number)
             elif marker not in wanted:

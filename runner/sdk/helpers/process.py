@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import pwd
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from runner.expressions.values import MAX_VALUE_BYTES, Json
-from runner.keeper.frames import Frame, Kind, Request
+from runner.keeper.frames import Frame, Kind, Label, Request
 from runner.keeper.process_tree import KILL_AFTER as KILL_AFTER
 from runner.keeper.process_tree import MARKER_VARIABLE as MARKER_VARIABLE
 from runner.sdk.command import Command, Exit
@@ -76,6 +75,7 @@ def request_for(
     environment: Mapping[str, str],
     spellings: frozenset[bytes] = frozenset(),
     timeout: float | None = None,
+    note: str = "null",
 ) -> Request:
     """What asks a keeper for a command. It inherits `environment`, and `spellings` are masked."""
     env = {} if command.inherits_env else {"PATH": _BARE_PATH}
@@ -90,26 +90,25 @@ def request_for(
     if not command.argv:
         raise ValueError("there is no program to start")
     fields: dict[str, Any] = {
-        "marker": attempt.marker,
         "argv": list(map(_encodable, command.argv)),
         "env": {_encodable(name): _encodable(text) for name, text in env.items()},
         "inherits": command.inherits_env,
-        "cwd": command.cwd,
-        "user": command.user,
-        "passed": list(command.pass_fds),
-        "has_answer": command.has_answer,
-        "timeout": timeout,
     }
+    optional = {"cwd": command.cwd, "user": command.user, "timeout": timeout}
+    if limits := command.limits:
+        optional |= {"memory": limits.memory, "cpu_time": limits.cpu_time, "nice": limits.nice}
+    fields.update(pair for pair in optional.items() if pair[1] is not None)
+    if command.has_answer:
+        fields["has_answer"] = True
     for descriptor in command.pass_fds:
         os.fstat(descriptor)  # a closed one is the caller's error, not the connection's
-    if limits := command.limits:
-        fields |= {"memory": limits.memory, "cpu_time": limits.cpu_time, "nice": limits.nice}
-    fields = {key: value for key, value in fields.items() if value is not None}
-    return Request(fields, command.stdin, command.pass_fds, environment, spellings)
+        fields.setdefault("passed", []).append(descriptor)
+    label = Label(attempt.marker, note)
+    return Request(label, fields, command.stdin, command.pass_fds, environment, spellings)
 
 
 def _encodable(text: str | bytes | os.PathLike[str]) -> str:
-    return os.fsdecode(os.fsencode(text))
+    return text if type(text) is str and text.isascii() else os.fsdecode(os.fsencode(text))
 
 
 def _login_variables(user: str | None) -> dict[str, str]:
@@ -151,7 +150,7 @@ class TranscriptReader:
         self._write = write
         self.until_room = until_room
         self._unmasked: bytes | str | None = None
-        self._answer, self._note = bytearray(), bytearray()
+        self._answer = bytearray()
         self._answer_lacks: str | None = None
 
     def take(self, position: int, frame: Frame) -> bool:
@@ -160,9 +159,7 @@ class TranscriptReader:
         self._unmasked = None
         if stream := _STREAMS.get(kind):
             return self._write(KeptOutput(stream, at, data, unmasked, position))
-        if kind == Kind.NOTE:
-            self._note += data
-        elif kind == Kind.ANSWER and isinstance(unmasked, str):
+        if kind == Kind.ANSWER and isinstance(unmasked, str):
             self._answer_lacks = unmasked
         elif kind == Kind.ANSWER and isinstance(unmasked, bytes):
             self._answer += unmasked[: MAX_VALUE_BYTES + 1 - len(self._answer)]
@@ -176,20 +173,16 @@ class TranscriptReader:
             self._write(KeptOutput("stderr", at, f"\n[runner: {lack}]\n".encode(), lack, position))
         return True
 
-    def exit(self, facts: Mapping[str, Any], note: Json = None) -> Exit:
+    def exit(self, facts: Mapping[str, Any], note: Json) -> Exit:
         """The job's end, from the facts of its last frame. Raises `OSError` if it has no result."""
         cause, code = facts.get("cause"), facts.get("code")
         if error := facts.get("error"):
             raise OSError(error)
         if cause == "lost" or code is None:
             raise OSError("the command's outcome is unknown")
-        if self._answer_lacks and facts.get("has_answer"):
-            raise OSError(f"the command's answer cannot be used: {self._answer_lacks}")
         limit_hit = None
         if cause == "memory":
             limit_hit = f"ended at its memory limit of {facts['limit'] / 2**20:.4g} MB"
         elif cause == "cpu_time":
             limit_hit = f"ended at its CPU time limit of {brief(facts['limit'])}"
-        if note is None and self._note:
-            note = json.loads(self._note)
-        return Exit(code, note, bytes(self._answer), limit_hit)
+        return Exit(code, note, bytes(self._answer), limit_hit, self._answer_lacks)
