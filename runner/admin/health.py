@@ -43,10 +43,12 @@ class StoreProbe:
 
 
 async def parts_down(context: Context) -> list[str]:
-    """Name what only some chains need and is down. Raises `UnavailableError` for a vital part."""
+    """Say what only some chains need and is down. Anyone may ask, so it names no chain.
+
+    Raises `UnavailableError` for a vital part.
+    """
     troubles = context.tasks.troubles()
     if vital := sorted({trouble.name for trouble in troubles if trouble.is_vital}):
         raise UnavailableError(f"a part of runner keeps failing: {', '.join(vital)}")
     outages = await context.store.read(partial(sources.down, triggers=context.project.triggers))
-    names = {f"trigger {key} of {chain}" for chain, key in outages}
-    return sorted(names | {trouble.name for trouble in troubles})
+    return sorted({trouble.name for trouble in troubles} | ({"a trigger"} if outages else set()))

@@ -31,6 +31,8 @@ async def nodes_to_restart(
     is_wanted = everywhere or context.store.file
     if found := [one for one in serving.values() if is_wanted or one.host == context.node.host]:
         return found
+    if not serving and any(one.role != "one-shot" for one in living):
+        raise ConflictError("the daemon is stopping: start a new one")
     hint = " on this machine: name a node, or pass --all" if serving else ""
     raise ConflictError(f"no daemon is running{hint}")
 

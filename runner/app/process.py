@@ -18,7 +18,7 @@ from runner.app.collector import without_collection
 from runner.app.console import Console
 from runner.app.plugin_threads import PluginThreads
 from runner.app.project import Opened
-from runner.app.restart import Handover, Restarter, replace_process
+from runner.app.restart import Handover, Restarter, identity_of, replace_process
 from runner.engine.firings import Firing, ManualRun, manual_firing
 from runner.expressions.secrets import Secrets
 from runner.node.node import Node
@@ -86,6 +86,8 @@ def run_node(
     with without_collection():
         opened = open_project(secrets)
     if received and received.is_trial:
+        if identity_of(opened.store) != received.store:
+            sys.exit(f"it would use another store, {opened.store.name}: stop and start runner")
         sys.exit()
     for warning in opened.project.warnings:
         log.warning("%s", warning, extra={"bare": True})

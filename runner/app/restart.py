@@ -17,6 +17,7 @@ from runner.node.node import Node
 from runner.node.tasks import woken
 from runner.store.queries import restarts
 from runner.store.queries.restarts import Progress
+from runner.store.store import Store
 from runner.threads import in_thread
 
 log = logging.getLogger("runner")
@@ -34,6 +35,8 @@ class Handover:
 
     is_trial: bool = False
     """The new code is only to show that it can load the project."""
+    store: str = ""
+    """For a trial: the store that it has to find."""
     node_id: str = ""
     stopped_at: float | None = None
     sockets: dict[str, int] = field(default_factory=dict)
@@ -71,6 +74,23 @@ def _reap_earlier_children() -> None:
         threading.Thread(target=reap, args=[child.pid], name="keeper", daemon=True).start()
 
 
+def _starting_folder() -> str:
+    """The working directory by the path that it was entered by, which may lead elsewhere later."""
+    with contextlib.suppress(KeyError, OSError):
+        if os.path.isabs(path := os.environ["PWD"]) and os.path.samefile(path, "."):
+            return path
+    with contextlib.suppress(OSError):
+        return os.getcwd()
+    return "."
+
+
+_FOLDER = _starting_folder()
+
+
+def identity_of(store: Store) -> str:
+    return os.path.realpath(store.file) if store.file else store.name
+
+
 def _command() -> list[str]:
     """The script by its path, if there is one, since a symlink in it may lead to a new install."""
     is_script = os.access(sys.argv[0], os.X_OK) and not sys.argv[0].endswith(".py")
@@ -79,6 +99,7 @@ def _command() -> list[str]:
 
 def replace_process(handover: Handover) -> NoReturn:
     command, environment = _command(), handover.environment()
+    os.chdir(_FOLDER)
     logging.shutdown()
     sys.stdout.flush()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the new code has a handler
@@ -111,10 +132,11 @@ class Restarter:
     async def _restart(self) -> None:
         node = self._node
         await self._report("checking")
-        problem = await _try_new_code()
+        store = identity_of(node.transactor.store)
+        problem = await _try_new_code(store)
         if not problem and await self._wait_until_free():
             self._take_work()
-            problem = await _try_new_code()  # much may have changed during the wait
+            problem = await _try_new_code(store)  # much may have changed during the wait
             if not problem:
                 await self._wait_until_free()
         if self._stopping.is_set():
@@ -160,13 +182,14 @@ class Restarter:
         await self._node.transactor.persist(lambda uow: restarts.save(uow.tx, node_id, progress))
 
 
-async def _try_new_code() -> str | None:
+async def _try_new_code(store: str) -> str | None:
     """Have the installed code load the project in another process. Returns why it cannot."""
 
     def run() -> "subprocess.CompletedProcess[bytes]":
         return subprocess.run(
             _command(),
-            env=Handover(is_trial=True).environment(),
+            env=Handover(is_trial=True, store=store).environment(),
+            cwd=_FOLDER,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_CHECK_TIMEOUT,

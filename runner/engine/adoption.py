@@ -65,7 +65,7 @@ def queue_again(uow: UnitOfWork, found: Claim) -> None:
         if not (attempt.stop_requested or attempt.completion):
             attempt.started_at = None
             attempts.save(uow.tx, attempt)
-        lifecycle.park(uow, found, lifecycle.Parking(None, None, leaves_node=True))
+        lifecycle.park(uow, found, lifecycle.Parking(None, None))
 
 
 def add_output(uow: UnitOfWork, claimed: Claim, chunks: list[Chunk], position: int) -> None:

@@ -27,6 +27,7 @@ def review(uow: UnitOfWork) -> None:
         return
     if node.role == "one-shot":
         lines.start_own_runs(uow)
+        uow.effects.destinations.update(notifications.destinations_of(tx, node.id))
         return
     pools.look_again(uow)
     notifications.hand_over(tx, "", node.id)
@@ -45,27 +46,27 @@ def claims_of(uow: UnitOfWork, node_id: str) -> list[Claim]:
     return [claim_of(uow, attempt) for attempt in attempts.running_on(uow.tx, node_id)]
 
 
-def retire(uow: UnitOfWork, node_id: str) -> None:
-    """Leave a node's runs and notifications to any daemon, and forget the node."""
+def retire(uow: UnitOfWork, node_id: str, heir: str = "") -> None:
+    """Leave a node's runs and notifications to an `heir` or to any daemon, and forget the node."""
     tx = uow.tx
     nodes.delete(tx, node_id)  # first, so that nothing more is pinned to it
     # Again and again: while this waits for one run's lock, that run may start another.
     while pinned := runs.pinned_to(tx, node_id):
         for found in pinned:
-            _unpin(uow, uow.row(found.seq))
+            _repin(uow, uow.row(found.seq), heir)
     for attempt in attempts.pinned_to(tx, node_id):
         attempt = locked(uow, attempt)
-        attempt.pinned = ""
+        attempt.pinned = heir
         attempts.save(tx, attempt)
         if attempt.status == "queued":
             uow.dispatcher.submit(uow, attempt)
     uow.dispatcher.retire(uow, node_id)
-    notifications.hand_over(tx, node_id, "")
+    notifications.hand_over(tx, node_id, heir)
     uow.effects.wakes_peers = True
 
 
-def _unpin(uow: UnitOfWork, row: RunRow) -> None:
-    row.pinned = ""
+def _repin(uow: UnitOfWork, row: RunRow, node_id: str) -> None:
+    row.pinned = node_id
     runs.save(uow.tx, row)
     if row.status == "running":
         uow.record(uow.run(row.seq, row), Unpinned())

@@ -36,6 +36,8 @@ class Kind(IntEnum):
     """Forget the job. It is not stopped."""
     DISMISS = 8
     """No node will ask for this keeper again, so it may remove its folder."""
+    PING = 9
+    """The keeper sends it back."""
 
     # From the keeper, as its first frame
     HELLO = 16
@@ -66,15 +68,17 @@ class Label(NamedTuple):
     """What a keeper tells the next node about a job."""
 
     marker: str
+    executor: str = ""
+    """The type of the executor that can finish it, if any can."""
     note: str = "null"
     """JSON, with its secrets masked."""
 
     def encode(self) -> bytes:
-        return f"{self.marker}\n{self.note}".encode()
+        return f"{self.marker}\n{self.executor}\n{self.note}".encode()
 
     @classmethod
     def decode(cls, data: bytes) -> "Label":
-        return cls(*data.decode(errors="replace").split("\n", 1))
+        return cls(*data.decode(errors="replace").split("\n", 2))
 
 
 class Request(NamedTuple):

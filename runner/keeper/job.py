@@ -156,7 +156,9 @@ class Job:
                 self._loop.selector.register(pipe, selectors.EVENT_WRITE, self._feed)
         now, request = time.monotonic(), self._request
         self._watch_at = now + _WATCH_AFTER
-        self._deadline = now + request.get("timeout", math.inf)
+        self._deadline = now + min(
+            request.get("timeout", math.inf), request.get("cutoff", math.inf)
+        )
         if "memory" in request or "cpu_time" in request:
             self.survey_at = now + _SURVEY_EVERY
         self._schedule()
@@ -257,7 +259,8 @@ class Job:
             self._seal()
             self._on_news(self)
         if now >= self._deadline:
-            self.stop("timeout")
+            get = self._request.get
+            self.stop("timeout" if get("timeout", math.inf) < get("cutoff", math.inf) else "cutoff")
         if now >= self._linger_until:
             self._end()
         self._schedule()

@@ -25,6 +25,7 @@ from runner.keeper.spawn import SHORTAGES
 
 log = logging.getLogger("runner.engine")
 
+_MAX_NUMBER = 2**32 - 1
 _RECEIVE_BYTES = 2**17
 _RETRY_SECONDS = 0.05
 _BUSY_TIMEOUT = 2.0
@@ -97,7 +98,7 @@ class Link:
         """Whether a job that the keeper does not hold is known never to have started."""
         self._loop = asyncio.get_running_loop()
         self._jobs: dict[int, HeldJob] = {}
-        self._numbers = itertools.count(1)
+        self._numbers = itertools.count()
         self._socket: socket.socket | None = None
         self._received, self._unsent = bytearray(), bytearray()
         self._passed: list[int] = []
@@ -106,6 +107,7 @@ class Link:
         self._task: asyncio.Task[None] | None = None
         """It connects, or waits for room in a sink."""
         self._flush_timer: asyncio.TimerHandle | None = None
+        self._pinged_at: float | None = None
         self._is_blocked = self._has_connected = False
 
     @property
@@ -127,7 +129,7 @@ class Link:
             await asyncio.sleep(_RETRY_SECONDS)
 
     def start(self, request: Request, sink: Sink) -> HeldJob:
-        number = next(self._numbers) % 2**32
+        number = next(self._numbers) % _MAX_NUMBER + 1
         job = self._jobs[number] = HeldJob(self, number, sink, request)
         if self._socket:
             self._send_start(job, request)
@@ -160,6 +162,15 @@ class Link:
             self._unsent += pack(Kind.RELEASE, number)
             if self._flush_timer is None:
                 self._flush_timer = self._loop.call_later(_RELEASE_DELAY, self._flush_late)
+
+    def ping(self) -> float:
+        """Ask for a sign of life. Returns for how long the keeper has owed one."""
+        if self._socket is None or self._task or not self._jobs:
+            self._pinged_at = None
+        elif self._pinged_at is None:
+            self._pinged_at = time.monotonic()
+            self._send(pack(Kind.PING))
+        return 0 if self._pinged_at is None else time.monotonic() - self._pinged_at
 
     async def close(self, *, dismisses: bool) -> None:
         """Hang up. If it `dismisses` the keeper, no node will ask what the keeper has started."""
@@ -200,7 +211,7 @@ class Link:
         hello = json.loads(content)
         self._socket, self.is_complete = connection, hello["boot"] == boot_id()
         self._loop.add_reader(connection.fileno(), self._receive)
-        self._resume({number: Label(*label[:2]) for number, *label in hello["jobs"]})
+        self._resume({number: Label(*label[:3]) for number, *label in hello["jobs"]})
 
     def _dial(self) -> socket.socket:
         """Connect to the keeper that has locked the folder, or else start one."""
@@ -333,6 +344,7 @@ class Link:
         if not data:
             self._lose_keeper()
             return
+        self._pinged_at = None
         self._received += data
         frames, size = parse(self._received)
         del self._received[:size]

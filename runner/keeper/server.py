@@ -159,6 +159,8 @@ class Keeper:
             add, remove = (set(map(bytes.fromhex, json.loads(data)[k])) for k in ("add", "remove"))
             self._spellings = self._spellings - remove | add
             self._masker = Masker(self._spellings)
+        elif kind == Kind.PING:
+            self._unsent += pack(Kind.PING)
         elif kind == Kind.DISMISS:
             self._is_dismissed = True
 

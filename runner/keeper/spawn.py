@@ -131,6 +131,8 @@ class Program:
                 "the arguments and variables are too large together: pass data on standard input"
             )
         what = _STEPS[step].format(user=self._user, cwd=self._cwd, program=self._argv[0])
+        if self._user and step in (_FOLDER, _START):
+            what += f" as the user {self._user}"
         return StartError(f"cannot {what}: {os.strerror(number)}")
 
 

@@ -119,6 +119,8 @@ class Node:
             await transact(review.list_node)
             state.is_listed = True
             self._keepers.open()
+            if state.row.role != "one-shot":
+                self.tasks.keep("watching the keeper", self._keepers.watch)
             # First what a crash left is adopted or ended, so that nothing new starts beside it.
             state.others = await self._recovery.recover()
             state.is_working = state.row.state == "serving"

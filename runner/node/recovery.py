@@ -50,11 +50,12 @@ class Recovery:
         if not self._is_its_turn(living):
             return living
         seen_at = dict.fromkeys(owners) | {node.id: node.seen_at for node in others}
+        one_shots = {node.id for node in others if node.role == "one-shot"}
         for node_id in seen_at.keys() - {own.id, *(node.id for node in living)}:
             self._has_swept = False
             await self._peers.fence(node_id)
             async with self._peers.recovering(node_id):
-                await self._take_over(node_id, seen_at[node_id])
+                await self._take_over(node_id, seen_at[node_id], node_id in one_shots)
         if not self._has_swept:
             await self._sweep()
             self._has_swept = True
@@ -67,14 +68,18 @@ class Recovery:
         is_relieved = own.role == "one-shot" and any(one.host == own.host for one in lasting)
         return own.state == "serving" and not is_relieved
 
-    async def _take_over(self, node_id: str, seen_at: float | None) -> None:
+    async def _take_over(self, node_id: str, seen_at: float | None, is_one_shot: bool) -> None:
         def find_claims(uow: UnitOfWork) -> list[Claim]:
             is_dead = review.is_still_silent(uow, node_id, seen_at)
             return review.claims_of(uow, node_id) if is_dead else []
 
         def retire(uow: UnitOfWork) -> None:
             if review.is_still_silent(uow, node_id, seen_at):
-                review.retire(uow, node_id)
+                # With no daemon to come, nobody else would finish a dead one-shot's runs.
+                own = self._node.row
+                review.retire(
+                    uow, node_id, own.id if is_one_shot and own.role == "one-shot" else ""
+                )
 
         if claims := await self._transactor.transact(find_claims):
             await self._recover_all(claims)
@@ -101,10 +106,12 @@ class Recovery:
 
     async def _adopt(self, claim: Claim, link: Link | None) -> bool:
         """Go on with an attempt's command, or run one that never began. False if neither can be."""
-        if link is None or not self._runner.can_adopt(claim):
+        if link is None:
             return False
         persist, root_chain = self._transactor.persist, claim.run.row.root_chain
         numbers = [number for number, label in link.found.items() if label.marker == claim.marker]
+        if not self._runner.can_adopt(claim, link.found[numbers[-1]].executor if numbers else None):
+            return False
         if numbers:
             if own := await persist(partial(adoption.adopt, found=claim), root_chain):
                 task = self._runner.start(own, (link, numbers[-1]))

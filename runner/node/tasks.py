@@ -105,7 +105,8 @@ class Supervisor:
     ) -> Task:
         """Run something until it returns. Whenever it raises, it is run again after a backoff.
 
-        `chain_id` marks the task as a plugin's, on behalf of that chain.
+        `chain_id` marks the task as a plugin's, on behalf of that chain. `/health` then shows only
+        the first word of its name.
         """
         return self.start(name, self._keep(name, work, max_delay, chain_id))
 
@@ -136,7 +137,7 @@ class Supervisor:
                 delay = next(delays)
                 _report(name, error, delay, chain_id)
                 if not isinstance(error, StoreError):  # `/health` asks the store itself
-                    shown = name if chain_id is None else f"{name} of {chain_id}"
+                    shown = name if chain_id is None else f"a {name.split()[0]}"
                     until = time.monotonic() + delay + _RECOVERED_AFTER
                     self._troubles[task] = Trouble(shown, chain_id is None, until)
             await asyncio.sleep(delay)

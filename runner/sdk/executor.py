@@ -109,6 +109,8 @@ class Result:
     """A short note that the attempt's record keeps, such as the start of a reply."""
     is_authored: bool = False
     """Whether `data` comes from the parameters with its marks, so the rest is the author's."""
+    is_own_fault: bool = False
+    """It failed before it asked anything of its service, so no circuit counts it."""
 
     def __post_init__(self) -> None:
         # Here, so that the mistake is the caller's error and never reaches the store.

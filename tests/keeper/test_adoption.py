@@ -215,23 +215,45 @@ def test_an_adopted_command_keeps_its_slot_and_sigterm_still_waits_for_it(sandbo
     assert (sandbox.lines(), sandbox.statuses()) == (["began", "ended"], ["success", "running"])
 
 
-def test_a_one_shot_waits_its_turn_behind_a_dead_ones_command_and_leaves_others_running(sandbox):
+def test_a_one_shot_finishes_a_dead_one_shots_run_but_leaves_a_dead_daemons(sandbox):
+    first = shell("FIRST", f"echo began >> out.txt; {until_exists('go')}")
     sandbox.write(
-        chain("SAME", f"echo began >> out.txt; {until_exists('go')}; echo ended >> out.txt"),
+        chain("SAME", first, shell("THEN", "echo ended >> out.txt", depends_process="FIRST")),
         chain("OTHER", "echo $$ > pid; exec sleep 600"),
     )
-    first = sandbox.start("-f", "SAME,OTHER", "--end", until="started")
-    sandbox.wait(lambda: sandbox.lines() and sandbox.read("pid"))
-    first.kill()
-    second = sandbox.start("-f", "SAME", "--end", until="adopting 2")
+    daemon = sandbox.start("-f", "OTHER")
+    sandbox.wait(lambda: sandbox.read("pid"))
+    daemon.kill()
+    doomed = sandbox.start("-f", "SAME", "--end", until="started")
+    sandbox.wait(sandbox.lines)
+    doomed.kill()
+    heir = sandbox.start("-f", "SAME", "--end", until="adopting 2")
     sandbox.wait(lambda: len(sandbox.runs()) == 3)
     sandbox.write_file("go", "")
-    assert second.wait() == 0
-    assert sandbox.lines() == ["began", "ended"] * 2
+    assert heir.wait() == 0
+    assert (sandbox.lines(), sandbox.statuses("SAME")) == (["began", "ended"] * 2, ["success"] * 2)
     assert is_alive(sandbox.read("pid"))
     sandbox.start()
     sandbox.run("kill", sandbox.runs("OTHER")[0]["id"])
     sandbox.wait(lambda: sandbox.statuses("OTHER") == ["killed"])
+
+
+def test_a_chains_timeout_holds_with_no_daemon_and_a_config_edit_loses_no_result(sandbox):
+    chains = (
+        chain("LATE", "echo $$ > pid; exec sleep 600", timeout="2s"),
+        chain("MAIN", process("P", "mine", {"command": f"touch began; {until_exists('go')}"})),
+    )
+    sandbox.write(*chains, config={"executors": [{"id": "mine", "type": "shell"}]})
+    daemon = sandbox.start("-f", "LATE,MAIN")
+    sandbox.wait(lambda: sandbox.read("pid") and exists(sandbox, "began")())
+    daemon.kill()
+    sandbox.write_file("go", "")
+    sandbox.wait(lambda: not is_alive(sandbox.read("pid")))
+    sandbox.write(chains[0])
+    sandbox.start()
+    late, main = sandbox.wait_for_runs(2)
+    assert (late["status"], main["status"]) == ("failed", "success")
+    assert "timed out after 2s" in late["reason"] or "deadline" in late["reason"]
 
 
 def test_a_state_folder_with_a_long_path_has_a_keeper_too(sandbox):

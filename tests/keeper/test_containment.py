@@ -97,12 +97,23 @@ def test_hung_plugin_threads_stop_neither_the_core_nor_the_exit_and_health_names
     assert attempts_of(sandbox)["PASSES"].stdout == "one\ntwo\n"
     assert {"summary": "one\ntwo\n"} in sandbox.query("SELECT summary FROM attempts")
 
-    answer = health()
-    assert (answer.status, answer.body["status"]) == (200, "degraded")
-    assert ["crash" in name for name in answer.body["down"]] == [True]
+    assert health()[:2] == (200, {"status": "degraded", "down": ["a trigger"]})
     (sandbox.path / "broken").unlink()
     sandbox.wait(lambda: health().body == {"status": "ok"})
     assert daemon.stop() == 0
+
+
+def test_a_keeper_that_stops_answering_fails_health(sandbox):
+    health = with_api(sandbox, chain("a", "true"))
+    daemon = sandbox.start()
+    sandbox.post("/a")
+    sandbox.wait_for_runs(1)
+    daemon.keeper.suspend()
+    sandbox.post("/a")
+    daemon.wait_for_log("keeper does not answer")
+    assert health().status == 503
+    daemon.keeper.resume()
+    sandbox.wait(lambda: health().status == 200 and sandbox.statuses() == ["success"] * 2)
 
 
 def test_work_waits_while_descriptors_are_short(sandbox):

@@ -123,6 +123,27 @@ def test_it_waits_for_work_inside_the_daemon_and_refuses_what_would_not_start(sa
     standby.wait_for_log("is ready")
 
 
+def test_it_follows_a_symlink_to_a_new_release_but_not_to_another_store(sandbox):
+    sandbox.write_served(chain("a", f"cat version >> {sandbox.path}/out.txt"))
+    current, home = sandbox.path / "current", sandbox.path
+    for version in "123":
+        sandbox.write_file(f"{version}/version", version)
+        sandbox.write_file(f"{version}/.env", f"RUNNER_STATE_DIR={home}/.runner" * (version < "3"))
+        for name in ("config.json", "plan.json"):
+            shutil.copy(home / name, home / version)
+    current.symlink_to("1")
+    sandbox.path = current
+    sandbox.start(env={"PWD": str(current)})
+    sandbox.path = home
+    for version, code in (("2", 0), ("3", 1)):
+        current.unlink()
+        current.symlink_to(version)
+        assert ("another store" in sandbox.run("restart", code=code).stderr) == bool(code)
+        sandbox.post("/a")
+    sandbox.wait_for_runs(2)
+    assert sandbox.read() == "22"
+
+
 def test_the_unit_is_told_of_readiness_and_its_restart_signal_waits_for_no_work(sandbox):
     unit = configparser.ConfigParser()
     unit.read(UNIT)

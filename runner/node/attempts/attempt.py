@@ -11,12 +11,14 @@ from functools import cached_property, partial
 
 from runner.engine import adoption, attempts
 from runner.engine.effects import Claim
+from runner.engine.run_state import WHOLE_RUN, RunState
 from runner.engine.values.event_values import starting_values
 from runner.engine.values.execution import exec_parameters
 from runner.engine.values.masking import run_secrets
 from runner.engine.values.scope import Overlay, RunScope
 from runner.expressions.template import evaluate_strictly
-from runner.expressions.values import Json, join
+from runner.expressions.values import ExpressionError, Json, join
+from runner.keeper.frames import Label
 from runner.keeper.link import HeldJob, Link
 from runner.keeper.process_tree import start_time
 from runner.node.attempts.keepers import Keepers
@@ -36,6 +38,14 @@ _NOTE_PID_AFTER = 0.25
 """A shorter-lived child is not worth a commit: its environment is enough to find it by."""
 _MIN_UNTIL = 1e9
 """A smaller `until` was meant as a delay, and would have the executor called without pause."""
+_CUTOFF_DELAY = 2.0
+"""A node acts on a run's deadline itself. Its keeper does so only if none has by then."""
+_STOP_REASONS: dict[str, StopReason] = {
+    "timeout": "timeout",
+    "cutoff": "kill",
+    "lost": "shutdown",
+    "stop": "shutdown",  # by an earlier node
+}
 TO_RECOVER = "runner.recover"
 """A key of the stored state: the node that claims the attempt is to call `recover`, not `run`."""
 
@@ -53,13 +63,18 @@ class RunningAttempt:
         self.output = AttemptOutput(self.secrets, self.store_output, keepers.backlog, position)
         self.cpu_time: float | None = None
         self.peak_memory: int | None = None
-        self.is_lost = False
-        """Its keeper died."""
+        self.cause: str | None = None
+        """Why its command was ended, if this node did not ask for that."""
         self.is_left = False
         """Its command runs on in the keeper, for the next node."""
+        self.adopted_type = ""
+        """The type of the executor that started its command on another node."""
+        self.is_unprepared = False
         self._transactor = transactor
         self._keepers = keepers
-        self._can_outlive = self._is_to_leave = False
+        self._concluder = ""
+        """The type of its executor, if that can finish it on another node."""
+        self._is_to_leave = False
         self._adopted: tuple[HeldJob, TranscriptReader, Json] | None = None
         self._job: HeldJob | None = None
         """If it can outlive this node. The keeper holds it until the result is committed."""
@@ -126,10 +141,13 @@ class RunningAttempt:
         """What `runner.sdk.run_command` does in a node."""
         timeout = None if self._expires_at == math.inf else self._expires_at - time.time()
         environment = self._keepers.environment(self._transactor.project)
-        spellings, note = self.secrets.spellings, command.note if self._can_outlive else None
+        spellings, note = self.secrets.spellings, command.note if self._concluder else None
         if spellings:
             note = self.secrets.mask_all(note, lambda _: False)
-        request = request_for(self, command, environment, spellings, timeout, json.dumps(note))
+        label = Label(self.marker, self._concluder, json.dumps(note))
+        request = request_for(
+            self, command, environment, spellings, label, timeout=timeout, cutoff=self._cutoff()
+        )
         reader = self._reader()
         return await self._follow(self._keepers.own.start(request, reader), reader, command.note)
 
@@ -137,13 +155,10 @@ class RunningAttempt:
 
     def adopt(self, link: Link, number: int) -> None:
         """Follow a command that a dead node started, in place of calling the executor's `run`."""
+        self.adopted_type = link.found[number].executor
         reader, note = self._reader(), json.loads(link.found[number].note)
-        self._job, self._can_outlive = link.attach(number, reader), True
+        self._job = link.attach(number, reader)
         self._adopted = self._job, reader, note
-
-    @property
-    def is_adopted(self) -> bool:
-        return self._adopted is not None
 
     @property
     def is_in_keeper(self) -> bool:
@@ -163,12 +178,24 @@ class RunningAttempt:
         if self._job and is_settled and not self.is_left:
             self._keepers.release(self._job)
 
+    def _cutoff(self) -> float | None:
+        """The seconds until a deadline of its run, or of a parent's, ends it."""
+        at, process_id = math.inf, self.process_id
+        run: RunState | None = self.claim.run
+        while run:
+            if run.deadlines and (process := run.chain.processes.get(process_id)):
+                if process.is_final:
+                    break
+                at = min(at, *(run.deadlines.get(one, at) for one in (WHOLE_RUN, process_id)))
+            process_id, run = run.row.parent_process or "", run.parent
+        return None if at == math.inf else at - self._transactor.store.now() + _CUTOFF_DELAY
+
     def _reader(self) -> TranscriptReader:
         return TranscriptReader(self.output.write_kept, self.output.until_room)
 
     async def _follow(self, job: HeldJob, reader: TranscriptReader, note: Json) -> Exit:
         """Wait for a command. Its keeper has the time limit, as only it sees when the end came."""
-        if self._can_outlive and self._job is None:
+        if self._concluder and self._job is None:
             self._job = job
             if self._is_to_leave:
                 self.leave()
@@ -183,10 +210,9 @@ class RunningAttempt:
             if job.facts.get("code") is not None:
                 self.cpu_time = (self.cpu_time or 0) + job.facts["cpu_time"]
                 self.peak_memory = max(self.peak_memory or 0, job.facts["peak_memory"])
-        # A command that an earlier node was stopping has no result of its own either.
-        if (cause := job.facts.get("cause")) in ("timeout", "lost", "stop") and self._deadline:
-            self.is_lost = cause != "timeout"
-            self.stop("shutdown" if self.is_lost else "timeout")
+        if (cause := job.facts.get("cause")) in _STOP_REASONS and self._deadline:
+            self.cause = cause
+            self.stop(_STOP_REASONS[cause])
             await asyncio.Future()
         if not self._commands_running:
             self._move_deadline(self._expires_at - job.ended_at)
@@ -207,7 +233,7 @@ class RunningAttempt:
 
     def prepare(self, plugin: type[Executor]) -> None:
         """Evaluate the parameters. Raises `ValueError` for a call that fails."""
-        self._can_outlive = overrides(plugin, "conclude")
+        self._concluder = plugin.type if overrides(plugin, "conclude") else ""
         self.parameters = exec_parameters(self._scope(), plugin.schema)
 
     @property
@@ -250,7 +276,7 @@ class RunningAttempt:
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if is_cancelling(error):
                 raise
-            returned = Result(describe(error))
+            returned = Result(describe(error), is_own_fault=isinstance(error, ExpressionError))
         finally:
             self._stop_reason, self._deadline = self.stop_reason, None
             self._expires_at = math.inf

@@ -18,6 +18,8 @@ from runner.store.store import Store
 
 log = logging.getLogger("runner.engine")
 
+_PING_EVERY = 2.0
+_MAX_SILENCE = 5.0
 _RUNNERS_OWN = frozenset({"RUNNER_STORE", "NOTIFY_SOCKET"})
 
 
@@ -70,6 +72,15 @@ class Keepers:
             self._environment = len(secret), inherited
         return self._environment[1]
 
+    async def watch(self) -> None:
+        """Report a keeper that has stopped answering."""
+        while True:
+            await asyncio.sleep(_PING_EVERY)
+            silence = max(link.ping() for link in (self.own, *self._inherited.values()))
+            if is_stuck := silence > _MAX_SILENCE:
+                log.error("runner's keeper does not answer, so commands wait", extra={"once": True})
+            self._tasks.report("the keeper", is_down=is_stuck, is_vital=True)
+
     # Those of other nodes
 
     def is_here(self, node_id: str) -> bool:
@@ -101,7 +112,7 @@ class Keepers:
         """
         ignore = TranscriptReader(lambda _: True, lambda: asyncio.sleep(0))
         ending = []
-        for number, (marker, _) in list(link.found.items()):
+        for number, (marker, *_) in list(link.found.items()):
             if marker in spared:
                 link.release(number)
             elif marker not in wanted:

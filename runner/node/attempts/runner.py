@@ -74,8 +74,10 @@ class AttemptRunner:
             and not ((plugin := self._plugin(attempt.claim)) and plugin.resumable)
         }
 
-    def can_adopt(self, claim: Claim) -> bool:
-        return bool((plugin := self._plugin(claim)) and overrides(plugin, "conclude"))
+    def can_adopt(self, claim: Claim, executor_type: str | None) -> bool:
+        """Whether an attempt's executor keeps its work in a keeper. None is the config's type."""
+        plugin = self._plugin(claim) if executor_type is None else self._of_type(executor_type)
+        return bool(plugin and overrides(plugin, "conclude"))
 
     def start(self, claim: Claim, adopted: tuple[Link, int] | None = None) -> Task:
         """Run an attempt. `adopted` is the keeper and the job, if its command has been started."""
@@ -154,6 +156,9 @@ class AttemptRunner:
     def _serves_group(self, group: str) -> bool:
         return not self._transactor.store.postgres or group in json.loads(self._node.row.groups)
 
+    def _of_type(self, executor_type: str) -> type[Executor] | None:
+        return self._transactor.project.registry.find("executor", executor_type)
+
     def _attempt(self, claim: Claim) -> RunningAttempt:
         return RunningAttempt(self._transactor, self._keepers, claim)
 
@@ -175,7 +180,7 @@ class AttemptRunner:
         plugin = self._plugin(attempt.claim)
         node = self._node
         # A one-shot waits for its own runs only.
-        if node.is_leaving or (attempt.is_adopted and node.row.role == "one-shot"):
+        if node.is_leaving or (attempt.adopted_type and node.row.role == "one-shot"):
             attempt.leave()
         if node.is_abandoning or (plugin and plugin.resumable):
             attempt.stop("shutdown")
@@ -213,18 +218,19 @@ class AttemptRunner:
     async def _execute(self, attempt: RunningAttempt) -> Result | Parked | None:
         """What the attempt comes to, or None if it was stopped."""
         claim = attempt.claim
-        if attempt.is_adopted and (plugin := self._plugin(claim)):
+        if attempt.adopted_type and (plugin := self._of_type(attempt.adopted_type)):
             with contextlib.suppress(Exception):
                 attempt.prepare(plugin)  # only to learn its secrets
             return await attempt.run(self._instance(plugin))
         if claim.refusal:
-            return Result(claim.refusal)
+            return Result(claim.refusal, is_own_fault=True)
         if claim.attempt.completion and not claim.attempt.stop_requested:
             return Result(**json.loads(claim.attempt.completion))
         try:
             executor = self._prepare(attempt)
         except (Exception, SystemExit) as error:
-            return Result(describe(error))
+            attempt.is_unprepared = True
+            return Result(describe(error), is_own_fault=True)
         if executor.pool == "network":
             while self._descriptors.are_short and not attempt.stop_reason:
                 log.warning("attempts wait for file descriptors", extra={"once": True})
@@ -258,7 +264,7 @@ class AttemptRunner:
                 await attempt.output.close()  # the keeper sends the rest to the next node
             elif plugin and plugin.resumable:
                 await self._put_back(attempt)
-            elif attempt.is_lost:
+            elif attempt.cause:
                 await self._record(attempt, "lost", Result(_LOST_WITH_KEEPER))
             elif plugin and overrides(plugin, "recover"):
                 await self._store_output(attempt)  # it stays running, for the next node to ask
@@ -268,7 +274,8 @@ class AttemptRunner:
         if plugin and overrides(plugin, "on_stop"):
             await self._call_hook(attempt, "on_stop", lambda one: one.on_stop(attempt))
         if attempt.stop_reason == "kill":
-            await self._record(attempt, "killed", Result("killed"))
+            error: str | None = "ended at its run's deadline" if attempt.cause else "killed"
+            await self._record(attempt, "killed", Result(error))
         else:
             limit = attempt.time_limit or 0
             fails = process.timeout_fails or limit != process.timeout

@@ -13,7 +13,9 @@ from runner.timing.durations import parse_duration, parse_size
 _MIN_MEMORY = 2**20
 
 KEYS = {
-    "user": schema.text("Run it as this user. runner must run as root."),
+    "user": schema.text(
+        "Run it as this user, by name or number. runner must be root.", type=["string", "integer"]
+    ),
     "limits": schema.record(
         {
             "memory": schema.size("End it when its processes together hold more memory."),
@@ -27,8 +29,8 @@ KEYS = {
 
 def check(parameters: Parameters) -> None:
     """Raise `ParameterError` for what this machine cannot do. Text with calls has to wait."""
-    if "@" not in (user := parameters.get("user", "@")):
-        _check_user(user)
+    if "@" not in (user := str(parameters.get("user", "@"))):
+        _user_name(user)
     limits = parameters.get("limits", {})
     _limits({key: value for key, value in limits.items() if "@" not in str(value)})
 
@@ -37,20 +39,20 @@ def settings(parameters: Parameters) -> dict[str, Any]:
     """The fields of a `Command` that these keys set."""
     found: dict[str, Any] = {"inherits_env": parameters.get("inherit_env", True)}
     if "user" in parameters:
-        found["user"] = user = str(authored(parameters["user"], "the user"))
-        _check_user(user)
+        found["user"] = _user_name(str(authored(parameters["user"], "the user")))
     if "limits" in parameters:
         found["limits"] = _limits(parameters["limits"])
     return found
 
 
-def _check_user(name: str) -> None:
+def _user_name(name: str) -> str:
     try:
-        account = pwd.getpwnam(name)
-    except (KeyError, ValueError):
+        account = pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
+    except (KeyError, ValueError, OverflowError):
         raise ParameterError(f"there is no user {name!r} on this machine", "user") from None
     if os.geteuid() not in (0, account.pw_uid):
         raise ParameterError(f"runner cannot become the user {name}: it is not root", "user")
+    return account.pw_name
 
 
 def _limits(written: Parameters) -> Limits:
@@ -59,8 +61,8 @@ def _limits(written: Parameters) -> Limits:
     nice = int(written["nice"]) if "nice" in written else None
     if memory is not None and memory < _MIN_MEMORY:
         problem = 'no program fits in under 1 MB: give "memory" a unit, as in "512mb"'
-    elif cpu_time is not None and cpu_time < 0.1:
-        problem = '"cpu_time" must be 100ms or more: give it a unit, as in "60s"'
+    elif cpu_time is not None and not (cpu_time and str(written["cpu_time"])[-1].isalpha()):
+        problem = '"cpu_time" must be more than 0, with a unit, as in "60s"'
     elif nice is not None and os.geteuid() and nice < os.getpriority(os.PRIO_PROCESS, 0):
         problem = f'only root can raise a priority, as a "nice" of {nice} would'
     else:

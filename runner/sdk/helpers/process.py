@@ -74,10 +74,13 @@ def request_for(
     command: Command,
     environment: Mapping[str, str],
     spellings: frozenset[bytes] = frozenset(),
-    timeout: float | None = None,
-    note: str = "null",
+    label: Label | None = None,
+    **seconds: float | None,
 ) -> Request:
-    """What asks a keeper for a command. It inherits `environment`, and `spellings` are masked."""
+    """What asks a keeper for a command. It inherits `environment`, and `spellings` are masked.
+
+    `seconds` are its `timeout`, and the `cutoff` that its run's deadline sets.
+    """
     env = {} if command.inherits_env else {"PATH": _BARE_PATH}
     if command.user is not None or not command.inherits_env:
         env |= _login_variables(command.user)
@@ -94,7 +97,7 @@ def request_for(
         "env": {_encodable(name): _encodable(text) for name, text in env.items()},
         "inherits": command.inherits_env,
     }
-    optional = {"cwd": command.cwd, "user": command.user, "timeout": timeout}
+    optional = {"cwd": command.cwd, "user": command.user, **seconds}
     if limits := command.limits:
         optional |= {"memory": limits.memory, "cpu_time": limits.cpu_time, "nice": limits.nice}
     fields.update(pair for pair in optional.items() if pair[1] is not None)
@@ -103,7 +106,7 @@ def request_for(
     for descriptor in command.pass_fds:
         os.fstat(descriptor)  # a closed one is the caller's error, not the connection's
         fields.setdefault("passed", []).append(descriptor)
-    label = Label(attempt.marker, note)
+    label = label or Label(attempt.marker)
     return Request(label, fields, command.stdin, command.pass_fds, environment, spellings)
 
 
