@@ -68,6 +68,8 @@ class ServerTrigger(Trigger):
         self._settings = settings = parameters["server"]
         if settings.get("method", "post").lower() not in _METHODS:
             raise ParameterError(f"expected one of {', '.join(_METHODS)}", "server", "method")
+        if not settings.get("wait") and "@result(" in str(settings.get("response")).lower():
+            raise ParameterError('there is no @RESULT yet: add "wait": true', "server", "response")
         header = settings.get("idempotency_header") or parameters.get("idempotency_header")
         self._idempotency_header = header and header.lower()
 
@@ -87,7 +89,8 @@ class ServerTrigger(Trigger):
         outcome = await self.context.fire(
             request.values if request.is_signed else {**request.values, **chosen},
             key=key,
-            fallbacks={**usual, **request.fallbacks, **chosen} if request.is_signed else usual,
+            fallbacks={**request.fallbacks, **chosen} if request.is_signed else None,
+            headers=usual,
             traceparent=headers.get("traceparent"),
         )
         reply = await self._reply_to(outcome)

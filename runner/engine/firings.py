@@ -10,13 +10,15 @@ from runner.engine.run_state import Inputs, RunState
 from runner.engine.values.latest import Latest
 from runner.engine.values.scope import RunScope
 from runner.expressions.conditions import holds
+from runner.expressions.scope import Scope
 from runner.expressions.stored import to_stored
-from runner.expressions.template import Template, evaluate_strictly
+from runner.expressions.template import Call, Template
 from runner.expressions.values import Json, flatten, show
 from runner.plan.chain_parameters import InvalidParametersError
 from runner.plan.model import Chain, Project, TriggerEntry
 from runner.plan.problems import unknown
 from runner.plan.values.names import is_built_in
+from runner.plan.values.sharing import sharers_of
 from runner.rules.flow import with_dependents
 from runner.sdk.errors import InvalidError
 from runner.sdk.trigger import Overlap
@@ -167,13 +169,23 @@ def screen(
     if invalid:
         firing.fault, firing.field_at_fault = str(invalid), invalid.problems[0].path
     elif entry.idempotency_key is not None and not (firing.is_ignored or firing.fault):
+        scope.missing.clear()  # which `when` may have added to
         try:
-            if not (key := show(evaluate_strictly(entry.idempotency_key, scope))):
-                raise ValueError("it is empty")
-            firing.key = storable_key(key)
+            firing.key = storable_key(_key(entry.idempotency_key, scope))
         except ValueError as error:
             firing.fault = scope.secrets.mask(f"idempotency_key: {error}")
             firing.field_at_fault = "idempotency_key"
+
+
+def _key(template: Template, scope: Scope) -> str:
+    """Evaluate a key. With a part left empty, unrelated requests would pass for repeats."""
+    texts = [one if isinstance(one, str) else show(one.evaluate(scope)) for one in template.parts]
+    for part, text in zip(template.parts, texts, strict=True):
+        if isinstance(part, Call) and not (text or part.function.tolerates_missing):
+            raise ValueError(f"{part.source} is missing or empty")
+    if not any(texts) or scope.missing:
+        raise ValueError("a value that it needs is missing or empty")
+    return "".join(texts)
 
 
 def storable_key(key: str) -> str:
@@ -186,6 +198,7 @@ def storable_key(key: str) -> str:
 def _check_names(chain: Chain, names: Iterable[str]) -> None:
     """Refuse an operator's value that would have no effect."""
     declared, problems = {*chain.parameters, *chain.custom_values}, {}
+    declared.update(sharers_of(chain).by_name)  # for a run that leaves out the sharer
     for name in names:
         if is_built_in(name):
             hint = ": `runner backfill` runs a chain for a past time" * (name == "SCHEDULED_AT")

@@ -1,7 +1,6 @@
 """Giving a run the values of its chain's `parameters`."""
 
 import copy
-import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -24,11 +23,6 @@ from runner.expressions.values import (
 from runner.plan.chain_parameters import InvalidParametersError, Parameter
 from runner.plan.model import Project
 from runner.plan.problems import nearest
-
-_USUAL_HEADERS = re.compile(
-    r"(?i)host|accept|connection|date|from|origin|referer|priority|range|via"
-)
-"""A client sends these unasked, so they do not stand for a parameter that it has left out."""
 
 
 class _Expression(NamedTuple):
@@ -62,13 +56,20 @@ def bind(
             if value is None:
                 raise ValueError(_missing(run, name))
             if isinstance(value, _Expression):
+                # As data, so that a plan works alike with its default and with what is sent.
                 value = evaluate_typed(value.compiled, scope)
+                value = value if is_data(value) else Outside(value)
             bound[name] = scope.stored(_checked(parameters[name], value))
         except ValueError as error:
             problems[name] = scope.secrets.mask(str(error))
     if problems:
         raise InvalidParametersError(problems)
     _check_items(project, run, shared)
+    # Only the parameter is known to be secret, and not its copy under another spelling.
+    if secret := {name.casefold() for name in bound if parameters[name].is_secret}:
+        for sent in (run.inputs.get("trigger", {}), run.inputs.get("fallbacks", {})):
+            for name in [name for name in sent if name.casefold() in secret]:
+                del sent[name]
 
 
 def _check_items(project: Project, run: RunState, shared: Latest | None) -> None:
@@ -101,14 +102,14 @@ def handed_on(project: Project, cause: RunState, follower: RunState) -> dict[str
 def _source(
     scope: RunScope, name: str, parameter: Parameter, given: Mapping[str, Value] | None
 ) -> Value:
-    """Return the first value that there is for a parameter. Null counts as none."""
+    """Return the first value that there is for a parameter."""
     for value in _offered(scope, name) if given is None else [given.get(name)]:
-        if isinstance(value, _Expression) or typed(value) is not None:
+        if isinstance(value, _Expression) or not parameter.is_blank(typed(value)):
             return value
     if not parameter.is_required:
         return _Expression(parameter.default)
     fallback = _sent(scope.run.inputs.get("fallbacks", {}), name)
-    return None if _USUAL_HEADERS.fullmatch(name) or typed(fallback) is None else fallback
+    return None if parameter.is_blank(typed(fallback)) else fallback
 
 
 def _offered(scope: RunScope, name: str) -> Iterator[Value]:
@@ -156,9 +157,8 @@ def _has_calls(value: Value) -> bool:
 
 def _checked(parameter: Parameter, value: Value) -> Value:
     """Return a value converted, and marked as whose it is. Raises `ValueError`."""
-    if value is None:  # a default of null, which fits any type
-        return None
-    plain = typed(value)
+    if (plain := typed(value)) is None:  # a default of null, which fits any type
+        return Outside(None)
     if has_secret(value):
         if MASK not in show(plain):  # which is what a command reads for the daemon's secret
             parameter.accept(plain, hides_value=True)

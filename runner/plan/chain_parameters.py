@@ -57,6 +57,11 @@ class Parameter:
         """Whether another chain's parameter may hand its value to this one, which might show it."""
         return self.is_secret or not other.is_secret
 
+    def is_blank(self, given: Json) -> bool:
+        """Whether a value counts as not given: null, or an empty box where text cannot fit."""
+        kinds = _types(self.schema)
+        return given is None or (given == "" and bool(kinds) and "string" not in kinds)
+
     def accept(self, given: Json, *, hides_value: bool = False) -> Json:
         """Return a value with its text converted. Raises `ValueError` if it does not fit."""
         value = _converted(given, self.schema)

@@ -72,6 +72,7 @@ class TriggerContext(Protocol):
         scheduled_at: float | None = None,
         state: StateChanges | None = None,
         fallbacks: Mapping[str, Json] | None = None,
+        headers: Mapping[str, Json] | None = None,
         traceparent: str | None = None,
     ) -> Outcome:
         """Offer a firing. When this returns, the run or its skip is on disk, with `state`.
@@ -79,7 +80,8 @@ class TriggerContext(Protocol):
         `values` are outside data for that run alone; `fallbacks` likewise, but they yield to every
         other value of the same name. A `key` that has started a run of this trigger before starts
         nothing, and gives that run. Concurrent calls share one commit and keep their order.
-        `traceparent` is the W3C trace context that came with the firing.
+        `headers` come after the fallbacks, and since clients send them unasked, they supply no
+        parameter. `traceparent` is the W3C trace context that came with the firing.
         """
 
     async def save(self, state: StateChanges) -> None:

@@ -83,6 +83,18 @@ def test_only_a_value_from_an_enum_is_the_author_s_and_a_secret_is_shown_to_nobo
     assert "7;x" not in shown
 
 
+def test_a_default_is_data_like_what_is_sent_and_a_reply_reads_results(sandbox):
+    parameters = {"gap": {"default": None}, "who": {"default": "O'Brien & co"}}
+    parameters |= {"n": {"default": 1}, "pin": {"secret": True}}
+    route = {"id": "web", "wait": True, "response": {"body": "@RESULT(P1)"}}
+    command = "printf '[%s]' @GV(gap) @GV(who) @GV(n)"
+    listening = [{"id": "server", "server": route}]
+    sandbox.write_served(chain("a", command, parameters=parameters, triggers=listening))
+    sandbox.start()
+    assert sandbox.post("/?n=&PIN=123").body == "[][O'Brien & co][1]"
+    assert "PIN" not in sandbox.json("show", sandbox.runs()[0]["id"])["values"]
+
+
 def test_a_secret_default_is_read_by_the_daemon_and_never_stored(sandbox):
     password = {"secret": True, "minLength": 6, "default": "@SECRET(PASSWORD)"}
     sandbox.write(chain("MAIN", "echo @GV(password) >> out.txt", parameters={"password": password}))
@@ -167,6 +179,7 @@ def test_what_can_never_fit_is_an_error_at_load(sandbox):
         ({"parameters": {"n": {"pattern": "("}}}, "n.pattern: "),
         ({"parameters": {"n": {"default": "@GV(x"}}}, "parameters.n"),
         ({"parameters": {"RUN_ID": {}}}, "runner supplies a value of this name"),
+        ({"triggers": [YEARLY | {"when": {"@RESULT(P1)": 1}}]}, "no @RESULT before the run"),
         ({"triggers": [{"id": "immediate", "catch_up": "all"}]}, "catch_up: it has no effect"),
         ({"triggers": [YEARLY | {"input_values": {"a": 1}}]}, "input_values: it has no effect"),
     ]

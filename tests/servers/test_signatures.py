@@ -87,11 +87,11 @@ def test_each_scheme_takes_what_its_vendor_signs_once_and_nothing_else(sandbox):
 
 
 def test_what_is_not_signed_overrides_nothing(sandbox):
-    command = "echo @GV(ref) @GV(target) @GV(x-env) @GV(size) @GV(shop) @GV(note) >> out.txt"
+    command = "echo @GV(ref) @GV(target) @GV(x-env) @GV(size) @GV(host) @GV(note) >> out.txt"
     own = {"custom_values": {"target": "staging", "x-env": "test"}}
-    own["parameters"] = {"size": {"default": 1}, "shop": {}}
+    own["parameters"] = {"size": {"default": 1}, "host": {}}
     sandbox.write(
-        on("web", command, "/:shop/:target", **own),
+        on("web", command, "/:host/:target", **own),
         servers=[
             {"id": "web", "port": sandbox.port, "host": "127.0.0.1", "hmac": {"secret": "key"}}
         ],
@@ -123,7 +123,7 @@ def test_gitlab_s_token_and_keys_from_the_body(sandbox):
     assert len({send("/a", one).body["run_id"] for one in orders * 2}) == 2
     assert len({send("/b", one).body["run_id"] for one in orders * 2}) == 3
     assert send("/b", {"kind": "ping"}).body == {"status": "ignored"}
-    keyless = send("/a", {"order": {}})
+    keyless = send("/b", {"order": {"id": None}, "kind": "x"})
     assert (keyless.status, keyless.body["field"]) == (400, "idempotency_key")
     sandbox.wait_for_runs(5)
     assert sandbox.lines() == ["hidden"] * 2

@@ -76,6 +76,7 @@ class Context:
         scheduled_at: float | None = None,
         state: StateChanges | None = None,
         fallbacks: Mapping[str, Json] | None = None,
+        headers: Mapping[str, Json] | None = None,
         traceparent: str | None = None,
     ) -> Outcome:
         project = self._transactor.project
@@ -89,8 +90,11 @@ class Context:
         gate, inputs = gate_of(project, entry), Inputs()
         if values:
             inputs["trigger"] = dict(values)
-        if fallbacks:
-            inputs["fallbacks"] = dict(fallbacks)
+        if headers and chain.parameters:
+            taken = set(map(str.casefold, chain.parameters))
+            headers = {name: one for name, one in headers.items() if name.casefold() not in taken}
+        if fallbacks or headers:
+            inputs["fallbacks"] = {**(headers or {}), **(fallbacks or {})}
         firing = trigger_firing(chain, self.entry, inputs)
         firing.key, firing.scheduled_at = None if key is None else storable_key(key), scheduled_at
         firing.traceparent = tracing.accepted(traceparent)

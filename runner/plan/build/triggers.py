@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from runner.expressions.conditions import Condition, parse_condition
+from runner.expressions.parser import Language
 from runner.expressions.template import Compiled
 from runner.expressions.values import Json
 from runner.plan.build.calendars import read_rule
@@ -15,6 +16,7 @@ from runner.plan.problems import unknown
 from runner.plan.schema.checker import Checker
 from runner.plan.source.positions import Place
 from runner.plan.values.parameters import evaluate_at_load, note_secrets
+from runner.plan.values.reads import results_read
 from runner.plan.values.scopes import ChainScope
 from runner.sdk.http import Route
 from runner.sdk.plugin import ParameterError
@@ -85,6 +87,7 @@ class TriggerReader:
             idempotency_key=self._idempotency_key(trigger),
         )
         check_trigger(chain, entry, language)
+        _check_results(chain, entry, language)
         for route in trigger.routes() if self._listens else ():
             self._check_route(route, chain, entry, found)
         return entry
@@ -139,6 +142,23 @@ class TriggerReader:
             )
         elif entry.when is None:
             self._answered[address] = entry.chain
+
+
+def _check_results(chain: Chain, entry: TriggerEntry, language: Language) -> None:
+    """Raise `ParameterError` for a `@RESULT` that would always be empty."""
+    if "@result(" not in str(entry.written).lower():
+        return
+    custom = language.compile(entry.parameters.get("custom_values"))
+    if any(
+        results_read(one, chain.processes) for one in (entry.when, entry.idempotency_key, custom)
+    ):
+        raise ParameterError("there is no @RESULT before the run has started")
+    for key, written in entry.written.items():
+        for name in sorted(results_read(language.compile(written), chain.processes)):
+            if name not in chain.processes:
+                raise ParameterError(f"@RESULT: {unknown('process', name, chain.processes)}", key)
+            if not chain.processes[name].keeps_result:
+                raise ParameterError("write what reads a @RESULT in the chain's own trigger", key)
 
 
 def _without_effect(chain: Chain, entry: TriggerEntry, own: Json) -> Iterator[tuple[str, str]]:
