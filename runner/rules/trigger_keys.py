@@ -4,8 +4,7 @@ A trigger's state and runs are stored under its key. The store lists the keys th
 each with digests of what that trigger was, and a trigger takes the key of the one most like it.
 """
 
-import hashlib
-import json
+import zlib
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
@@ -20,18 +19,19 @@ class Identity(NamedTuple):
 
     id: str
     type: str
-    subject: list[str]
+    subject: list[int]
     """Of those that its plugin requires, such as the folder, the route or the schedule."""
-    settings: list[str]
+    settings: list[int]
     is_in_plan: bool = True
 
 
 def identity_of(entry: TriggerEntry, secrets: Secrets) -> Identity:
     required = entry.trigger.schema.get("required", ())
-    subject, settings = list[str](), list[str]()
+    subject, settings = list[int](), list[int]()
     for name, written in entry.written.items():
-        digests = (_digest(path, leaf, secrets) for path, leaf in flatten(written, name).items())
-        (subject if name in required else settings).extend(digests)
+        leaves = flatten(written, name) if isinstance(written, dict | list) else {name: written}
+        for path, leaf in leaves.items():
+            (subject if name in required else settings).append(_digest(path, leaf, secrets))
     return Identity(entry.id, entry.type, sorted(subject), sorted(settings))
 
 
@@ -82,11 +82,11 @@ def _likeness(old: Identity, new: Identity) -> float:
     )
 
 
-def _overlap(one: list[str], other: list[str]) -> float:
+def _overlap(one: list[int], other: list[int]) -> float:
     both = {*one, *other}
     return len(set(one) & set(other)) / len(both) if both else 1
 
 
-def _digest(path: str, leaf: Json, secrets: Secrets) -> str:
-    spelt = json.dumps([path, secrets.mask_all(leaf)])
-    return hashlib.blake2b(spelt.encode(), digest_size=6).hexdigest()
+def _digest(path: str, leaf: Json, secrets: Secrets) -> int:
+    text = secrets.mask(leaf) if isinstance(leaf, str) and secrets.spellings else str(leaf)
+    return zlib.crc32(f"{path}={text}".encode(errors="backslashreplace"))

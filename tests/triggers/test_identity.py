@@ -90,7 +90,7 @@ def test_a_backfill_knows_what_a_schedule_has_run_wherever_it_is_written(sandbox
     assert (result["queued"], result["already_ran"]) == (1, 1)
 
 
-_digests = st.lists(st.sampled_from("abcd"), unique=True, max_size=3).map(sorted)
+_digests = st.lists(st.integers(1, 4), unique=True, max_size=3).map(sorted)
 _identities = st.builds(Identity, st.sampled_from("xy"), st.just("type"), _digests, _digests)
 
 

@@ -74,6 +74,7 @@ def _signing(document: Json, place: Place, problems: Problems) -> Signing | None
 
 def read_api(document: dict[str, Json], place: Place, problems: Problems) -> Api:
     _check_security(document, API, place, problems)
+    _check_names(document, place, problems)
     _check_users(document.get("users", []), place / "users", problems)
     for index, lasting in enumerate(document.get("tokens", ())):
         _check_all_known(lasting, API_TOKEN, place / "tokens" / index, problems)
@@ -88,11 +89,23 @@ def read_api(document: dict[str, Json], place: Place, problems: Problems) -> Api
     return Api(_listener(address | document, LOOPBACK, place, problems), document)
 
 
+def _check_names(document: Json, place: Place, problems: Problems) -> None:
+    """A name says who started or approved something, so it must stand for one caller."""
+    taken = set()
+    for kind, key in (("users", "user"), ("tokens", "name")):
+        for index, caller in enumerate(document.get(kind, ())):
+            name, here = caller.get(key), place / kind / index / key
+            if name in taken:
+                problems.error(here, f"two users or tokens have the name {name!r}")
+            elif name and (name == "link" or name.startswith("os:")):
+                problems.error(here, f"runner uses the name {name!r} itself: choose another")
+            elif name:
+                taken.add(name)
+
+
 def _check_users(users: list[dict[str, str]], place: Place, problems: Problems) -> None:
     for index, user in enumerate(users):
         here = place / index
-        if any(user["user"] == earlier["user"] for earlier in users[:index]):
-            problems.error(here / "user", f"two users have the name {user['user']!r}")
         _check_all_known(user, API_USER, here, problems)
         with problems.at(here / "password"):
             passwords.check_written(user["password"])

@@ -63,11 +63,18 @@ _CORS = s.record(
     "Lets pages of other origins call the API.",
 )
 
+_ACCESS = ("read", "operate", "full")
+_RIGHTS = {
+    "chains": s.texts("Patterns, such as etl/*, that limit all it sees and does. Default: all."),
+    "groups": s.texts("The groups that it is in, which an approval's `approvers` can name."),
+}
+
 API_USER = s.record(
     {
         "user": s.text(),
         "password": s.secret("As it is, or as `runner hash-password` prints it."),
-        "access": s.choice(("read", "full"), "Default: full."),
+        "access": s.choice(_ACCESS, "Default: full."),
+        **_RIGHTS,
     },
     required=["user", "password"],
 )
@@ -75,8 +82,9 @@ API_USER = s.record(
 API_TOKEN = s.record(
     {
         "token": s.secret(),
-        "name": s.text("For your own notes."),
-        "access": s.choice(("read", "full"), "Default: read."),
+        "name": s.text("Stands for it in `started_by` and the audit trail."),
+        "access": s.choice(_ACCESS, "Default: read."),
+        **_RIGHTS,
     },
     required=["token"],
 )
