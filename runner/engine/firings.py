@@ -51,6 +51,7 @@ class Firing:
     cause: str | None = None
     """The id of the run whose success it follows."""
     traceparent: str | None = None
+    started_by: str | None = None
     is_screened: bool = False
     is_ignored: bool = False
     """It fails its trigger's `when`."""
@@ -114,7 +115,9 @@ def trigger_firing(chain: Chain, entry: TriggerEntry, inputs: Inputs | None = No
     return Firing(chain, entry.key, inputs, overlap=entry.trigger.overlap, waits_if_blocked=waits)
 
 
-def manual_firing(chain: Chain, asked: ManualRun, trigger: str, pinned: str = "") -> Firing:
+def manual_firing(
+    chain: Chain, asked: ManualRun, trigger: str, pinned: str = "", *, started_by: str | None = None
+) -> Firing:
     """An operator's firing, which no calendar or pause stops.
 
     Raises `InvalidError` for what could have no effect, such as an unknown process or name.
@@ -139,7 +142,7 @@ def manual_firing(chain: Chain, asked: ManualRun, trigger: str, pinned: str = ""
         inputs["only"] = [asked.process, *sorted(rest - {asked.process})]
     if not asked.chain_dependents:
         inputs["alone"] = True
-    return Firing(chain, trigger, inputs, obeys_pause=False, pinned=pinned)
+    return Firing(chain, trigger, inputs, obeys_pause=False, pinned=pinned, started_by=started_by)
 
 
 def needs_screening(chain: Chain, entry: TriggerEntry) -> bool:
