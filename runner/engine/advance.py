@@ -143,7 +143,7 @@ def _after_finally(run: RunState, outcome: Outcome) -> tuple[Outcome, str | None
     if outcome != "success":
         return outcome, f"{run.reason}; then {failure}" if failure else run.reason
     if run.killed:
-        return "killed", run.killed
+        return run.killed_outcome, run.killed
     return ("failed", failure) if failure else ("success", None)
 
 

@@ -42,6 +42,8 @@ class AttemptResult:
     items: list[Json] = field(default_factory=list)
     result: Json = None
     """In stored form, as `shared` and `items` are, if its process keeps one."""
+    is_unprepared: bool = False
+    """Its parameters could not be evaluated, or its executor is missing."""
     not_yet: bool = False
     """It succeeded, but the `until` of its process's `repeat` does not hold."""
     was_refused: bool = False
@@ -392,7 +394,9 @@ def _reinterpret(uow: UnitOfWork, run: RunState, result: AttemptResult) -> bool:
         attempt.status = "timeout"
     if process.repeat is None or (attempt.error is None and not result.not_yet):
         return False
-    if attempt.status != "killed" and (process.repeat.until is None or attempt.error is None):
+    is_faulty = result.is_unprepared or lacks_pools(run, attempt)  # which no waiting will cure
+    is_round = attempt.error is None or (process.repeat.until is None and not is_faulty)
+    if is_round and attempt.status != "killed":
         if run.is_stopping or attempt.stop_requested:
             attempt.status, attempt.error = "killed", "killed"
         elif attempt.status != "lost":  # which is not repeated unasked

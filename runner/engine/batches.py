@@ -6,9 +6,16 @@ Only the runs under way cost anything, however many items are still to come.
 import json
 import sys
 
-from runner.engine import attempts, child_runs, kill, start
+from runner.engine import attempts, kill, start
 from runner.engine.child_runs import key_of
-from runner.engine.journal import BatchClosed, BatchStopped, ChildFailed, Part, ProcessChanged
+from runner.engine.journal import (
+    BatchClosed,
+    BatchRequeuing,
+    BatchStopped,
+    ChildFailed,
+    Part,
+    ProcessChanged,
+)
 from runner.engine.notify import notify
 from runner.engine.run_state import ITEMS, ChildBatch, Inputs, RunState
 from runner.engine.unit_of_work import UnitOfWork
@@ -26,6 +33,8 @@ _LISTED_AHEAD = 100
 """So many of the first items that have to wait get a row at once, to be seen and to be killed."""
 _KILL_COST = 4
 """Of a transaction's budget, in starts."""
+_ROWS_PER_START = 4
+"""How many rows one statement changes for the cost of a start."""
 
 
 def tend(uow: UnitOfWork, run: RunState, process_id: str) -> None:
@@ -40,6 +49,8 @@ def tend(uow: UnitOfWork, run: RunState, process_id: str) -> None:
     batch.parts = batch.parts or _parts_of_older_format(uow, run, batch)
     if batch.stopped_as:
         busy = _stop(uow, run, batch)
+    elif batch.is_requeuing and not _requeue(uow, run, batch):
+        return
     else:
         busy = [part for part in batch.parts if _feed(uow, run, batch, part)]
     failures = None if busy else _count_failures(uow, run, batch)
@@ -66,11 +77,22 @@ def _parts_of_older_format(uow: UnitOfWork, run: RunState, batch: ChildBatch) ->
 # Starting
 
 
+def _requeue(uow: UnitOfWork, run: RunState, batch: ChildBatch) -> bool:
+    """Queue a slice of the runs that did not succeed. Returns whether that was the last of them."""
+    limit = _rows_left(uow)
+    count = batches.queue_again(uow.tx, key_of(run, batch), limit)
+    if is_done := _spend_on_rows(uow, run, count, limit):
+        uow.record(run, BatchRequeuing(batch.process, has_more=False))
+    return is_done
+
+
 def _feed(uow: UnitOfWork, run: RunState, batch: ChildBatch, part: Part) -> bool:
     """Start the runs of one chain that there is room for. Returns whether any is yet to end."""
-    key = key_of(run, batch)
+    key, aborted = key_of(run, batch), batch.aborted.get(part["chain"])
+    if aborted and not _skip(uow, run, batch, part, aborted.reason, aborted.after):
+        return True
     running, made, has_queued = batches.counts(uow.tx, key, part["chain"])
-    to_make = 0 if part["chain"] in batch.aborted else part["size"] - made
+    to_make = 0 if aborted else part["size"] - made
     room = part["limit"] - running
     # Those that stand in the line of a pool come first, and take up room.
     queued = (
@@ -99,6 +121,18 @@ def _spend(uow: UnitOfWork, run: RunState, cost: int = 1) -> bool:
         return False
     uow.budget -= cost
     return True
+
+
+def _rows_left(uow: UnitOfWork) -> int:
+    return max(uow.budget, 1) * _ROWS_PER_START
+
+
+def _spend_on_rows(uow: UnitOfWork, run: RunState, count: int, limit: int) -> bool:
+    """Whether a statement that changed so many rows has left none. If not, the next slice goes on."""
+    uow.budget -= count // _ROWS_PER_START
+    if count == limit:
+        uow.runs_to_continue[run] = None
+    return count < limit
 
 
 def _traceparent(run: RunState) -> str | None:
@@ -172,10 +206,16 @@ def _stop(uow: UnitOfWork, run: RunState, batch: ChildBatch) -> list[Part]:
     is_late = batch.stopped_as == "timeout" or (run.is_stopping and run.killed_outcome == "failed")
     reason = "its parent was stopped" if is_late else "its parent was killed"
     counts = [batches.counts(uow.tx, key, part["chain"]) for part in batch.parts]
-    if has_queued := any(one.has_queued for one in counts):
-        child_runs.skip_queued(uow, run, batch, reason)
-    if not batch.error and (has_queued or sum(one.made for one in counts) < batch.size):
+    is_cut_short = (
+        any(one.has_queued for one in counts) or sum(one.made for one in counts) < batch.size
+    )
+    if not batch.error and (is_cut_short or batch.is_requeuing):
         uow.record(run, ChildFailed(batch.process, "killed before all its child runs had started"))
+    busy = [
+        part
+        for part, one in zip(batch.parts, counts, strict=True)
+        if (one.has_queued and not _skip(uow, run, batch, part, reason)) or one.running
+    ]
     limit = max(uow.budget, 0) // _KILL_COST + 2  # one more than the slice has room for
     for row in batches.running_after(uow.tx, key, batch.killed_through, limit):
         if not _spend(uow, run, _KILL_COST):
@@ -183,7 +223,17 @@ def _stop(uow: UnitOfWork, run: RunState, batch: ChildBatch) -> list[Part]:
         batch.killed_through = row.seq
         if batch.is_stopped_twice or not uow.run(row.seq, row).killed:
             kill.kill_run(uow, row, reason)
-    return [part for part, one in zip(batch.parts, counts, strict=True) if one.running]
+    return busy
+
+
+def _skip(
+    uow: UnitOfWork, run: RunState, batch: ChildBatch, part: Part, reason: str, after: int = 0
+) -> bool:
+    """Skip a slice of the runs that wait for their turn. Returns whether that was all of them."""
+    limit = _rows_left(uow)
+    lines = batches.skip_queued(uow.tx, key_of(run, batch), part["chain"], reason, after, limit)
+    uow.queues_to_promote |= dict.fromkeys(filter(None, lines))
+    return _spend_on_rows(uow, run, len(lines), limit)
 
 
 # Closing

@@ -13,6 +13,7 @@ from runner.engine.journal import (
     BatchAdopted,
     BatchOpened,
     BatchReopened,
+    BatchRequeuing,
     ChildFailed,
     ChildIncomplete,
     ChildShared,
@@ -27,7 +28,6 @@ from runner.engine.values.execution import items_of
 from runner.engine.values.scope import RunScope
 from runner.expressions.values import Json
 from runner.plan.model import Cause, Chain, Process, Project
-from runner.store.queries import batches
 from runner.store.queries.attempts import AttemptRow
 from runner.store.queries.batches import BatchKey
 
@@ -129,8 +129,8 @@ def _called(run: RunState, process: Process) -> Chain:
 
 def reopen(uow: UnitOfWork, run: RunState, batch: ChildBatch) -> None:
     """Have the runs of a batch that did not succeed go on."""
-    batches.queue_again(uow.tx, key_of(run, batch))
     _open(uow, run, BatchReopened(batch.process))
+    uow.record(run, BatchRequeuing(batch.process, has_more=True))
 
 
 def share_with_parents(uow: UnitOfWork, run: RunState, shared: dict[str, Json]) -> None:
@@ -159,14 +159,7 @@ def child_ended(uow: UnitOfWork, child: RunState) -> None:
         uow.record(parent, ChildFailed(batch.process, f"{name} {row.status}: {reason}"))
     process = parent.chain.processes.get(batch.process)
     aborts = child.chain.abort_serie_on_error or (process and process.fail_on_child_fail)
-    if row.link == "serie" and aborts:
-        uow.record(parent, SeriesAborted(batch.process, row.chain))
-        skip_queued(uow, parent, batch, f"item {row.id} failed", after=child)
-
-
-def skip_queued(
-    uow: UnitOfWork, run: RunState, batch: ChildBatch, reason: str, after: RunState | None = None
-) -> None:
-    """Skip the runs of a batch that wait for their turn, or those of a series `after` an item."""
-    left = batches.skip_queued(uow.tx, key_of(run, batch), reason, after.row if after else None)
-    uow.queues_to_promote |= dict.fromkeys(sorted(left))
+    known_end = batch.aborted.get(row.chain)
+    if row.link == "serie" and aborts and (known_end is None or row.seq < known_end.after):
+        reason = f"item {row.id} failed"
+        uow.record(parent, SeriesAborted(batch.process, row.chain, row.seq, reason))

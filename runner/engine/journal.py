@@ -75,6 +75,14 @@ class BatchAdopted:
 
 
 @dataclass(slots=True)
+class BatchRequeuing:
+    """A reopened batch begins to queue its runs again, a slice at a time, or has finished."""
+
+    process: str
+    has_more: bool
+
+
+@dataclass(slots=True)
 class BatchStopped:
     """The attempt that waits for a batch was killed or ran out of time."""
 
@@ -117,10 +125,13 @@ class ChildShared:
 
 @dataclass(slots=True)
 class SeriesAborted:
-    """An item of a series failed, so no more of that chain's are made."""
+    """An item of a series failed, so the later ones of that chain do not run."""
 
     process: str
     chain: str
+    after: int
+    """The `seq` of the item's run. Those that come after it are skipped."""
+    reason: str
 
 
 @dataclass(slots=True)
@@ -173,7 +184,13 @@ class Unpinned:
 
 
 BatchEntry: TypeAlias = (
-    BatchAdopted | BatchStopped | BatchClosed | ChildFailed | ChildIncomplete | SeriesAborted
+    BatchAdopted
+    | BatchRequeuing
+    | BatchStopped
+    | BatchClosed
+    | ChildFailed
+    | ChildIncomplete
+    | SeriesAborted
 )
 """Those that change the batch that a process has."""
 RunEntry: TypeAlias = TimerSet | Killed | Refused | Finalizing | Retried | Resumed | Unpinned
@@ -185,6 +202,7 @@ _TYPES: Mapping[str, type[Entry]] = {
     "batch": BatchOpened,
     "children": BatchReopened,
     "batch_adopted": BatchAdopted,
+    "batch_requeuing": BatchRequeuing,
     "batch_stopped": BatchStopped,
     "children_done": BatchClosed,
     "child_failed": ChildFailed,

@@ -34,4 +34,6 @@ def mark_done(uow: UnitOfWork, run: RunState, process_id: str) -> None:
     state = run.progress.state(process_id)
     if state != "stop" and not (state == "error" and run.row.ended_at):
         raise ConflictError(f"{process_id} has neither failed in a finished run nor yet to start")
+    if run.outcome and not (run.row.ended_at or run.chain.processes[process_id].is_final):
+        raise ConflictError(f"run {run.row.id} has gone on to its finally, without {process_id}")
     uow.record(run, ProcessChanged(process_id, "end"))

@@ -69,8 +69,9 @@ class ChildBatch:
     """Why the first of them to fail did."""
     failures: str | None = None
     incomplete: journal.ChildIncomplete | None = None
-    aborted: set[str] = field(default_factory=set)
+    aborted: dict[str, journal.SeriesAborted] = field(default_factory=dict)
     """The chains whose series has been cut short."""
+    is_requeuing: bool = False
     stopped_as: str | None = None
     """`killed` or `timeout`, if its runs are being killed."""
     is_stopped_twice: bool = False
@@ -94,7 +95,7 @@ class ChildBatch:
 
     def reopen(self) -> None:
         self.error = self.failures = self.stopped_as = None
-        self.is_stopped_twice = False
+        self.is_stopped_twice = self.is_requeuing = False
         self.aborted.clear()
 
 
@@ -252,10 +253,14 @@ class RunState:
             case journal.ChildIncomplete():
                 batch.incomplete = entry
             case journal.SeriesAborted():
-                batch.aborted.add(entry.chain)
+                batch.aborted[entry.chain] = entry
+            case journal.BatchRequeuing():
+                batch.is_requeuing = entry.has_more
             case journal.BatchClosed():
                 batch.failures = entry.failures
                 self.open_batches.discard(batch.process)
+                if batch.items and not entry.failures:  # no resume will need them
+                    batch.items = ()
 
     def _change_run(self, entry: journal.RunEntry) -> None:
         match entry:

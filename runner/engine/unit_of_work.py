@@ -117,9 +117,10 @@ class UnitOfWork:
         self.queues.save()
         kept = self._cache.runs
         for seq, run in self._runs.items():
-            if run.row.ended_at is None or (
-                run.chain.notifications and len(run.row.inputs) < _MAX_INPUT_BYTES_KEPT
-            ):
+            is_small = len(run.row.inputs) < _MAX_INPUT_BYTES_KEPT and not (
+                run.results or run.batches
+            )
+            if run.row.ended_at is None or (run.chain.notifications and is_small):
                 kept[seq] = run
                 kept.move_to_end(seq)
             else:

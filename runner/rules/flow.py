@@ -130,8 +130,8 @@ class Progress:
                 heapq.heappush(self._to_judge, watcher)
         if state == "error":
             self._fail(process)
-        if self.reruns and process is self.reruns[0] and state in FINAL and not self.halted:
-            del self.reruns[0]
+        if self.reruns and state in FINAL and not self.halted:
+            self.reruns = [other for other in self.reruns if other is not process]
             self._judge_all()
 
     def finalize(self) -> None:

@@ -103,21 +103,28 @@ def results(tx: Transaction, key: BatchKey) -> list[str | None]:
     return [result for (result,) in tx.all(_RESULTS, **key._asdict())]
 
 
-def skip_queued(
-    tx: Transaction, key: BatchKey, reason: str, after: RunRow | None = None
-) -> set[str]:
-    """Skip the queued runs, or those `after` an item of a series. Returns the lines they left."""
-    query = runs.update().where(*_of(key), _COLUMNS.status == constant("queued"))
-    if after:
-        query = query.where(_COLUMNS.chain == after.chain, _COLUMNS.seq > after.seq)
-    skipping = query.values(status="skipped", reason=reason, ended_at=tx.now)
-    return set(filter(None, tx.connection.scalars(skipping.returning(_COLUMNS.queue))))
-
-
-def queue_again(tx: Transaction, key: BatchKey) -> None:
-    """Queue the runs that did not succeed, in no line as yet."""
-    ended_badly = _COLUMNS.status.in_(("failed", "killed", "skipped"))
-    query = runs.update().where(*_of(key), ended_badly)
-    tx.connection.execute(
-        query.values(status="queued", reason=None, ended_at=None, queue=None, pools=None, pinned="")
+def _first(limit: int, *conditions: Any) -> Any:
+    """An update of so many rows at most."""
+    return runs.update().where(
+        _COLUMNS.seq.in_(select(_COLUMNS.seq).where(*conditions).limit(limit).correlate(None))
     )
+
+
+def skip_queued(
+    tx: Transaction, key: BatchKey, chain: str, reason: str, after: int, limit: int
+) -> list[str | None]:
+    """Skip queued runs of a chain with a `seq` above `after`. Returns the line that each left."""
+    queued = _COLUMNS.status == constant("queued"), _COLUMNS.chain == chain, _COLUMNS.seq > after
+    skipping = _first(limit, *_of(key), *queued).values(
+        status="skipped", reason=reason, ended_at=tx.now
+    )
+    return list(tx.connection.scalars(skipping.returning(_COLUMNS.queue)))
+
+
+def queue_again(tx: Transaction, key: BatchKey, limit: int) -> int:
+    """Queue runs that did not succeed, in no line as yet. Returns how many."""
+    ended_badly = _COLUMNS.status.in_(("failed", "killed", "skipped"))
+    queueing = _first(limit, *_of(key), ended_badly).values(
+        status="queued", reason=None, ended_at=None, queue=None, pools=None, pinned=""
+    )
+    return tx.connection.execute(queueing).rowcount
