@@ -60,18 +60,20 @@ def _advance(uow: UnitOfWork, run: RunState) -> None:
             if run.was_resumed:  # they may have waited for what had to run again first
                 uow.tend(run)
             break
-        if run.outcome:
+        starts_over = run.progress.wants_retry and not run.killed
+        cleans_up = chain.has_finally and "items" not in run.inputs and not chain.error
+        if run.outcome and (run.progress.failed or not starts_over):
             _end(uow, run, *_after_finally(run, run.outcome))
-        elif run.progress.wants_retry and not run.killed:
+        # What a run has taken is given back before it starts over and takes it again.
+        elif starts_over and (run.outcome or not (cleans_up and run.has_reruns)):
             values = failure_values(run)
             delay = delay_before(chain.retries, run.retries_count + 1)
             uow.record(run, Retried(uow.now + delay))
             notify(uow, run, "on_retry", values=values)
+        elif cleans_up:
+            uow.record(run, Finalizing(*_outcome(uow, run)))
         else:
             outcome, reason = _outcome(uow, run)
-            if chain.has_finally and "items" not in run.inputs and not chain.error:
-                uow.record(run, Finalizing(outcome, reason))
-                continue
             if outcome == "failed" and not run.failure:
                 uow.record(run, Refused(reason or ""))
             _end(uow, run, outcome, reason)
@@ -113,8 +115,8 @@ def _outcome(uow: UnitOfWork, run: RunState) -> tuple[Outcome, str | None]:
     """How a run's processes have ended, and why. If with success, its result is stored."""
     if run.killed:
         return run.killed_outcome, run.killed
-    if run.failure:
-        return "failed", ": ".join(filter(None, run.failure))
+    if run.failure or run.progress.wants_retry:
+        return "failed", ": ".join(filter(None, run.failure or ("a process failed",)))
     try:
         _store_result(uow, run)
     except ValueError as error:

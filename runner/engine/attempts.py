@@ -42,12 +42,10 @@ class AttemptResult:
     items: list[Json] = field(default_factory=list)
     result: Json = None
     """In stored form, as `shared` and `items` are, if its process keeps one."""
-    is_unprepared: bool = False
-    """Its parameters could not be evaluated, or its executor is missing."""
     not_yet: bool = False
     """It succeeded, but the `until` of its process's `repeat` does not hold."""
     was_refused: bool = False
-    """An open circuit kept it from running."""
+    """It failed without its service being at fault, as when a value is missing."""
 
 
 class Parking(NamedTuple):
@@ -394,7 +392,7 @@ def _reinterpret(uow: UnitOfWork, run: RunState, result: AttemptResult) -> bool:
         attempt.status = "timeout"
     if process.repeat is None or (attempt.error is None and not result.not_yet):
         return False
-    is_faulty = result.is_unprepared or lacks_pools(run, attempt)  # which no waiting will cure
+    is_faulty = result.was_refused or lacks_pools(run, attempt)  # which no waiting will cure
     is_round = attempt.error is None or (process.repeat.until is None and not is_faulty)
     if is_round and attempt.status != "killed":
         if run.is_stopping or attempt.stop_requested:
@@ -429,8 +427,8 @@ def record_result(uow: UnitOfWork, result: AttemptResult) -> None:
         return
     attempts.add_output(uow.tx, attempt.key, result.output)
     uow.announce_attempt(run.row, attempt)
-    if (circuit := circuits.circuit_of(uow, process)) and not result.was_refused:
-        circuits.record(uow, circuit, attempt)
+    if circuit := circuits.circuit_of(uow, process):
+        circuits.record(uow, circuit, attempt, counts=not result.was_refused)
 
     if attempt.status == "timeout":
         notify(uow, run, "on_timeout", process, result.values)

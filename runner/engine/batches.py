@@ -128,7 +128,7 @@ def _rows_left(uow: UnitOfWork) -> int:
 
 
 def _spend_on_rows(uow: UnitOfWork, run: RunState, count: int, limit: int) -> bool:
-    """Whether a statement that changed so many rows has left none. If not, the next slice goes on."""
+    """Whether a statement that changed so many rows left none. If not, the next slice goes on."""
     uow.budget -= count // _ROWS_PER_START
     if count == limit:
         uow.runs_to_continue[run] = None
@@ -157,6 +157,7 @@ def _new_child(
         definition=part["version"],
         pinned=above.pinned,
         quiet=part["quiet"],
+        priority=part.get("priority", 0),
         cause=above.id,
         parent=above.seq,
         parent_process=batch.process,
@@ -221,7 +222,7 @@ def _stop(uow: UnitOfWork, run: RunState, batch: ChildBatch) -> list[Part]:
         if not _spend(uow, run, _KILL_COST):
             break
         batch.killed_through = row.seq
-        if batch.is_stopped_twice or not uow.run(row.seq, row).killed:
+        if batch.is_stopped_twice or not uow.run(row.seq, row).kills:
             kill.kill_run(uow, row, reason)
     return busy
 

@@ -62,7 +62,9 @@ def _following(uow: UnitOfWork, chain: Chain, size: int) -> Part:
 
 def _part(uow: UnitOfWork, chain: Chain, link: str, size: int, limit: int) -> Part:
     version, quiet = uow.keep_definition(chain), int(chain.quiet)
-    return Part(chain=chain.id, version=version, link=link, quiet=quiet, size=size, limit=limit)
+    part = Part(chain=chain.id, version=version, link=link, quiet=quiet, size=size, limit=limit)
+    part["priority"] = chain.priority
+    return part
 
 
 def _open(uow: UnitOfWork, run: RunState, entry: BatchOpened | BatchReopened) -> None:

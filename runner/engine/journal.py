@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 from runner.expressions.values import Json
 from runner.rules.flow import State
@@ -21,6 +21,7 @@ class Part(TypedDict):
     size: int
     limit: int
     """How many run at once."""
+    priority: NotRequired[float]
 
 
 @dataclass(slots=True)

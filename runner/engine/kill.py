@@ -54,3 +54,10 @@ def drop_queued(uow: UnitOfWork, row: RunRow, status: Status, reason: str) -> No
     elif row.queue:
         uow.chains[row.chain].queued -= 1
         uow.queues_to_promote[pools.OF_CHAIN + row.chain] = None
+
+
+def kill_own_runs(uow: UnitOfWork, reason: str) -> None:
+    """Kill the runs that are pinned to this node, as a one-shot does when it is interrupted."""
+    for found in runs.pinned_to(uow.tx, uow.node.row.id):
+        if found.parent is None and (row := uow.row(found.seq)).ended_at is None:
+            kill_run(uow, row, reason)

@@ -1,7 +1,8 @@
 """Letting in the runs and attempts that wait for pools.
 
 Each waiter stands in the line of one pool. At its head it takes all its pools at once, or moves to
-the line of one that has no room for it. So it holds nothing, and holds up no other pool.
+the line of one that has no room for it. So it holds nothing, and in its other pools holds up
+only lower priorities.
 """
 
 import heapq
@@ -34,6 +35,9 @@ def promote(uow: UnitOfWork, line: str) -> None:
             else:
                 moves += 1
                 _move(uow, waiter, obstacle)
+            if waiter.pools:  # its other pools may have been kept free for it
+                others = sorted(pools.needs_of(waiter).keys() - {line})
+                uow.queues_to_promote |= dict.fromkeys(others)
 
 
 def _room(uow: UnitOfWork, line: str) -> int:
@@ -76,7 +80,18 @@ def _obstacle(uow: UnitOfWork, line: str, waiter: Waiter) -> str | None:
     for name in needs.keys() - {line}:
         if any(_order(other) < _order(waiter) for other in _first(uow, name, 1)):
             return name
-    return None
+    kept = [name for name in needs if _is_kept_free(uow, name, waiter)]
+    return line if line in kept else next(iter(kept), None)
+
+
+def _is_kept_free(uow: UnitOfWork, pool: str, waiter: Waiter) -> bool:
+    """Whether one of higher priority needs the pool, and is next in line for another."""
+    return not pool.startswith(OF_CHAIN) and any(
+        other.priority > waiter.priority and pool in pools.needs_of(other)
+        for line, top_priority in uow.rivals().get(pool, {}).items()
+        if top_priority > waiter.priority
+        for other in _first(uow, line, 1)
+    )
 
 
 def _order(waiter: Waiter) -> tuple[float, ...]:

@@ -21,6 +21,8 @@ def resume(uow: UnitOfWork, row: RunRow) -> None:
     if row.parent is not None:
         if (parent := runs.by_seq(uow.tx, row.parent)) is None:
             raise ConflictError(f"the parent of run {row.id} has been pruned")
+        if row.link in ("call", "item"):  # it would run without what its parent holds for it
+            raise ConflictError(f"run {row.id} does a process's work: resume run {parent.id}")
         if parent.ended_at is None:
             raise ConflictError(f"its parent, run {parent.id}, has not ended yet")
     row.status, row.reason, row.ended_at, row.pinned = "queued", None, None, ""

@@ -90,7 +90,7 @@ class ChildBatch:
         return self.attempt is None
 
     def stop(self, status: str) -> None:
-        self.is_stopped_twice, self.killed_through = self.stopped_as is not None, 0
+        self.is_stopped_twice, self.killed_through = self.stopped_as == "killed", 0
         self.stopped_as = status
 
     def reopen(self) -> None:
@@ -124,6 +124,8 @@ class RunState:
         self.killed: str | None = None
         """Why, if it was killed or has run out of time."""
         self.killed_outcome: journal.Outcome = "killed"
+        self.kills = 0
+        """How often it was killed. Running out of time does not count."""
         self.is_stopping = False
         """Whether what runs now is being ended. That is not so of the `finally` after a kill."""
         self.outcome: journal.Outcome | None = None
@@ -154,7 +156,7 @@ class RunState:
         self.progress.halted = "items" in self.inputs
         if only := set(self.inputs.get("only", ())):
             for process in self.chain.processes.values():
-                if process.id not in only:
+                if process.id not in only and not process.is_final:
                     self.progress.enter(process, "bypassed")
 
     @property
@@ -181,6 +183,11 @@ class RunState:
             return "", self.reason or ""
         failed = self._failed_in_body or self.progress.failed
         return None if failed is None else (failed, self.errors.get(failed, ""))
+
+    @property
+    def has_reruns(self) -> bool:
+        """Whether a process with `on_resume: rerun` has succeeded, and so holds something."""
+        return bool(self._to_rerun)
 
     @property
     def has_failed_children(self) -> bool:
@@ -276,18 +283,21 @@ class RunState:
             case journal.Finalizing(outcome, reason):
                 self.outcome, self.reason, self.is_stopping = outcome, reason, False
                 self._failed_in_body = self.progress.failed
-                self.deadlines.clear()
+                if not self.progress.wants_retry:
+                    self.deadlines.clear()
                 self.progress.finalize()
             case journal.Retried(not_before):
                 self.retries_count += 1
                 self.not_before = not_before
+                self.outcome = self.reason = self._failed_in_body = None
                 self._start_over()
             case journal.Resumed():
                 self._resume()
 
     def _kill(self, entry: journal.Killed) -> None:
         """The first kill lets `finally` run, even one that comes while it does."""
-        if self.outcome is None or self.killed:
+        self.kills += entry.outcome == "killed"
+        if self.kills > 1 or not (self.outcome or self.killed):
             self.is_stopping = self.progress.halted = True
             self.deadlines.clear()
             for process_id in self.open_batches:

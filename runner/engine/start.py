@@ -57,11 +57,9 @@ def _prepare(uow: UnitOfWork, run: RunState) -> tuple[pools.Needs, str | None]:
     """Bind a child run's parameters. Returns the pools that a run needs, or why it fails."""
     mask = uow.project.secrets.mask
     try:
-        is_unbound = run.chain.parameters and "parameters" not in run.inputs
-        if is_unbound and run.parent and run.row.link != "item":
+        if run.chain.parameters and run.parent and run.row.link != "item":
             _bind(uow, run, run.parent)
     except ValueError as error:
-        run.inputs.pop("parameters", None)  # so that a resume binds them again
         return {}, mask(str(error))
     try:
         return pools.evaluate(uow, run, [one for one in run.chain.pools if _takes(run, one)]), None
@@ -76,15 +74,19 @@ def _takes(run: RunState, use: PoolUse) -> bool:
 
 
 def _bind(uow: UnitOfWork, child: RunState, parent: RunState) -> None:
+    """On a resume, `with` is evaluated again, as any process's parameters are. Defaults stay."""
+    kept, given = child.inputs.get("parameters", {}), None
     if child.row.link == "call":
         process = parent.chain.processes[child.row.parent_process or ""]
         item = {"item": child.inputs.get("for_item"), "item_index": child.row.position}
         values = EventValues(stored=item if process.for_each else {})
         scope = RunScope(uow.project, parent, uow.shared(), process, values)
         given = {name: evaluate_typed(one, scope) for name, one in process.arguments.items()}
-        parameters.bind(uow.project, child, given, uow.shared())
-    else:
-        parameters.bind(uow.project, child, shared=uow.shared())
+    bound = RunState(child.row, child.chain, child.inputs.copy())  # a failure leaves no trace
+    bound.parent = parent
+    parameters.bind(uow.project, bound, given, uow.shared())
+    kept = {name: value for name, value in kept.items() if name not in (given or ())}
+    child.inputs["parameters"] = bound.inputs["parameters"] | kept
     child.row.inputs = json.dumps(child.inputs)
     runs.save_inputs(uow.tx, child.row)
 

@@ -1,5 +1,6 @@
 """The engine's view of one transaction: the runs that it touches, and what is left to do."""
 
+import json
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -13,6 +14,7 @@ from runner.engine.run_state import Inputs, RunState
 from runner.engine.values.latest import LatestCache
 from runner.expressions.values import Json
 from runner.plan.model import Chain, Project
+from runner.rules.rivals import Rivals, rivals_in
 from runner.sdk.events import AttemptEvent, RunEvent
 from runner.store.db.transaction import Transaction
 from runner.store.queries import counters, journal, read_ahead, runs, shared_values
@@ -36,6 +38,7 @@ class Cache:
     runs: OrderedDict[int, RunState] = field(default_factory=OrderedDict)
     definitions: Definitions = field(default_factory=Definitions)
     shared: LatestCache = field(default_factory=LatestCache)
+    rivals: tuple[Project, Rivals] | None = None
 
 
 class Dispatcher(Protocol):
@@ -161,6 +164,8 @@ class UnitOfWork:
         if entries:
             run.replay(entries)
             row = row or self.row(seq)
+        if row and row.inputs != run.row.inputs:  # another node has bound its parameters again
+            run.inputs = json.loads(row.inputs)
         run.row = row or run.row
         return self._enter(run)
 
@@ -197,6 +202,12 @@ class UnitOfWork:
         if chain := kept or self.project.chains.get(row.chain):
             return chain
         raise RunGoneError(row.seq)
+
+    def rivals(self) -> Rivals:
+        cache = self._cache
+        if cache.rivals is None or cache.rivals[0] is not self.project:
+            cache.rivals = self.project, rivals_in(self.project.chains)
+        return cache.rivals[1]
 
     def shared(self) -> LatestCache:
         """The latest shared value of each name, from any run."""

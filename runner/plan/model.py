@@ -131,7 +131,8 @@ class Process:
     is_final: bool
     """Whether it is in the chain's `finally`."""
     keeps_result: bool = False
-    """Whether anything reads its result."""
+    has_readers: bool = False
+    """Whether `@RESULT` names it. It may keep its result for its own use too."""
 
     @property
     def delegates(self) -> bool:
@@ -214,6 +215,11 @@ class Chain:
     @cached_property
     def has_finally(self) -> bool:
         return any(process.is_final for process in self.processes.values())
+
+    @cached_property
+    def cleans_up(self) -> bool:
+        """Whether it or a chain below it has a `finally`."""
+        return self.has_finally or any(child.cleans_up for child in self.children or ())
 
     @cached_property
     def item_chains(self) -> "Mapping[str, Chain]":

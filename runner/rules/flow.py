@@ -21,6 +21,7 @@ State: TypeAlias = Literal["stop", "running", "waiting", "end", "error", "ignore
 
 ACTIVE: frozenset[State] = frozenset({"running", "waiting"})
 FINAL: frozenset[State] = frozenset({"end", "error", "ignored", "bypassed"})
+_NEVER_RAN: frozenset[State] = frozenset({"stop", "bypassed"})
 _SATISFIED_BY: dict[str, frozenset[State]] = {
     "$end": frozenset({"end", "bypassed"}),
     "$fail": frozenset({"error"}),
@@ -194,7 +195,7 @@ class Progress:
             match condition:
                 case StateTest(test, named):
                     state = self.state(named)
-                    if state == "stop" and test != "$stopped" and self._is_left_behind(named):
+                    if state in _NEVER_RAN and test != "$stopped" and self._is_left_behind(named):
                         state = "ignored"
                     if state in _SATISFIED_BY[test]:
                         return Verdict.RUN

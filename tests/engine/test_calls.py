@@ -109,6 +109,7 @@ def test_what_cannot_be_evaluated_fails_its_process_with_the_cause(sandbox):
             run("WORD", "echo eleven"),
             run("NO_LIST", "true", for_each="@RESULT(WORD)", **goes_on),
             {"id": "UNFIT", "call": "SQUARE", "with": {"n": "@RESULT(WORD)"}, **goes_on},
+            run("ENDLESS", "echo @RESULT(WORD.nope)", repeat={"every": "5ms"}, **goes_on),
             {"id": "NO_RESULT", "call": "EMPTY", **goes_on},
         ),
         chain("EMPTY", "true", result="@RESULT(P1.total)"),
@@ -118,6 +119,7 @@ def test_what_cannot_be_evaluated_fails_its_process_with_the_cause(sandbox):
     errors = {one["process"]: one["error"] for one in sandbox.query("SELECT * FROM attempts")}
     assert errors["NO_LIST"].startswith("for_each: it is not JSON")
     assert "of SQUARE failed: parameter n: " in errors["UNFIT"]
+    assert "WORD.nope" in errors["ENDLESS"]
     assert "of EMPTY failed: result: " in errors["NO_RESULT"]
     assert sandbox.lines("calls.txt") == []
 
@@ -135,8 +137,7 @@ def test_repeat_goes_on_until_its_condition_holds_or_its_deadline_passes(on_any_
                 "NEVER",
                 "echo @RESULT(COUNT) > out.txt; exit 7",
                 depends_process="TRY",
-                repeat={"every": "1h", "deadline": "1500ms"},
-                retries=3,
+                repeat={"every": "1s", "deadline": "1500ms"},
             ),
             defaults_processes={"notifications": on_fail},
         )

@@ -38,6 +38,45 @@ def test_a_lock_is_released_after_each_ending_and_taken_again_first_on_each_resu
     ]
 
 
+def test_a_lock_is_released_before_a_run_starts_over_and_after_one_process_by_itself(sandbox):
+    second_time = "test -e seen || { touch seen; false; }"
+    work = shell("WORK", second_time, depends_process="LOCK", chain_action_on_fail="retry")
+    sandbox.write(locked(work, retries=2))
+    sandbox.force()
+    sandbox.force("MAIN", "-fp", "LOCK")
+    assert sandbox.lines() == ["LOCK", "UNLOCK failed", *["LOCK", "UNLOCK success"] * 2]
+
+
+def test_a_resumed_call_gets_what_its_caller_has_made_anew(on_any_store):
+    project = on_any_store
+    project.write(
+        chain(
+            "MAIN",
+            shell("MAKE", "mktemp -d -p .", on_resume="rerun"),
+            {"id": "USE", "call": "INNER", "with": {"folder": "@RESULT(MAKE)"}},
+        )
+        | {"finally": [shell("REMOVE", "rmdir @RESULT(MAKE)")]},
+        chain("INNER", "test -d @GV(folder) -a -e mended", parameters={"folder": {}}),
+    )
+    project.start()
+    run_id = project.json("start", "MAIN", "--wait", code=1)["id"]
+    project.write_file("mended", "")
+    refused = project.run("resume", project.runs("INNER")[0]["id"], code=None)
+    assert f"resume run {run_id}" in refused.stderr
+    project.run("resume", run_id, "--wait")
+
+
+def test_the_first_kill_after_a_timeout_lets_finally_finish(sandbox):
+    tidy = "echo started > out.txt; until [ -e go ]; do sleep 0.01; done"
+    sandbox.write(chain("MAIN", "sleep 60", timeout="100ms") | {"finally": [shell("TIDY", tidy)]})
+    sandbox.start()
+    run_id = sandbox.json("start", "MAIN")["id"]
+    sandbox.wait(sandbox.lines)
+    sandbox.run("kill", run_id)
+    sandbox.write_file("go", "")
+    assert sandbox.wait_for_runs(1)[0]["reason"] == "timed out after 100ms"
+
+
 def test_a_run_that_times_out_fails_and_then_cleans_up(on_any_store):
     project = on_any_store
     on_fail = {"on_fail": [{"id": "console", "message": "ALERT @GV(ERROR)"}]}

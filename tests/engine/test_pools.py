@@ -61,3 +61,20 @@ def test_a_caller_lends_what_it_holds_and_the_limit_still_stands(on_any_store):
     )
     project.force("MAIN,INNER")
     assert project.statuses("INNER") == ["success"] * 5
+
+
+def test_lower_priorities_do_not_take_turns_to_keep_out_one_that_needs_two_pools(on_any_store):
+    project = on_any_store
+    project.write(
+        chain("CPU", HOLD, pools="cpu"),
+        chain("BOTH", shell("P", HOLD, pools=["cpu", "gpu"]), priority=1),
+        chain("GPU", HOLD, pools="gpu"),
+        config={"pools": {"cpu": 1, "gpu": 1}},
+    )
+    project.start()
+    for name in ("CPU", "BOTH", "GPU"):
+        project.run("start", name)
+    for name in ("CPU", "BOTH", "GPU"):
+        project.write_file(f"go-{name}", "")
+    project.wait_for_runs(3)
+    assert project.lines() == ["CPU", "BOTH", "GPU"]

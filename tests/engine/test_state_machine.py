@@ -21,6 +21,7 @@ from runner.engine.admit import admit, offer
 from runner.engine.backfill import Backfill
 from runner.engine.firings import ManualRun, manual_firing, trigger_firing
 from runner.engine.schedule import starting_cursor, tick
+from runner.plan.problems import PlanError
 from runner.plan.timetables import timetable_of
 from runner.rules.catch_up import Policy, catch_up
 from runner.sdk import Result
@@ -129,14 +130,19 @@ def any_plans(draw):
 
 
 def may_deadlock(*plans):
-    """Whether runs of these plans, side by side, take pools in opposite orders."""
+    """Whether runs of these plans, side by side, wait for more of a pool than can come free."""
     apart = []
     for number, plan in enumerate(plans):
         text = json.dumps(plan)
         for name in (*ROOTS, "CHILD", "GRANDCHILD", "NEXT", "CALLED"):
             text = text.replace(f'"{name}"', f'"{name}{number}"')
         apart += json.loads(text)
-    return any("wait for each other" in warning.message for warning in load(apart).warnings)
+    try:
+        return any("wait for each other" in warning.message for warning in load(apart).warnings)
+    except PlanError as error:
+        if all("lends it" in problem.message for problem in error.problems if problem.is_error):
+            return True
+        raise
 
 
 def plans():
@@ -531,9 +537,12 @@ class EngineMachine(RuleBasedStateMachine):
             return
         resumed = max(self.entries(seq, "resume"), default=0)
         now = [one for one in tries if one["number"] > resumed]
-        finals = [one for one in now if one["process"] == "FINAL"]
+        last_try = [
+            one for one in now if one["number"] > max(self.entries(seq, "retry"), default=0)
+        ]
+        finals = [one for one in last_try if one["process"] == "FINAL"]
         if finals:
-            body = [one for one in now if one["process"] != "FINAL"]
+            body = [one for one in last_try if one["process"] != "FINAL"]
             assert all(one["ended_at"] and one["number"] < finals[0]["number"] for one in body)
         assert finals or run["ended_at"] is None or "finally" not in written
 
@@ -604,7 +613,13 @@ class EngineMachine(RuleBasedStateMachine):
                 assert of_chain >= self.limits.get(chain_id, 1), f"{line} is stalled"
             else:
                 heaviest = max(needs[line] for _, _, needs in waiters)
-                assert in_use[line] > max(0, size_of(line) - heaviest), f"{line} is stalled"
+                is_kept_free = any(
+                    rank[0] < min(waiters, key=lambda waiter: waiter[0])[0][0] and line in needs
+                    for other in lines.keys() - {line}
+                    for rank, _, needs in lines[other]
+                )
+                is_full = in_use[line] > max(0, size_of(line) - heaviest)
+                assert is_full or is_kept_free, f"{line} is stalled"
 
         made_at = {(s["run"], s["number"]): s["at"] for s in sim.rows("SELECT * FROM steps")}
         for one in tries:

@@ -61,6 +61,15 @@ def problems(tmp_path, monkeypatch):
         ("run: ls, for_each: 'a, b'", "error", "write a list"),
         ("run: ls, repeat: {until: {$end: FIRST}}", "error", "repeat.until: unknown condition"),
         ("run: ls, repeat: {every: 30}", "warning", "a bare number is milliseconds"),
+        ("run: ls, repeat: {until: ready}", "error", "this reads no value"),
+        ("run: ls, repeat: {every: 0}", "error", "without a pause"),
+        ("run: ls, repeat: {}, retries: 2", "warning", "repeat already tries again"),
+        ("run: ls, priority: 2", "warning", "only a queue or a pool"),
+        (
+            f"{CALL}, output_share: [{{key: a, name: b, value: '@RESULT(SECOND)'}}]",
+            "error",
+            "give it",
+        ),
         ("run: ls, pools: [warehose]", "error", "did you mean 'warehouse'?"),
         ("run: ls, pools: {db: 3}", "error", "never fits"),
         ("run: ls, queue: 'db-@GV(CHAIN_ID)'", "error", 'write it as "pools"'),
@@ -91,6 +100,11 @@ def test_so_does_one_in_a_chain(problems, written, message):
     found = problems(in_chain=written)
     assert found.startswith("plan.yaml:6: "), found
     assert message in found
+
+
+def test_a_process_cannot_need_more_of_a_pool_than_its_chain_lends_it(problems):
+    found = problems(in_chain="pools: db", in_process="run: ls, pools: {db: 2}")
+    assert "holds 1 of pool db and lends it to the work below it, which needs 2" in found
 
 
 def test_nothing_before_finally_can_wait_for_it(problems):

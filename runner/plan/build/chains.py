@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import tzinfo
 
 from runner.expressions.parser import Language
-from runner.expressions.values import Json, show
+from runner.expressions.values import Json, flatten, show
 from runner.plan.build.calendars import read_rule
 from runner.plan.build.processes import (
     SECTIONS,
@@ -17,7 +17,7 @@ from runner.plan.build.processes import (
     read_queue,
     read_retries,
 )
-from runner.plan.build.results import with_results
+from runner.plan.build.results import READ_BY_TRIGGERS, with_results
 from runner.plan.chain_parameters import read_parameters
 from runner.plan.model import AlertPolicy, CalendarRule, Cause, Chain
 from runner.timing.durations import parse_duration
@@ -39,6 +39,9 @@ def with_defaults(document: dict[str, Json], defaults: Mapping[str, Json]) -> di
     if "ignore_on_concurrence" in document and "overlap" not in document:
         chain = {key: value for key, value in chain.items() if key != "overlap"}
     chain = {key: value for key, value in chain.items() if key not in _NOT_FOR_RUNS}
+    if "@result(" in str(triggers := document.get("triggers")).lower():
+        texts = map(str, flatten(triggers).values())
+        chain[READ_BY_TRIGGERS] = [text for text in texts if "@result(" in text.lower()]
     for section in SECTIONS:
         if for_processes and section in document:
             chain[section] = [_lay_over(for_processes, own) for own in document[section]]

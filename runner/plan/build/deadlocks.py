@@ -1,55 +1,78 @@
-"""Finding pools that are taken in opposite orders, so that two runs could wait for each other."""
+"""What a run may wait for while it holds a pool, and the mistakes that show in that."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
+from typing import NamedTuple, TypeAlias
 
 from runner.plan.model import Cause, Chain, PoolUse, Process
 from runner.plan.problems import Problems
 from runner.plan.source.positions import Place
+from runner.sdk.plugin import Keys
+
+Weights: TypeAlias = dict[str, int]
+"""By `kind:name`, with the name as it is written."""
 
 
-def check_pool_order(
-    chains: Mapping[str, Chain], places: Mapping[str, Place], problems: Problems
-) -> None:
-    """Warn if one run can hold A while it waits for B, and another B while it waits for A.
+class Hold(NamedTuple):
+    """The pools that a chain or a call holds, and those that the work below it asks for."""
 
-    The chains must be free of cycles.
-    """
+    chain: Chain
+    keys: Keys
+    held: Weights
+    below: Weights
+
+
+def holds_in(chains: Mapping[str, Chain]) -> Iterator[Hold]:
+    """The chains must be free of cycles."""
     followers: dict[Cause, list[Chain]] = {}
     for chain in chains.values():
         for cause in chain.causes:
             followers.setdefault(cause, []).append(chain)
 
-    def called_by(process: Process) -> set[str]:
+    def called_by(process: Process) -> Weights:
         called = chains.get(process.call or "")
-        return _names(called.pools) | below(called) if called else set()
+        return _heaviest(weights(called.pools), below(called)) if called else {}
 
     @cache
-    def below(chain: Chain) -> set[str]:
-        """The pools that a run may wait for after it has started."""
-        found = set()
-        for process in _acting(chain):
-            found |= _names(process.pools) | called_by(process)
+    def below(chain: Chain) -> Weights:
+        found: list[Weights] = []
+        for process in acting_processes(chain):
+            found += weights(process.pools), called_by(process)
             for child in followers.get(Cause(chain.id, process.id), ()):
-                found |= _names(use for use in child.pools if use.kind == "pool") | below(child)
-        return found
+                found += weights(use for use in child.pools if use.kind == "pool"), below(child)
+        return _heaviest(*found)
 
-    waits: dict[str, dict[str, Chain]] = {}  # by what is held: what its holder may wait for
     for chain in chains.values():
-        holds = [(_names(chain.pools), below(chain))] if chain.pools else []
-        holds += [(_names(one.pools), called_by(one)) for one in _acting(chain) if one.call]
-        for held, wanted in holds:
-            for name in held:
-                waits.setdefault(name, {}).update(dict.fromkeys(sorted(wanted - held), chain))
+        if chain.pools:
+            yield Hold(chain, (), weights(chain.pools), below(chain))
+        for process in acting_processes(chain):
+            if process.call and process.pools:
+                yield Hold(chain, process.keys, weights(process.pools), called_by(process))
+
+
+def check_pool_order(
+    chains: Mapping[str, Chain], places: Mapping[str, Place], problems: Problems
+) -> None:
+    """Report work that needs more than it is lent, and pools that are taken in opposite orders."""
+    waits: dict[str, dict[str, Chain]] = {}  # by what is held: what its holder may wait for
+    for chain, keys, held, below in holds_in(chains):
+        for name, weight in held.items():
+            waits.setdefault(name, {}).update(dict.fromkeys(sorted(below.keys() - held), chain))
+            if below.get(name, 0) > weight:
+                problems.error(
+                    places[chain.id].below((*keys, "pools")),
+                    f"this holds {weight} of {_spoken(name)} and lends it to the work below it,"
+                    f" which needs {below[name]}: take as much here",
+                )
     try:
         TopologicalSorter(waits).prepare()
     except CycleError as error:
-        cycle = error.args[1][::-1]
-        steps = [(waits[held][wanted].id, held, wanted) for held, wanted in pairwise(cycle)]
+        steps = [(waits[held][it].id, held, it) for held, it in pairwise(error.args[1][::-1])]
         told = ", and ".join(
-            f"{who} holds {held} while it waits for {it}" for who, held, it in steps
+            f"{who} holds {_spoken(held)} while it waits for {_spoken(it)}"
+            for who, held, it in steps
         )
         problems.warning(
             places[steps[0][0]],
@@ -57,10 +80,18 @@ def check_pool_order(
         )
 
 
-def _acting(chain: Chain) -> Iterator[Process]:
+def acting_processes(chain: Chain) -> Iterator[Process]:
+    """A chain's processes, each `for_each` as it runs for one item."""
     return (one.for_each.each if one.for_each else one for one in chain.processes.values())
 
 
-def _names(uses: Iterable[PoolUse]) -> set[str]:
-    written = ((use.kind, getattr(use.name, "source", use.name)) for use in uses)
-    return {f"{kind.replace('-', ' ')} {name}" for kind, name in written}
+def weights(uses: Iterable[PoolUse]) -> Weights:
+    return {f"{use.kind}:{getattr(use.name, 'source', use.name)}": use.weight for use in uses}
+
+
+def _heaviest(*all_weights: Weights) -> Weights:
+    return dict(sorted((pair for one in all_weights for pair in one.items()), key=lambda p: p[1]))
+
+
+def _spoken(name: str) -> str:
+    return name.replace("process-queue:", "process queue:").replace(":", " ", 1)

@@ -63,6 +63,12 @@ def check_chains(
             written = chain.document[str(process.keys[0])][process.keys[1]]
             with problems.at(here / ("with" if "with" in written else "call")):
                 check_arguments(called.parameters, written.get("with", {}), language)
+            if called.iterable:
+                message = f"{name} is iterable: give it parameters in place of that and input"
+                problems.error(here / "call", f"{message}, and call it with for_each")
+            if process.has_readers and called.result is None:
+                message = f'@RESULT({process.id}) is read, but {name} has no "result": give it one'
+                problems.error(here / "call", message)
         elif name not in left_out:
             problems.error(here / "call", unknown("chain", name, chains))
         elif name not in places:  # or else its own mistakes are reported

@@ -105,7 +105,7 @@ def _build(written: Json, index: int, keys: Keys, chain: Json, language: Languag
         rerun_if_lost=get("on_lost") == "rerun",
         notify_only_last_fail=get("notificate_only_last_fail", False),
         pools=read_pools(written, "process-queue", queue, language),
-        priority=get("priority", 0),
+        priority=get("priority", chain.get("priority", 0) if "pools" in written else 0),
         worker_group=get("worker_group") or chain.get("worker_group", DEFAULT_GROUP),
         circuit=get("circuit"),
         outputs=tuple(_output_file(one, language) for one in get("output", ())),

@@ -1,6 +1,6 @@
 """What `@RESULT` does to a chain: a reader depends on the process, which keeps its result."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from runner.expressions.conditions import AllOf, StateTest, state_tests_in
@@ -12,6 +12,8 @@ from runner.plan.problems import unknown
 from runner.plan.values.reads import results_read
 from runner.sdk.plugin import Keys, ParameterError
 
+READ_BY_TRIGGERS = "runner.read_by_triggers"
+"""A run's document has no triggers. This key keeps those of their texts that read a result."""
 _READ_BEFORE = ("exec", "with", "for_each", "pools", "depends_process")
 _READ_AFTER = ("repeat", "output", "output_share", "output_filter")
 """There a process may also read its own result."""
@@ -23,13 +25,15 @@ def with_results(
     """Return the processes with their implied dependencies. Raises `ParameterError`."""
     kept = {process.id for process in processes.values() if process.keeps_result}
     if "@result(" not in str(document).lower():
-        return _keeping(processes, kept)
+        return _keeping(processes, kept, ())
+    replies = language.compile(document.get(READ_BY_TRIGGERS))
+    named = results_read(replies, processes) & processes.keys()
 
     def read(written: Json, *keys: str | int) -> set[str]:
         names = results_read(language.compile(written), processes)
         for name in sorted(names - processes.keys()):
             raise ParameterError(f"@RESULT: {unknown('process', name, processes)}", *keys)
-        kept.update(names)
+        named.update(names)
         return names
 
     for key in ("custom_values", "pools", "input"):
@@ -55,7 +59,7 @@ def with_results(
         if process.is_final:  # cleanup is never skipped for a result that it could do without
             needed = {name for name in needed if processes[name].is_final}
         linked[process.id] = _depending(process, needed)
-    return _keeping(linked, kept)
+    return _keeping(linked, kept | named, named)
 
 
 def _at(document: Mapping[str, Json], keys: Keys) -> Compiled:
@@ -71,9 +75,11 @@ def _depending(process: Process, needed: set[str]) -> Process:
     return replace(process, condition=AllOf((*terms, *tests)))
 
 
-def _keeping(processes: dict[str, Process], kept: set[str]) -> dict[str, Process]:
+def _keeping(
+    processes: dict[str, Process], kept: set[str], named: Container[str]
+) -> dict[str, Process]:
     for name in kept:
-        process = replace(processes[name], keeps_result=True)
+        process = replace(processes[name], keeps_result=True, has_readers=name in named)
         if for_each := process.for_each:
             each = replace(for_each.each, keeps_result=True)
             process = replace(process, for_each=replace(for_each, each=each))

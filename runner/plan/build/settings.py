@@ -7,7 +7,7 @@ from runner.expressions.parser import Language
 from runner.expressions.template import Template
 from runner.expressions.values import Json, as_number
 from runner.plan.build.processes import KNOWN_ACTIONS, written_action, written_processes
-from runner.plan.model import Chain, Config, PoolUse
+from runner.plan.model import Chain, Config, PoolUse, Repeat
 from runner.plan.problems import Problems, nearest, unknown
 from runner.plan.source.positions import Place
 from runner.sdk.plugin import Keys
@@ -45,6 +45,10 @@ def check_settings(
         each = process.for_each.each if process.for_each else process
         pools = _of_pools(each.pools, own, config, language)
         report(place.below(keys), _of_process(own, language), pools)
+        if process.is_final:
+            report(place.below(keys), _of_final(own))
+        if each.repeat:
+            report(place.below(keys), _of_repeat(each.repeat, own))
         if "on_timeout" in own.get("notifications", ()) and not (
             each.timeout or each.circuit or (each.repeat and each.repeat.deadline)
         ):
@@ -103,10 +107,36 @@ def _of_process(written: Json, language: Language) -> Iterator[_Finding]:
         if field and last.lower() not in ("asc", "desc") and nearest(last, ("asc", "desc"), 0.6):
             message = f"{last!r} is read as part of the field's name: write asc or desc"
             yield _Finding(("output_order", index), message, is_error=False)
-    repeat = written.get("repeat", {})
-    for keys, message, is_error in _of_durations(repeat, "every", "deadline"):
-        yield _Finding(("repeat", *keys), message, is_error)
+    if "call" in written:
+        for key in sorted(written.keys() & {"on_lost", "worker_group"}):
+            yield _warning(key, "this does not reach the chain that is called: write it there")
+    if "priority" in written and not written.keys() & {"queue", "pools"}:
+        yield _warning("priority", "this orders only a queue or a pool, and the process has none")
     yield from _of_durations(written, "timeout")
+
+
+def _of_final(written: Json) -> Iterator[_Finding]:
+    if "on_resume" in written:
+        yield _warning("on_resume", "what is in finally runs after every resume: remove this")
+    if written_action(written) == "retry":
+        yield _warning("chain_action_on_fail", "finally does not start a run over: use retries")
+
+
+def _of_repeat(repeat: Repeat, written: Json) -> Iterator[_Finding]:
+    for keys, message, is_error in _of_durations(written["repeat"], "every", "deadline"):
+        yield _Finding(("repeat", *keys), message, is_error)
+    if not repeat.every:
+        yield _Finding(("repeat", "every"), "this would run it without a pause: write a duration")
+    elif repeat.deadline and repeat.every >= repeat.deadline:
+        message = "the second round would come after this: shorten every"
+        yield _Finding(("repeat", "deadline"), message, is_error=False)
+    if repeat.until is None and "retries" in written:
+        yield _warning(
+            "retries", "repeat already tries again after a failure: limit it by deadline"
+        )
+    elif repeat.until and "@" not in str(written["repeat"]["until"]):
+        example = f'{{"@RESULT({written["id"]})": "ready"}}'
+        yield _Finding(("repeat", "until"), f"this reads no value, so write it as {example}")
 
 
 def _of_durations(written: Json, *keys: str) -> Iterator[_Finding]:
