@@ -139,6 +139,13 @@ class Trigger(Plugin):
         """Return the names of the values that its firings carry, or None if they could be any."""
         return None
 
+    def folders(self) -> Sequence[str]:
+        """Return the folders that the plan has it watch or fill.
+
+        A path among its values may lie in one of these, although it is outside data.
+        """
+        return ()
+
     async def run(self) -> None:
         """Call `context.fire` whenever due, until cancelled. It is restarted if it raises."""
 
