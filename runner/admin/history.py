@@ -28,7 +28,11 @@ from runner.timing.instants import iso, iso_millis
 
 STATUSES: tuple[str, ...] = get_args(Status)
 
-_HOLD_REASONS = {"pause": "the chain is paused", "blocked": "waiting for a calendar or a pause"}
+_HOLD_REASONS = {
+    "later": "waiting for its start time",
+    "pause": "the chain is paused",
+    "blocked": "waiting for a calendar or a pause",
+}
 _MAX_ITEM_LENGTH = 120
 
 

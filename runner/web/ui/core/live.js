@@ -13,7 +13,8 @@ const instance = new Paced(async () => {
   const { token } = session;
   try {
     const described = await get("instance");
-    const { groups } = described.cluster ? await get("nodes") : { groups: [] };
+    const seesNodes = described.cluster && !described.scope;
+    const { groups } = seesNodes ? await get("nodes") : { groups: [] };
     if (token === session.token) Object.assign(session, { instance: described, groups });
     redraw();
   } catch {

@@ -171,7 +171,12 @@ export function editorPage(kind, { id }) {
             button("Cancel", {
               href: id && !base.disable ? path`#/${collection}/${id}` : `#/${collection}`,
             }),
-            writeButton("Save", { type: "submit", look: "primary", "aria-busy": isSaving }),
+            writeButton("Save", {
+              type: "submit",
+              look: "primary",
+              needs: "full",
+              "aria-busy": isSaving,
+            }),
           ),
         ),
       ),

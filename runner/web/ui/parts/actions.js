@@ -34,11 +34,13 @@ export function editButtons(collection, id, look) {
   return [
     writeButton(labelOf("Edit", id, look), {
       icon: "edit",
+      needs: "full",
       look,
       href: path`#/${collection}/${id}/edit`,
     }),
     writeButton(labelOf("Remove", id, look), {
       icon: "remove",
+      needs: "full",
       look,
       onclick: () => confirmFirst(`Remove ${id}?`, explanation, "Remove", remove),
     }),
@@ -52,12 +54,12 @@ export function disableButton(collection, id) {
   };
   const explanation = "It stays stored, but is not loaded. Runs under way go on.";
   const onclick = () => confirmFirst(`Disable ${id}?`, explanation, "Disable", disable);
-  return writeButton("Disable", { icon: "passed", onclick });
+  return writeButton("Disable", { icon: "passed", needs: "full", onclick });
 }
 
 export function enableButton(id) {
   const onclick = () => report(setDisabled(id, false), `${id} is enabled`);
-  return writeButton(`Enable ${id}`, { icon: "play", look: "bare", onclick });
+  return writeButton(`Enable ${id}`, { icon: "play", look: "bare", needs: "full", onclick });
 }
 
 export function backfillButton(id, zone) {

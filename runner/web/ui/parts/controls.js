@@ -2,8 +2,8 @@
 
 import { h } from "../core/dom.js";
 import { number, sentence } from "../core/format.js";
+import { may } from "../core/rights.js";
 import { currentRoute, hrefWith, setQuery } from "../core/router.js";
-import { isReadOnly } from "../core/session.js";
 import { icon } from "./icons.js";
 import { toneOf } from "./status.js";
 
@@ -20,9 +20,9 @@ export function button(label, { icon: iconName, look = "", ...props }) {
   );
 }
 
-/** A button that changes something, which a read-only token may not. */
-export function writeButton(label, props) {
-  const locked = isReadOnly() && { disabled: true, title: "Your token is read-only" };
+/** A button that changes something, for which the token `needs` a level of access. */
+export function writeButton(label, { needs = "operate", ...props }) {
+  const locked = !may(needs) && { disabled: true, title: `This needs ${needs} access` };
   // The second click of a double click may land on what the first has made of the button.
   const onclick = props.onclick && ((event) => event.detail < 2 && props.onclick(event));
   return button(label, { ...props, onclick, ...locked });

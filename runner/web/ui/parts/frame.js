@@ -2,6 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { browserZone, clock, plural, sentence } from "../core/format.js";
+import { isLimited } from "../core/rights.js";
 import { currentRoute } from "../core/router.js";
 import { refresh } from "../core/screen.js";
 import { isReadOnly, session, signOut } from "../core/session.js";
@@ -72,11 +73,12 @@ function sidebar() {
       icon(name),
       sentence(name),
     );
+  const sections = SECTIONS.filter((name) => name !== "nodes" || !isLimited());
   const [tone, connection] = CONNECTIONS[session.connection];
   return h(
     "aside.sidebar",
     h("a.brand", { href: "#/chains" }, brand()),
-    h("nav.sections", { "aria-label": "Sections" }, SECTIONS.map(link)),
+    h("nav.sections", { "aria-label": "Sections" }, sections.map(link)),
     h(
       "div.standing",
       isReadOnly() &&
@@ -86,6 +88,7 @@ function sidebar() {
           icon("lock"),
           "Read-only",
         ),
+      session.instance && h("span.note.zone", `Signed in as ${session.instance.user}`),
       h("span.note.zone", `Times in ${browserZone}`),
       h("span.connection", { class: tone }, connection),
       button("Switch between light and dark", {

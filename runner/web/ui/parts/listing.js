@@ -23,7 +23,12 @@ export function listingPage({ kind, title, columns, states, firstStep, filters =
   }
 
   function view({ [plural]: rows, total, disabled, ...page }, query) {
-    const add = writeButton(`New ${kind}`, { icon: "plus", look: "primary", href: `#/new/${kind}` });
+    const add = writeButton(`New ${kind}`, {
+      icon: "plus",
+      look: "primary",
+      needs: "full",
+      href: `#/new/${kind}`,
+    });
     const nothing =
       query.search || query.state
         ? empty("search", `No ${kind} matches`, "Try other words, or another state.")
