@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import posixpath
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping, Sequence
 from datetime import tzinfo
 from pathlib import Path
 
@@ -75,6 +75,9 @@ class RemoteFilesTrigger(PollingTrigger):
 
     def describe(self) -> str:
         return f"when a file arrives at {self._location}"
+
+    def folders(self) -> Sequence[str]:
+        return [self.parameters["download_to"]] if "download_to" in self.parameters else []
 
     def supplies(self) -> Collection[str]:
         return ("file_name", "file_size", "file_url", "remote_name")

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import shutil
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping, Sequence
 from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,12 +43,16 @@ class MailTrigger(PollingTrigger):
         self._account = read_account(parameters)
         check_installed("imapclient", "imap")
         self._max_size = parse_size(parameters.get("max_size", "50mb"))
+        self._folder: str = parameters.get("download_to", "attachments")
         self._mailbox: Mailbox | None = None
         self.source = f"{self._account.username} {self._account}"
         self.is_local = not parameters.get("shared")
 
     def describe(self) -> str:
         return f"when a message arrives in {self._account}"
+
+    def folders(self) -> Sequence[str]:
+        return [self._folder]
 
     def supplies(self) -> Collection[str]:
         return (
@@ -82,7 +86,7 @@ class MailTrigger(PollingTrigger):
         if (content := await self._mailbox.content(summary.uid)) is None:
             return None
         name = digest(self.context.chain_id, self.source, item.key)[:16]
-        folder = Path(self.parameters.get("download_to", "attachments"), name)
+        folder = Path(self._folder, name)
         return await asyncio.to_thread(unpack, content, folder, summary.arrived_at)
 
     async def discard(self, values: Mapping[str, Json]) -> None:

@@ -76,6 +76,8 @@ class TriggerBench:
         self.firings: list[Fired] = []
         self.refusing = False
         """While set, firings are refused, as when the backlog is full."""
+        self.chains: Any = None
+        """Set it to a stand-in for `runner.sdk.chains.Chains`, if the trigger follows any."""
         self.problem: str | None = None
         """What the trigger last passed to `report`."""
         self.trigger = plugin(parameters, zone)
@@ -131,6 +133,7 @@ class TriggerBench:
         fallbacks: Mapping[str, Json] | None = None,
         headers: Mapping[str, Json] | None = None,
         traceparent: str | None = None,
+        started_by: str | None = None,
     ) -> Outcome:
         await asyncio.sleep(0)
         if self.refusing:

@@ -7,7 +7,9 @@ import os
 import signal
 import stat
 import sys
+import time
 from collections.abc import Iterator
+from functools import cache
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -95,3 +97,28 @@ def has_writer(descriptor: int | None) -> bool | None:
     except OSError:
         return None
     return False
+
+
+class Settling:
+    """Tells, look after look, whether files are complete: quiet for a while, and not open."""
+
+    def __init__(self, settle: float) -> None:
+        self._settle = settle
+        self.quiet_at: dict[tuple[str, Stamp], float] = {}
+        """For the files of this look, when each will have settled, by `time.monotonic`."""
+        self.begin_look()
+
+    def begin_look(self) -> None:
+        self._earlier, self.quiet_at = self.quiet_at, {}
+        self._mount_at = cache(mount_of)
+
+    def is_complete(self, path: str, stamp: Stamp) -> bool:
+        now, is_remote = time.monotonic(), self._mount_at(os.path.dirname(path)).is_remote
+        # A server's clock may differ from ours.
+        age = 0 if is_remote else max(0.0, time.time() - stamp.changed / 1e9)
+        quiet_at = self._earlier.get((path, stamp), now + self._settle - age)
+        self.quiet_at[path, stamp] = quiet_at
+        if quiet_at > now or is_remote:
+            return quiet_at <= now
+        with opened(path) as descriptor:
+            return not has_writer(descriptor)

@@ -21,6 +21,7 @@ class Offer(NamedTuple):
     key: str
     state: StateChanges
     traceparent: str | None = None
+    scheduled_at: float | None = None
 
 
 async def fire_all(context: TriggerContext, offers: Sequence[Offer]) -> list[Outcome]:
@@ -28,7 +29,11 @@ async def fire_all(context: TriggerContext, offers: Sequence[Offer]) -> list[Out
 
     async def fire(offer: Offer) -> Outcome:
         return await context.fire(
-            offer.values, key=offer.key, state=offer.state, traceparent=offer.traceparent
+            offer.values,
+            key=offer.key,
+            state=offer.state,
+            traceparent=offer.traceparent,
+            scheduled_at=offer.scheduled_at,
         )
 
     outcomes = await asyncio.gather(*map(fire, offers))

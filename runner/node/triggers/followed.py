@@ -1,0 +1,54 @@
+"""What a trigger may ask about the chains that it follows."""
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
+
+from runner.plan import following
+from runner.plan.model import Project
+from runner.sdk.chains import Success
+from runner.sdk.following import FollowingTrigger, Lack
+from runner.store.queries import successes, trigger_state
+from runner.store.store import Store
+
+_FRESH_SECONDS = 60
+"""How long an answer is kept. A calendar may be read again without a reload."""
+
+
+class FollowedChains:
+    """It implements `runner.sdk.chains.Chains`, on whichever project is current."""
+
+    def __init__(self, project: Callable[[], Project], store: Store) -> None:
+        self._project = project
+        self._store = store
+        self._due: dict[tuple[str, float, float], float | None] = {}
+        self._due_for: tuple[Project | None, float] = None, 0
+
+    def zone(self, chain_id: str) -> tzinfo:
+        project = self._project()
+        return (project.chains.get(chain_id) or project).zone
+
+    def last_due(self, chain_id: str, start: float, end: float) -> float | None:
+        project, now = self._project(), time.monotonic()
+        if self._due_for[0] is not project or now > self._due_for[1]:
+            self._due, self._due_for = {}, (project, now + _FRESH_SECONDS)
+        due, asked = self._due, (chain_id, start, end)
+        if asked not in due:
+            due[asked] = following.last_due(project, self, *asked)
+        return due[asked]
+
+    def success_count(self, chain_id: str) -> int:
+        return self._store.read_now(lambda connection: successes.count(connection, chain_id))
+
+    def successes(self, chain_id: str, ended_after: float = 0) -> Sequence[Success]:
+        rows = self._store.read_now(lambda c: successes.ended_after(c, chain_id, ended_after))
+        return [Success(at, end, trigger in ("manual", "forced")) for at, end, trigger in rows]
+
+    def waits_for(self, chain_id: str, at: float | None) -> list[Lack]:
+        """Return what a chain's triggers lack for a date, or for those that are partly there."""
+        lacks: list[Lack] = []
+        for entry in self._project().triggers.get(chain_id, ()):
+            if isinstance(entry.trigger, FollowingTrigger):
+                states = self._store.read_now(lambda c: trigger_state.read_all(c, chain_id))
+                lacks += entry.trigger.waits_for(self, states.get((chain_id, entry.key), {}), at)
+        return lacks

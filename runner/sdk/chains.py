@@ -1,0 +1,35 @@
+"""What a trigger may ask about the chains that it follows."""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+from typing import NamedTuple, Protocol
+
+ANY_TIME = float("-inf")
+"""When a chain is due that may run, but has no schedule."""
+
+
+class Success(NamedTuple):
+    """A whole run that succeeded. A child run, or a run of some processes only, is none."""
+
+    scheduled_at: float
+    """Its business date."""
+    ended_at: float
+    is_by_hand: bool
+
+
+class Chains(Protocol):
+    """The plan's chains, for a trigger that follows some. Its methods block: use a thread."""
+
+    def zone(self, chain_id: str) -> tzinfo: ...
+
+    def last_due(self, chain_id: str, start: float, end: float) -> float | None:
+        """Return the last instant from `start` until before `end` for which a chain is to run.
+
+        It is `ANY_TIME` if no schedule says when, and None if the chain has that time off.
+        """
+
+    def success_count(self, chain_id: str) -> int:
+        """Return a number that grows with each success. It is much cheaper than `successes`."""
+
+    def successes(self, chain_id: str, ended_after: float = 0) -> Sequence[Success]:
+        """Return the successes that are still in the store."""
