@@ -64,10 +64,13 @@ def _note_options(ctx: click.Context, given: dict[str, Any]) -> None:
     ctx.meta["config"] = configs
 
 
-def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
     if any("=" not in one for one in given):
         raise click.BadParameter("expected NAME=VALUE")
-    return dict(one.split("=", 1) for one in given)
+    values: dict[str, list[str]] = {}
+    for name, _equals, value in (one.partition("=") for one in given):
+        values.setdefault(name, []).append(value)
+    return {name: listed if len(listed) > 1 else listed[0] for name, listed in values.items()}
 
 
 set_option = click.option(
@@ -76,7 +79,7 @@ set_option = click.option(
     metavar="NAME=VALUE",
     multiple=True,
     callback=_assignments,
-    help="The value of a parameter, or a custom value.",
+    help="The value of a parameter, or a custom value. A name given twice makes a list.",
 )
 wait_option = click.option("--wait", is_flag=True, help="Wait for the run to end.")
 

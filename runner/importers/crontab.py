@@ -101,7 +101,6 @@ def convert(
         parameters = _shell(command, entry.variables, None if user == own_user else user)
         chain = present(
             id=id_from(_name_of(_split_at_percent(command)[0])),
-            name=command[:60],
             description=entry.comment,
             timezone=entry.variables.get("CRON_TZ"),
             triggers=[_trigger(entry.when)],

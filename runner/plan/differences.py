@@ -1,6 +1,7 @@
 """What differs between two versions of a project: its settings, its chains and its firings."""
 
 import heapq
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
@@ -9,13 +10,18 @@ from typing import Literal
 from runner.expressions.secrets import MASK, is_secret_name
 from runner.expressions.values import Json
 from runner.plan.model import Project
+from runner.plan.schema.unknown_keys import OWN_PREFIX
 from runner.plan.timetables import timed_entries, timetable_of
+from runner.plan.values.parameters import note_secrets
 from runner.timing.instants import iso
 from runner.timing.slots import Timetable
 
 _MAX_SLOTS = 50_000
 """Of one schedule. A month of minutes is fewer."""
 _MAX_LISTED = 100
+_CALL = re.compile(r"@\w+\(")
+_HOLDS_OWN_KEYS = re.compile(r"|general|(processes|finally)\[[^]]*\]")
+"""Elsewhere a key that starts with `x-` may be data, such as a header."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +64,16 @@ class Differences:
 
 def compare(old: Project, new: Project, start: float, end: float) -> Differences:
     """Compare two projects, and their firings from `start` until before `end`."""
+    for project in (old, new):
+        _note_config_secrets(project)
 
     def masked(value: Json, path: str) -> Json:
-        if isinstance(value, str) and is_secret_name(path) and "@" not in value:
-            return MASK
+        if isinstance(value, dict):
+            return {key: masked(child, key) for key, child in value.items()}
+        if isinstance(value, list):
+            return [masked(child, "") for child in value]
+        if value is not None and is_secret_name(path) and not _CALL.search(str(value)):
+            return MASK  # even one that is too short to be masked wherever it stands
         return new.secrets.mask_all(old.secrets.mask_all(value))
 
     def changes(before: Json, after: Json) -> list[Change]:
@@ -79,6 +91,15 @@ def compare(old: Project, new: Project, start: float, end: float) -> Differences
             )
             chains.append(ChainDifference(chain_id, status, found, lost, gained, until))
     return Differences(changes(_config(old), _config(new)), chains)
+
+
+def _note_config_secrets(project: Project) -> None:
+    """Have the secrets of each entry masked, whether or not a chain uses it."""
+    note_secrets(project.config.place.value(), {}, project.secrets)
+    for kind, entries in project.config.entries.items():
+        for entry in entries.values():
+            if plugin := project.registry.find(kind, entry.type or ""):
+                note_secrets(dict(entry.parameters), plugin.schema, project.secrets)
 
 
 def _config(project: Project) -> Json:
@@ -99,7 +120,7 @@ def _settings(project: Project, chain_id: str) -> Json:
 def _changes(old: Json, new: Json, path: str) -> Iterator[tuple[str, Json, Json]]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in dict.fromkeys((*new, *old)):
-            if not key.startswith("x-"):
+            if not (key.startswith(OWN_PREFIX) and _HOLDS_OWN_KEYS.fullmatch(path)):
                 yield from _changes(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
     elif (before := _entries(old)) and (after := _entries(new)):
         for name in dict.fromkeys((*after, *before)):

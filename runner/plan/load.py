@@ -5,11 +5,11 @@ import json
 import os
 import re
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runner.expressions.secrets import Secrets
 from runner.expressions.values import ExpressionError, Json
@@ -22,12 +22,13 @@ from runner.plan.build.config import read_config
 from runner.plan.build.references import ReferenceChecker
 from runner.plan.build.triggers import TriggerReader
 from runner.plan.build.value_checks import check_values
-from runner.plan.model import Project
+from runner.plan.model import Config, Project
 from runner.plan.problems import PlanError, Problem, Problems
 from runner.plan.registry import Registry
 from runner.plan.schema.checker import Checker
 from runner.plan.schema.config import WRAPPED_CONFIG
 from runner.plan.schema.plan import CHAIN_PATH, PLAN
+from runner.plan.schema.unknown_keys import near_miss
 from runner.plan.source.json_text import is_unicode
 from runner.plan.source.locations import (
     default_locations,
@@ -38,7 +39,7 @@ from runner.plan.source.locations import (
 )
 from runner.plan.source.overlays import overlaid
 from runner.plan.source.positions import Place, Source
-from runner.plan.source.reading import is_url, read_source, shown_name
+from runner.plan.source.reading import YAML_SUFFIXES, is_url, read_source, shown_name
 from runner.plan.values.documents import note_document_secrets
 from runner.sdk.helpers.globs import split_root
 from runner.timing.instants import machine_zone
@@ -113,6 +114,8 @@ class Loader:
         self._problems = Problems()
         self._checker = Checker(self._problems, self._registry.language)
         self._base = self._read_config()
+        self._passed_over: dict[str, tuple[str, Place]] = {}
+        """The files that a pattern would match but for the spelling of their YAML suffix."""
 
     def settings(self) -> Project:
         """Return the project without any chain."""
@@ -164,7 +167,10 @@ class Loader:
         assert self._base
         base, problems = self._base, self._problems
         base = replace(base, zone=base.config.zone or zone or base.zone)
-        reader = self._chain_reader(base)
+        tolerant = self._options.tolerates_broken_plugins
+        references = ReferenceChecker(base, self._checker, tolerates_broken_plugins=tolerant)
+        triggers = TriggerReader(base, references, self._checker, listens=self._options.listens)
+        reader = ChainReader(base, self._checker, references, triggers, self._is_loaded)
         reader.left_out.update(left_out)
         for problem in left_out.values():
             message = f"{problem.message}. {NOT_LOADED}"
@@ -190,6 +196,8 @@ class Loader:
         self._checker.forgives_near_misses = False
         if reader.places or base.config.circuits:
             reader.check_config_defaults()
+        if not earlier:  # or some chains were not read again
+            self._check_overlaid_ids(base.config, references.used)
 
         dependencies.check_chains(
             reader.chains, reader.places, reader.left_out, problems, self._registry.language
@@ -238,7 +246,7 @@ class Loader:
         if not all(sources):
             return None
         config = read_config(
-            overlaid([self._unwrapped(source) for source in sources if source]),
+            overlaid([self._unwrapped(source) for source in sources if source], self._plugin_of),
             Path(location).parent if location and not is_url(location) else Path(),
             self._checker,
             self._registry,
@@ -253,20 +261,28 @@ class Loader:
         note_document_secrets(base, config.document.get("defaults", {}))
         return base
 
+    def _plugin_of(self, kind: Any, written_type: str) -> object:
+        return self._registry.find(kind, written_type) or written_type
+
+    def _check_overlaid_ids(self, config: Config, used: Container[tuple[str, str]]) -> None:
+        """Warn of an overlay's entry that seems meant for another, which then stays in use."""
+        overlays = set(map(shown_name, self._options.overlays))
+        for kind, entries in config.entries.items():
+            for entry in entries.values():
+                place = entry.place and entry.place.as_written()
+                if place and place.source.name in overlays and (kind, entry.id) not in used:
+                    others = [other for other in entries if (kind, other) in used]
+                    if meant := near_miss(entry.id, others):
+                        self._problems.warning(
+                            place / "id", f"no chain uses it: is {meant!r} meant?"
+                        )
+
     def _unwrapped(self, config: Source) -> Place:
         match config.data:
             case {"config": dict()}:
                 self._checker.check(config.data, WRAPPED_CONFIG, Place(config).below)
                 return Place(config) / "config"
         return Place(config)
-
-    def _chain_reader(self, base: Project) -> ChainReader:
-        options, checker = self._options, self._checker
-
-        tolerant = options.tolerates_broken_plugins
-        references = ReferenceChecker(base, checker, tolerates_broken_plugins=tolerant)
-        triggers = TriggerReader(base, references, checker, listens=options.listens)
-        return ChainReader(base, checker, references, triggers, self._is_loaded)
 
     def _is_loaded(self, chain: Json) -> bool:
         """Return whether a chain is enabled, and in the namespaces that were asked for."""
@@ -301,6 +317,10 @@ class Loader:
                     is_disabled = entry.get("disable") and isinstance(source.data, dict)
                     document = source.data | {"disable": True} if is_disabled else source.data
                     yield "chain", document, Place(source)
+        for path, here in (self._passed_over[one] for one in self._passed_over.keys() - taken):
+            self._problems.warning(
+                here, f"{path} is not loaded: end the pattern with .{{yaml,yml}}"
+            )
         for index, entry in enumerate(plan.get("monitors", ())):
             yield "monitor", entry, place.below(("monitors", index))
 
@@ -341,6 +361,9 @@ class Loader:
             self._problems.error(place, f"there is no folder {folder}")
         elif not matches:
             self._problems.warning(place, f"no JSON or YAML file matches {pattern}")
+        elif pattern.endswith(YAML_SUFFIXES):
+            others = matches_of(f"{os.path.splitext(pattern)[0]}.{{yaml,yml}}")
+            self._passed_over |= {os.path.abspath(one): (one, place) for one in others}
         paths = [path for path in matches if os.path.abspath(path) not in taken]
         taken.update(map(os.path.abspath, paths))
         return paths

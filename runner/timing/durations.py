@@ -18,7 +18,11 @@ _SECONDS = {
     }.items()
     for name in names
 }
-_BYTES = {"": 1.0, "b": 1.0, "kb": 2.0**10, "mb": 2.0**20, "gb": 2.0**30, "tb": 2.0**40}
+_BYTES = {"": 1.0, "b": 1.0} | {
+    prefix + ending: 1024.0**power
+    for power, prefix in enumerate("kmgt", 1)
+    for ending in ("b", "", "i", "ib")
+}
 _MAX_SECONDS = 1000 * _SECONDS["y"]
 
 

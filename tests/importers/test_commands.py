@@ -74,7 +74,7 @@ def test_what_cannot_be_carried_over_is_listed(sandbox):
     assert all(note in report for note in notes)
     assert [note.split(":")[0] for note in notes] == [f"line {n}" for n in (1, 2, 4, 5, 6)]
     assert "'61' is not a valid minute" in notes[1]
-    assert [chain["name"] for chain in chains_in(sandbox, "jobs/plan.json")] == ["b"]
+    assert [chain["id"] for chain in chains_in(sandbox, "jobs/plan.json")] == ["b"]
 
 
 def test_hundreds_of_bad_jobs_hide_no_good_one(sandbox):

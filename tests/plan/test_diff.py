@@ -62,3 +62,25 @@ def test_each_side_reads_its_own_files_in_any_format(sandbox):
     (sandbox.scratch / "old/p/a.yaml").write_text("id: @")
     report = sandbox.run("diff", old, "-c", "p/config.json", code=2).stderr
     assert report.startswith(f"{old}/p/a.yaml:1: error")
+
+
+def test_it_shows_no_secret_of_the_config_and_misses_no_header(sandbox):
+    def write(word, *more):
+        executors = [
+            {"id": "db", "type": "postgres", "host": "h", "password": f"p@ss{word}"},
+            *more,
+        ]
+        notifiers = [{"id": "ops", "type": "slack", "webhook_url": f"http://localhost/{word}"}]
+        call = process("P", "http", {"url": "http://localhost/", "headers": {"x-a": word[0]}})
+        config = {"executors": executors, "notifiers": notifiers, "x-own": word}
+        sandbox.write(chain("A", call), config=config)
+
+    write("OLDword")
+    old = keep_as_old(sandbox)
+    write(
+        "NEWword", {"id": "more", "type": "mysql", "password": "pw", "url": "mysql://u:URLword@h"}
+    )
+    text = sandbox.run("diff", old).stdout
+    assert 'headers.x-a: "O" -> "N"' in text
+    assert text.count("***") == 6
+    assert [word for word in ("OLD", "NEW", "URL", '"pw"') if word in text] == []

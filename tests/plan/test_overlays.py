@@ -8,7 +8,7 @@ from runner.app.discovery import discover
 from runner.expressions.secrets import Secrets
 from runner.plan.load import Loader, LoadOptions
 from runner.plan.problems import PlanError
-from support import chain
+from support import chain, process
 
 BASE = """\
 general:
@@ -49,7 +49,7 @@ def test_objects_merge_by_key_entries_by_id_and_other_lists_are_replaced(load):
           global_values: [{paths: {inbox: in}}]
           defaults: {chain: {notifications: {on_fail: [{id: log}]}}}
         """,
-        "executors: [{id: job, cwd: /tmp}]",
+        "executors: [{id: job, type: '@runnerty-executor-shell', cwd: /tmp}]",
     )
     assert config.general == {"timezone": "Europe/Madrid", "worker_groups": ["c"]}
     assert (config.servers["web"].listener.port, config.servers["web"].api_key) == (9090, "sesame")
@@ -74,6 +74,11 @@ def test_a_mistake_is_reported_in_the_file_that_holds_it(load):
         ("executors: [{id: jbo, cwd: x}]", '"type" is missing'),
         ("executors: [{id: job}, {id: job, type: shell}]", "two executors have the id 'job'"),
         ("executors: [1, {id: [], type: {}}]", "expected an object"),
+        ("general:\n  # timezone: UTC", "1.yaml:1: error: general: it has no value"),
+        (
+            "notifiers: []\ngeneral: {plan: {chains: [{id: A, processes: [{id: P, run: x}]}]}}",
+            "'ops'",
+        ),
         ("[]", "expected an object"),
     ],
 )
@@ -94,3 +99,13 @@ def test_a_daemon_reloads_an_overlay_and_commands_take_it_on_either_side(sandbox
     options = ("-c", "config.json", "start", "-c", "env/stage.json")
     sandbox.run(*options, "MAIN", "--wait", env={"RUNNER_CONFIG": "beaten.json"})
     assert sandbox.lines() == ["two"]
+
+
+def test_an_entry_that_misses_its_id_is_pointed_out(sandbox):
+    entry = {"id": "warehouse", "type": "shell"}
+    sandbox.write(
+        chain("A", process("P", "warehouse", {"command": "x"})), config={"executors": [entry]}
+    )
+    sandbox.write_file("stage.json", json.dumps({"executors": [entry | {"id": "warehose"}]}))
+    report = sandbox.run("validate", "-c", "config.json", "-c", "stage.json").stderr
+    assert "no chain uses it: is 'warehouse' meant?" in report

@@ -43,3 +43,9 @@ def test_a_daemon_takes_up_new_and_removed_files(sandbox):
     daemon.wait_for_log("reloaded: 3 chain(s)")
     (sandbox.path / "teams/one/a.yaml").unlink()
     daemon.wait_for_log("reloaded: 2 chain(s)", count=2)
+
+
+def test_a_file_with_the_other_yaml_suffix_is_pointed_out(sandbox):
+    write_chains(sandbox, "chains/a.yaml", "chains/b.yml")
+    write_plan(sandbox, "chains/*.yaml")
+    assert "chains/b.yml is not loaded" in sandbox.run("validate", "--strict", code=2).stderr

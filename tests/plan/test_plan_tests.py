@@ -149,3 +149,22 @@ def test_undone_work_and_a_run_that_never_ends_fail_their_tests(sandbox):
     assert "it left work undone: 1 of 2" in undone
     assert endless.endswith("it has not ended after 400 days")
     assert busy.endswith("P has not ended after 1,000 rounds")
+
+
+def test_a_test_is_not_green_where_production_would_be_red(sandbox):
+    sandbox.write(
+        chain("A", "x"),
+        chain("B", "x", depends_chains=["A"]),
+        chain("EVAL", "x", 'sh -c "echo @RESULT(P1)"'),
+    )
+    cases = [
+        {"chain": "A", "mock": {"B/P1": {"fail": "boom"}, "EVAL/P1": {}}},
+        {"chain": "EVAL", "mock": {"P1": {"result": "a; b"}}},
+        {"chain": "EVAL", "expect": {"status": "failed", "reason": "something else"}},
+    ]
+    sandbox.write_file("a.test.json", json.dumps(cases))
+    dependent, refused, unmocked = sandbox.json("test", code=1)
+    assert "the dependent chain B failed" in dependent["misses"][0]
+    assert dependent["notes"] == ["the mock of EVAL/P1 was not used"]
+    assert "must be plain" in refused["misses"][0]
+    assert unmocked["notes"] == ["EVAL/P1 gave no result: give it a mock with a `result`"]

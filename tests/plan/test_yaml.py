@@ -111,6 +111,8 @@ def test_scalars_follow_yaml_1_2(written, meant):
         ("b: \x00", 2, "cannot hold the character '\\x00'"),
         ("---\nb: 2", 2, "a second document"),
         ("b: " + "[" * 100_000, 2, "nested more than 64 deep"),
+        ("b: rm -rf /data/old #2", 2, "the text ends at the #"),
+        ("run: cd /tmp\n  ls  # list", 2, "joined into one command"),
         ("b: 0755", 2, "0755 is read as the number 755"),
         ("b: 3.10", 2, "3.10 is read as the number 3.1"),
     ],

@@ -62,7 +62,9 @@ def read_cases(file: Path, project: Project) -> list[Case]:
     problems, cases = Problems(), []
     if source := read_source(str(file), problems):
         checker = Checker(problems, project.registry.language, is_strict=True)
-        if checker.check(source.data, TESTS, Place(source).below):
+        if isinstance(source.data, dict):
+            problems.error(Place(source), "expected a list of tests: start each with `- chain:`")
+        elif checker.check(source.data, TESTS, Place(source).below):
             places = (Place(source) / index for index in range(len(source.data)))
             cases = [_CaseReader(project, place, problems).read() for place in places]
     problems.raise_errors()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from runner.app.plan_tests.cases import Case
 from runner.app.plan_tests.playing import Performance
 from runner.expressions.values import Json
+from runner.plan.model import Project
 
 
 def misses(case: Case, done: Performance) -> Iterator[str]:
@@ -43,6 +44,20 @@ def misses(case: Case, done: Performance) -> Iterator[str]:
     for name in expected.get("not_notified", ()):
         if full_name[name] in done.stage.notified:
             yield f"{name} was sent"
+
+
+def notes(case: Case, done: Performance, project: Project, *, has_failed: bool) -> Iterator[str]:
+    """Yield what may explain a failure, or show that a test checks less than it seems to."""
+    meant_idle = {case.full_names[name] for name in case.expected.get("not_ran", ())}
+    for name in case.mocks:
+        if not (done.times_run(name) or name in meant_idle or done.status == "refused"):
+            yield f"the mock of {name} was not used"
+    for chain in project.chains.values() if has_failed else ():
+        for process in chain.processes.values():
+            name = f"{chain.id}/{process.id}"
+            is_read = process.keeps_result or process.iterates_over
+            if is_read and name in done.stage.calls and name not in case.mocks:
+                yield f"{name} gave no result: give it a mock with a `result`"
 
 
 def _shown(value: Json) -> str:

@@ -88,6 +88,7 @@ class _Follower:
         self._done = done
         self._changed = asyncio.Event()
         self._rounds: Counter[tuple[str, str]] = Counter()
+        self._dependents_failed: list[str] = []
         self._endless: str | None = None
 
     async def follow(self, firing: Firing) -> None:
@@ -112,7 +113,8 @@ class _Follower:
             node.drain(at_once=True)
         elif row := await transact(row_of_run):
             stored = node.transactor.store.read_now(partial(runs.read_result, seq=row.seq))
-            done.status, done.reason = row.status, row.reason
+            reasons = filter(None, (row.reason, *self._dependents_failed))
+            done.status, done.reason = row.status, "; ".join(reasons) or None
             done.result = typed(from_stored(stored))
         else:
             done.status, done.reason = "refused", outcome.reason
@@ -120,6 +122,9 @@ class _Follower:
     def _hear(self, event: Event) -> None:
         if isinstance(event, RunEvent) and not event.is_child:
             self._changed.set()
+            if event.trigger == "dependency" and event.status in ("failed", "killed", "skipped"):
+                ending = f"the dependent chain {event.chain_id} {event.status}: {event.reason}"
+                self._dependents_failed.append(ending)
         if not isinstance(event, AttemptEvent) or event.status == "running" or not event.process_id:
             return
         self._done.attempts.append(event)

@@ -124,10 +124,11 @@ class _StandInRegistry(Registry):
 
 
 def _stand_in_for(real: Any, stage: Stage) -> type:
-    """Return a plugin that has the real one's type, schema and pool, but none of its code."""
+    """Return a plugin that has the real one's type, schema and pool, but does none of its work."""
 
     class StandInExecutor(Executor):
         async def run(self, attempt: Attempt) -> Result:
+            real.check_data(attempt.parameters)  # so that data which it would refuse fails here too
             return await stage.run(attempt)
 
     class StandInNotifier(Notifier):

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from runner.app.plan_tests.cases import Case, find_test_files, project_folder_of, read_cases
-from runner.app.plan_tests.judging import misses
+from runner.app.plan_tests.judging import misses, notes
 from runner.app.plan_tests.playing import Player, chain_id_of
 from runner.app.terminal import printable
 from runner.cli.options import project_options
@@ -30,6 +30,7 @@ class _Report:
     name: str
     passed: bool
     misses: list[str]
+    notes: list[str]
     simulated_seconds: float
     attempts: list[str]
 
@@ -92,15 +93,16 @@ def _play(project: Project, player: Player, case: Case) -> _Report:
         f"/{one.process_id} {one.status}" + (f": {one.reason}" if one.reason else "")
         for one in done.attempts[-_MAX_ATTEMPTS_SHOWN:]
     ]
+    remarks = list(notes(case, done, project, has_failed=bool(found)))
     line, seconds = source.line_of(case.place.keys), round(done.seconds, 1)
-    return _Report(source.name, line, case.name, not found, found, seconds, attempts)
+    return _Report(source.name, line, case.name, not found, found, remarks, seconds, attempts)
 
 
 def _print(report: _Report) -> None:
     verdict = click.style("ok  ", fg="green") if report.passed else click.style("FAIL", fg="red")
     took = f" ({brief(report.simulated_seconds)} simulated)" if report.simulated_seconds else ""
     click.echo(f"{verdict} {report.file}:{report.line}: {printable(report.name)}{took}")
-    for miss in report.misses:
+    for miss in (*report.misses, *(f"note: {note}" for note in report.notes)):
         click.echo(f"       {printable(miss)}")
     for attempt in () if report.passed else report.attempts:
         click.secho(f"         {printable(attempt)}", dim=True)

@@ -41,6 +41,8 @@ class ReferenceChecker:
         self._checker = checker
         self._problems = checker.problems
         self._tolerates_broken_plugins = tolerates_broken_plugins
+        self.used: set[tuple[str, str]] = set()
+        """The kind and the id of each reference so far."""
         self._schemas: dict[Any, Schema] = {}
 
     def check_notifications(self, written: Mapping[str, list[Json]], place: Place) -> None:
@@ -88,6 +90,7 @@ class ReferenceChecker:
         """Return the reference merged with its config entry, or report why it has no plugin."""
         entry, own = self._project.config.entry(kind, written["id"]), own_parameters(written)
         parameters = {**entry.parameters, **own}
+        self.used.add((kind, entry.id))
         plugin = self._plugin(kind, entry, parameters, place)
         if plugin is None:
             return None

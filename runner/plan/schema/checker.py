@@ -20,7 +20,7 @@ from runner.sdk.validation import Validator, format_error
 Locate: TypeAlias = Callable[[Keys], Place]
 
 _TYPE_NAMES = {
-    "string": "text in double quotes",
+    "string": "text in quotes",
     "integer": "a whole number",
     "number": "a number",
     "boolean": "true or false",

@@ -1,6 +1,6 @@
 """Laying one config over another, as `-c A -c B` asks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from runner.expressions.values import Json
 from runner.plan.source.positions import Place, Source
@@ -12,8 +12,11 @@ _APPENDED = ("global_values",)
 _REPLACED = ("general", "plan")
 
 
-def overlaid(layers: Sequence[Place]) -> Place:
-    """Return the config that these make, each laid over those before it."""
+def overlaid(layers: Sequence[Place], plugin_of: Callable[[str, str], object]) -> Place:
+    """Return the config that these make, each laid over those before it.
+
+    `plugin_of` takes a kind and a type, and gives equal results for the spellings of one type.
+    """
     if len(layers) == 1:
         return layers[0]
     origins: dict[Keys, Place] = {}
@@ -23,7 +26,7 @@ def overlaid(layers: Sequence[Place]) -> Place:
         return origins[keys[:known]].below(keys[known:])
 
     def merge(places: Sequence[Place], keys: Keys) -> Json:
-        places = _not_replaced(places, keys)
+        places = _not_replaced(places, keys, plugin_of)
         origins[keys], top = places[-1], places[-1].value()
         if len(places) == 1:
             return top
@@ -33,7 +36,8 @@ def overlaid(layers: Sequence[Place]) -> Place:
         children: dict[str, list[Place]] = {}
         for place in places:
             for key, child in place.value().items():
-                if child is None and place is not places[0]:
+                is_null = child is None and not place.source.is_left_blank((*place.keys, key))
+                if is_null and place is not places[0]:
                     children.pop(key, None)
                 else:
                     children.setdefault(key, []).append(place / key)
@@ -42,17 +46,22 @@ def overlaid(layers: Sequence[Place]) -> Place:
     return Place(Source(layers[0].source.name, merge(layers, ()), origin))
 
 
-def _not_replaced(places: Sequence[Place], keys: Keys) -> Sequence[Place]:
+def _not_replaced(
+    places: Sequence[Place], keys: Keys, plugin_of: Callable[[str, str], object]
+) -> Sequence[Place]:
     """Return the last of these versions of a value, and those before it that it merges with."""
     first = 0
     for at in range(1, len(places)):
         under, over = places[at - 1].value(), places[at].value()
         if isinstance(under, list) and isinstance(over, list):
-            merges = keys in (*_ENTRIES, _APPENDED)
+            merges = bool(over) and keys in (*_ENTRIES, _APPENDED)
         elif isinstance(under, dict) and isinstance(over, dict):
             # An entry of another type has no use for the parameters of the first.
             types = {one.value().get("type") for one in places[first : at + 1] if _has_type(one)}
-            merges = keys != _REPLACED and (keys[:-1] not in _ENTRIES or len(types) < 2)
+            if keys[:-1] in _ENTRIES and len(types) > 1:
+                merges = len({plugin_of(str(keys[0]).removesuffix("s"), one) for one in types}) == 1
+            else:
+                merges = keys != _REPLACED
         else:
             merges = False
         first = first if merges else at

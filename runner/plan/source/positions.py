@@ -21,6 +21,10 @@ class Source:
         """Return the line of the value at `keys`, or of the nearest written one above it."""
         return None
 
+    def is_left_blank(self, keys: Keys) -> bool:
+        """Return whether a null is a key with nothing after it, and not a written `null`."""
+        return False
+
 
 class Place(NamedTuple):
     """A position in a document. `place / "exec" / "id"` goes deeper."""

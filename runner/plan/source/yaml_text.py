@@ -6,6 +6,7 @@ twice and expand anchors without limit. So only its parser is used, and the data
 
 import math
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,7 @@ from yaml import AliasEvent, DocumentStartEvent, MappingStartEvent, ScalarEvent
 from runner.expressions.data import MAX_DEPTH
 from runner.expressions.values import Json
 from runner.plan.problems import Problem, Problems
-from runner.plan.source.positions import Source
+from runner.plan.source.positions import Place, Source
 from runner.sdk.plugin import Keys
 
 _Parser = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
@@ -32,6 +33,7 @@ _NUMBER = re.compile(
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
 )
 _LOSES_A_ZERO = re.compile(r"0[0-9]+|[1-9][0-9]*\.[0-9]+0")
+_TIGHT_COMMENT = re.compile(r" #[^\s#]")
 _TEXT_TAG = "tag:yaml.org,2002:str"
 
 _QUOTE = "put it in quotes"
@@ -56,6 +58,10 @@ _TOLD_WHERE_THEY_BEGAN = ("could not find expected ':'", "found unexpected end o
 @dataclass(eq=False)
 class _YamlSource(Source):
     text: str = ""
+    blanks: Container[tuple[int, str | int]] = ()
+
+    def is_left_blank(self, keys: Keys) -> bool:
+        return (id(Place(self, keys[:-1]).value()), keys[-1]) in self.blanks
 
     def line_of(self, keys: Keys) -> int | None:
         node, line, lines = self._positions
@@ -82,7 +88,7 @@ def parse_yaml_source(name: str, text: str, problems: Problems, max_size: int) -
     """Parse YAML. None if that fails, which `problems` then explains."""
     try:
         builder = _Builder(text, max_size)
-        source = _YamlSource(name, builder.document(), text=text)
+        source = _YamlSource(name, builder.document(), text=text, blanks=builder.blanks)
     except _MistakeError as error:
         line, message = error.line, str(error)
     except yaml.MarkedYAMLError as error:
@@ -119,6 +125,11 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
     return mark.line + 1, f"bad YAML at column {mark.column + 1}: {hint}"
 
 
+def _is_folded_unasked(event: Any) -> bool:
+    is_plain = type(event) is ScalarEvent and not event.style
+    return is_plain and event.start_mark.line != event.end_mark.line
+
+
 @dataclass
 class _Builder:
     """Builds the data from the parser's events. An alias shares the value of its anchor."""
@@ -129,20 +140,23 @@ class _Builder:
     first_line: int = 0
     lines: dict[int, dict[str | int, int]] = field(default_factory=dict)
     """By the id of a list or an object, the line of each child, counted from 0."""
+    blanks: set[tuple[int, str | int]] = field(default_factory=set)
+    """The keys with nothing after them, each with the id of its object."""
     remarks: list[tuple[int, str, bool]] = field(default_factory=list)
     """What does not stop the parsing: the line, the message, and whether it is an error."""
 
     def __post_init__(self) -> None:
         self._next: Any = _Parser(self.text).get_event
         self._size = len(self.text)
+        self._may_be_cut = " #" in self.text
         self._anchors: dict[str, Json] = {}
         self._measures: dict[int, tuple[int, int, Json]] = {}
         self._texts: dict[str, str] = {}
 
     def document(self) -> Json:
-        self._next()
+        first = self._next()
         if type(event := self._next()) is not DocumentStartEvent:
-            raise _MistakeError(event, "the file is empty")
+            raise _MistakeError(first, "the file is empty")
         event = self._next()
         self.first_line = event.start_mark.line
         data = self._value(event, 0)
@@ -174,6 +188,8 @@ class _Builder:
     def _plain(self, event: Any) -> Json:
         """Return what a scalar without quotes means."""
         text = event.value
+        if self._may_be_cut and text and _TIGHT_COMMENT.match(self.text, event.end_mark.index):
+            self._warn(event, f"the text ends at the #: {_QUOTE}, or put a space after the #")
         if text in _WORDS:
             return _WORDS[text]
         if text[0] > "9" or not (match := _NUMBER.fullmatch(text)):
@@ -188,9 +204,11 @@ class _Builder:
         if isinstance(number, float) and not math.isfinite(number):
             raise _MistakeError(event, f"{text[:20]} is not a JSON number: if it is text, {_QUOTE}")
         if _LOSES_A_ZERO.fullmatch(text):
-            message = f"{text} is read as the number {number}: write that, or {_QUOTE}"
-            self.remarks.append((event.start_mark.line + 1, message, False))
+            self._warn(event, f"{text} is read as the number {number}: write that, or {_QUOTE}")
         return number
+
+    def _warn(self, event: Any, message: str) -> None:
+        self.remarks.append((event.start_mark.line + 1, message, False))
 
     def _list(self, depth: int) -> list[Json]:
         items: list[Json] = []
@@ -218,9 +236,13 @@ class _Builder:
             if key in made:
                 message = f"the key {key!r} is given twice: keep one"
                 self.remarks.append((name.start_mark.line + 1, message, True))
-            elif is_inline and value is None and getattr(event, "value", None) == "":
-                hint = "write a space after ':'" if ":" in key else f"if it is text, {_QUOTE}"
-                raise _MistakeError(name, f"inside {{}}, {key!r} is a key with no value: {hint}")
+            elif value is None and getattr(event, "value", None) == "":
+                if is_inline:
+                    fix = "write a space after ':'" if ":" in key else f"if it is text, {_QUOTE}"
+                    raise _MistakeError(name, f"inside {{}}, {key!r} is a key with no value: {fix}")
+                self.blanks.add((id(made), key))
+            elif key == "run" and _is_folded_unasked(event):
+                self._warn(event, "these lines are joined into one command: write `run: |` or `>`")
             made[key] = value
             if lines is not None:
                 lines[key] = name.start_mark.line
