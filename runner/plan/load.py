@@ -22,6 +22,7 @@ from runner.plan.build.config import read_config
 from runner.plan.build.references import ReferenceChecker
 from runner.plan.build.triggers import TriggerReader
 from runner.plan.build.value_checks import check_values
+from runner.plan.following import check_followed
 from runner.plan.model import Config, Project
 from runner.plan.problems import PlanError, Problem, Problems
 from runner.plan.registry import Registry
@@ -202,6 +203,7 @@ class Loader:
         dependencies.check_chains(
             reader.chains, reader.places, reader.left_out, problems, self._registry.language
         )
+        check_followed(reader.chains, reader.triggers, reader.places, reader.left_out, problems)
         calendars = load_calendars(
             base.config, reader.calendar_uses, problems, self.files, self._secrets
         )

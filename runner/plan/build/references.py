@@ -66,8 +66,8 @@ class ReferenceChecker:
 
     def _check_none_beside(self, found: ResolvedReference, process: Place) -> None:
         """Report an executor's parameter that stands beside `exec` or `run`, and not inside."""
-        for key in process.value():
-            if key not in PROCESS["properties"] and key in found.schema["properties"]:
+        for key in process.value().keys() - PROCESS["properties"].keys():
+            if key in found.schema["properties"]:
                 inside = f"exec: {{id: {process.value()['exec']['id']}, {key}: ...}}"
                 self._problems.error(process / key, f"it has no effect here: write {inside}")
 
@@ -75,7 +75,7 @@ class ReferenceChecker:
         """Warn of a secret in a URL that seems to be meant as URL text, though it is data."""
         project = self._project
         for key, value in found.parameters.items():
-            for url in value if isinstance(value, list) else (value,):
+            for url in value if type(value) is list else (value,):
                 if not (isinstance(url, str) and "://" in url):
                     continue
                 with suppress(ExpressionError):  # `check_expressions` reports it
@@ -94,8 +94,8 @@ class ReferenceChecker:
         plugin = self._plugin(kind, entry, parameters, place)
         if plugin is None:
             return None
-        written_type = written.get("type", entry.type)
-        if entry.type and self._project.registry.find(kind, str(written_type)) is not plugin:
+        has_type = entry.type and "type" in written
+        if has_type and self._project.registry.find(kind, str(written["type"])) is not plugin:
             message = f"it has no effect, as the id {entry.id!r} gives the type {plugin.type}"
             self._problems.error(place / "type", message)
         if plugin not in self._schemas:

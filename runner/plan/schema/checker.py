@@ -63,7 +63,7 @@ class Checker:
     def check_expressions(self, node: Json, place: Place) -> bool:
         """Report syntax errors in every string. True if there are none."""
         errors_before = self.problems.error_count
-        for keys, text in _texts_with_calls(node, ()):
+        for keys, text in texts_with_calls(node, ()):
             try:
                 for name in self._language.quoted_calls(text):
                     self.problems.warning(
@@ -111,13 +111,14 @@ def _wants_scalar(error: ValidationError) -> bool:
     return error.kind.name != "type" or not set(error.kind.value) <= {"array", "object", "null"}
 
 
-def _texts_with_calls(node: Json, keys: Keys) -> Iterator[tuple[Keys, str]]:
+def texts_with_calls(node: Json, keys: Keys) -> Iterator[tuple[Keys, str]]:
+    """Yield each key and string that may hold a call, with the keys that lead to it."""
     for key, child in node.items() if type(node) is dict else enumerate(node):
         for text in (key, child):
             if type(text) is str and "@" in text:
                 yield (*keys, key), text
         if type(child) in (dict, list):
-            yield from _texts_with_calls(child, (*keys, key))
+            yield from texts_with_calls(child, (*keys, key))
 
 
 def explain(error: ValidationError, schema: Schema) -> str:
