@@ -152,6 +152,10 @@ def _after_finally(run: RunState, outcome: Outcome) -> tuple[Outcome, str | None
 def _left_undone(run: RunState) -> str | None:
     """What went wrong in a run that succeeds all the same."""
     notes = [f"process {name} failed" for name in run.errors if run.progress.state(name) == "error"]
+    for name, done in run.done_by_hand.items():
+        notes.append(
+            f"{name} was marked done by {done.by}" + (f": {done.note}" if done.note else "")
+        )
     for batch in run.batches.values():
         if batch.follows and batch.failures:
             notes.append(batch.failures)

@@ -79,11 +79,15 @@ def _parts_of_older_format(uow: UnitOfWork, run: RunState, batch: ChildBatch) ->
 
 def _requeue(uow: UnitOfWork, run: RunState, batch: ChildBatch) -> bool:
     """Queue a slice of the runs that did not succeed. Returns whether that was the last of them."""
-    limit = _rows_left(uow)
-    count = batches.queue_again(uow.tx, key_of(run, batch), limit)
-    if is_done := _spend_on_rows(uow, run, count, limit):
-        uow.record(run, BatchRequeuing(batch.process, has_more=False))
-    return is_done
+    for part in batch.parts:
+        limit = _rows_left(uow)
+        count = batches.queue_again(
+            uow.tx, key_of(run, batch), part["chain"], part["version"], limit
+        )
+        if not _spend_on_rows(uow, run, count, limit):
+            return False
+    uow.record(run, BatchRequeuing(batch.process, has_more=False))
+    return True
 
 
 def _feed(uow: UnitOfWork, run: RunState, batch: ChildBatch, part: Part) -> bool:

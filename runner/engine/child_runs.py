@@ -98,22 +98,38 @@ def open_for_items(uow: UnitOfWork, run: RunState) -> None:
 def open_for_attempt(uow: UnitOfWork, run: RunState, attempt: AttemptRow) -> ChildBatch:
     """Open the batch of a `call` or a `for_each`. Raises `ValueError` if it has no list."""
     process, held = run.chain.processes[attempt.process], pools.needs_of(attempt) or None
+    for_each, part = process.for_each, _own_part(uow, run, process)
     # A retry or a further round starts afresh. The first attempt after a resume goes on.
-    if (earlier := run.batches.get(process.id)) and run.tries[process.id] == 1:
+    earlier = run.batches.get(process.id) if run.tries[process.id] == 1 else None
+    if earlier and _is_same_work(earlier, part, process):
         uow.record(run, BatchAdopted(process.id, attempt.number, held))
-        reopen(uow, run, earlier)
+        _reopen(uow, run, earlier, [part | {"size": earlier.size}])
         return earlier
-    items, size, limit = None, 1, 1
-    if for_each := process.for_each:
+    items = None
+    if for_each:
         items = items_of(for_each.items, RunScope(uow.project, run, uow.shared(), process))
-        size, limit = len(items), for_each.max_parallel
-    if for_each and not _is_plain_call(for_each.each):
-        name, version = item_chain_id(run.row.chain, process.id), run.row.definition
-        part = Part(chain=name, version=version, link="item", quiet=1, size=size, limit=limit)
-    else:
-        part = _part(uow, _called(run, process), "call", size, limit)
+        part["size"] = len(items)
     _open(uow, run, BatchOpened(process.id, [part], items, attempt=attempt.number, pools=held))
     return run.batches[process.id]
+
+
+def _own_part(uow: UnitOfWork, run: RunState, process: Process) -> Part:
+    if (for_each := process.for_each) is None:
+        return _part(uow, _called(run, process), "call", 1, 1)
+    is_direct, limit = _is_plain_call(for_each.each), for_each.max_parallel
+    if process.call and (earlier := run.batches.get(process.id)) and not earlier.follows:
+        is_direct = earlier.parts[0]["link"] == "call"  # so that the items that are done stay done
+    if is_direct:
+        return _part(uow, _called(run, process), "call", 0, limit)
+    name, version = item_chain_id(run.row.chain, process.id), run.row.definition
+    return Part(chain=name, version=version, link="item", quiet=1, size=0, limit=limit)
+
+
+def _is_same_work(earlier: ChildBatch, part: Part, process: Process) -> bool:
+    """It is, unless the run has taken a later plan in which the process does something else."""
+    is_loop = earlier.items is not None
+    chains = [one["chain"] for one in earlier.parts]
+    return not earlier.follows and is_loop == bool(process.for_each) and chains == [part["chain"]]
 
 
 def _is_plain_call(each: Process) -> bool:
@@ -129,10 +145,21 @@ def _called(run: RunState, process: Process) -> Chain:
     raise ValueError(f"the chain {process.call} was not loaded")
 
 
-def reopen(uow: UnitOfWork, run: RunState, batch: ChildBatch) -> None:
-    """Have the runs of a batch that did not succeed go on."""
+def reopen_followers(uow: UnitOfWork, run: RunState, batch: ChildBatch) -> None:
+    """Have the child runs that follow a process go on, on the versions that the run has now."""
+    chains = {chain.id: chain for chain in (run.chain, *(run.chain.children or ()))}
+    parts = [
+        part | {"version": uow.keep_definition(chains[part["chain"]])}
+        if part["chain"] in chains
+        else part
+        for part in batch.parts
+    ]
+    _reopen(uow, run, batch, parts)
+
+
+def _reopen(uow: UnitOfWork, run: RunState, batch: ChildBatch, parts: list[Part]) -> None:
     _open(uow, run, BatchReopened(batch.process))
-    uow.record(run, BatchRequeuing(batch.process, has_more=True))
+    uow.record(run, BatchRequeuing(batch.process, has_more=True, parts=parts))
 
 
 def share_with_parents(uow: UnitOfWork, run: RunState, shared: dict[str, Json]) -> None:

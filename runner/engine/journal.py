@@ -38,6 +38,17 @@ class ProcessChanged:
 
 
 @dataclass(slots=True)
+class DoneByHand:
+    """An operator has a process count as succeeded."""
+
+    process: str
+    by: str
+    note: str | None = None
+    for_resume: bool = False
+    """The run had ended. Its next resume leaves the process out, whatever its `on_resume`."""
+
+
+@dataclass(slots=True)
 class BatchOpened:
     """A process has child runs to wait for. Their rows are made as there is room for them."""
 
@@ -81,6 +92,8 @@ class BatchRequeuing:
 
     process: str
     has_more: bool
+    parts: Sequence[Part] | None = None
+    """As it begins: its parts, of the versions that its run's definition has now."""
 
 
 @dataclass(slots=True)
@@ -196,10 +209,11 @@ BatchEntry: TypeAlias = (
 """Those that change the batch that a process has."""
 RunEntry: TypeAlias = TimerSet | Killed | Refused | Finalizing | Retried | Resumed | Unpinned
 Entry: TypeAlias = (
-    ProcessChanged | BatchOpened | BatchReopened | BatchEntry | ChildShared | RunEntry
+    ProcessChanged | DoneByHand | BatchOpened | BatchReopened | BatchEntry | ChildShared | RunEntry
 )
 
 _TYPES: Mapping[str, type[Entry]] = {
+    "done_by_hand": DoneByHand,
     "batch": BatchOpened,
     "children": BatchReopened,
     "batch_adopted": BatchAdopted,

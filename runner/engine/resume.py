@@ -1,23 +1,24 @@
 """Going on with a run that has failed or was killed."""
 
+import json
+
 from runner.engine import start
-from runner.engine.journal import ProcessChanged
+from runner.engine.journal import DoneByHand
+from runner.engine.rerun import bind_again, todays_chain
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
+from runner.plan.problems import unknown
 from runner.sdk import tracing
-from runner.sdk.errors import ConflictError
+from runner.sdk.errors import ConflictError, NotFoundError
 from runner.store.queries import runs
 from runner.store.queries.runs import RunRow
 
 
-def resume(uow: UnitOfWork, row: RunRow) -> None:
-    """Queue a run again. When its turn comes, what had not succeeded runs. `row` is locked."""
+def check_resumable(uow: UnitOfWork, row: RunRow) -> None:
     if row.status not in ("failed", "killed"):
         raise ConflictError(
             f"only a failed or killed run can be resumed, and {row.id} is {row.status}"
         )
-    if error := uow.definition(row).error:
-        raise ConflictError(f"run {row.id} cannot be resumed, as {error}: start a new one")
     if row.parent is not None:
         if (parent := runs.by_seq(uow.tx, row.parent)) is None:
             raise ConflictError(f"the parent of run {row.id} has been pruned")
@@ -25,17 +26,51 @@ def resume(uow: UnitOfWork, row: RunRow) -> None:
             raise ConflictError(f"run {row.id} does a process's work: resume run {parent.id}")
         if parent.ended_at is None:
             raise ConflictError(f"its parent, run {parent.id}, has not ended yet")
+
+
+def resume(uow: UnitOfWork, row: RunRow) -> None:
+    """Queue a run again. When its turn comes, what had not succeeded runs. `row` is locked."""
+    check_resumable(uow, row)
+    if error := uow.definition(row).error:
+        raise ConflictError(f"run {row.id} can go on only with the latest plan, as {error}")
     row.status, row.reason, row.ended_at, row.pinned = "queued", None, None, ""
     row.traceparent = tracing.of_run(row.id, row.traceparent)  # a new span, inside the old one
     runs.save(uow.tx, row)
     start.join_queue(uow, row)
 
 
-def mark_done(uow: UnitOfWork, run: RunState, process_id: str) -> None:
-    """Count a process as succeeded without running it."""
-    state = run.progress.state(process_id)
-    if state != "stop" and not (state == "error" and run.row.ended_at):
-        raise ConflictError(f"{process_id} has neither failed in a finished run nor yet to start")
-    if run.outcome and not (run.row.ended_at or run.chain.processes[process_id].is_final):
+def take_latest(uow: UnitOfWork, row: RunRow) -> None:
+    """Give a run that has ended today's definition. Its processes keep their states, by id."""
+    chain = todays_chain(uow, row)
+    if row.parent is None:  # a child's are bound as it starts
+        bind_again(uow, run := RunState(row, chain))
+        row.inputs = json.dumps(run.inputs)
+    row.definition = uow.keep_definition(chain)
+    runs.save_inputs(uow.tx, row)
+
+
+def with_process(uow: UnitOfWork, row: RunRow, process_id: str) -> RunState:
+    """The state of a run, if it has started and has this process."""
+    if row.started_at is None:
+        raise ConflictError(f"run {row.id} has not started")
+    run = uow.run(row.seq, row)
+    if process_id not in run.chain.processes:
+        raise NotFoundError(unknown("process", process_id, run.chain.processes))
+    return run
+
+
+def mark_done(
+    uow: UnitOfWork, run: RunState, process_id: str, by: str = "hand", note: str | None = None
+) -> None:
+    """Count a process as succeeded without running it, or the child runs that it had left."""
+    state, process = run.progress.state(process_id), run.chain.processes[process_id]
+    if "items" in run.inputs:
+        raise ConflictError(f"run {run.row.id} only has a child run for each item: name that run")
+    runs_again = process.is_final or process.reruns_on_resume
+    if state != "stop" and not (run.row.ended_at and (state != "end" or runs_again)):
+        was = "succeeded" if state == "end" else "started"
+        raise ConflictError(f"{process_id} has already {was}")
+    if run.outcome and not (run.row.ended_at or process.is_final):
         raise ConflictError(f"run {run.row.id} has gone on to its finally, without {process_id}")
-    uow.record(run, ProcessChanged(process_id, "end"))
+    note = note and uow.project.secrets.mask(note)
+    uow.record(run, DoneByHand(process_id, by, note, for_resume=run.row.ended_at is not None))

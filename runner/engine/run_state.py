@@ -105,6 +105,8 @@ class RunState:
     def __init__(self, row: RunRow, chain: Chain, inputs: Inputs | None = None) -> None:
         self.row = row
         self.chain = chain
+        self.definition = row.definition
+        """The version that `chain` is of. A resume may give the row a later one."""
         self.inputs: Inputs = json.loads(row.inputs) if inputs is None else inputs
         self.parent: RunState | None = None
         self.last_entry = 0
@@ -137,6 +139,9 @@ class RunState:
 
     def _start_over(self) -> None:
         self.errors: dict[str, str] = {}
+        self.done_by_hand: dict[str, journal.DoneByHand] = {}
+        self._left_out: set[str] = set()
+        """What has been done by hand for the next resume."""
         self.results: dict[str, Json] = {}
         """By process, in stored form."""
         self.batches: dict[str, ChildBatch] = {}
@@ -209,6 +214,12 @@ class RunState:
         match entry:
             case journal.ProcessChanged():
                 self._change_process(entry)
+            case journal.DoneByHand(process):
+                self._change_process(journal.ProcessChanged(process, "end"))
+                self.batches.pop(process, None)
+                self.done_by_hand[process] = entry
+                if entry.for_resume:
+                    self._left_out.add(process)
             case journal.ChildShared(shared):
                 self.shared |= shared
                 self.shared_by_children.update(shared)
@@ -225,8 +236,11 @@ class RunState:
                 self._change_run(entry)
 
     def _change_process(self, entry: journal.ProcessChanged) -> None:
-        process = self.chain.processes[entry.process]
+        if (process := self.chain.processes.get(entry.process)) is None:
+            self.shared |= entry.shared or {}  # it was in the run's earlier definition
+            return
         if entry.state == "running":
+            self.done_by_hand.pop(process.id, None)
             self.tries[process.id] = self.tries.get(process.id, 0) + 1
         elif entry.state != "ignored":
             self.not_before = 0
@@ -262,7 +276,7 @@ class RunState:
             case journal.SeriesAborted():
                 batch.aborted[entry.chain] = entry
             case journal.BatchRequeuing():
-                batch.is_requeuing = entry.has_more
+                batch.is_requeuing, batch.parts = entry.has_more, entry.parts or batch.parts
             case journal.BatchClosed():
                 batch.failures = entry.failures
                 self.open_batches.discard(batch.process)
@@ -307,14 +321,18 @@ class RunState:
 
     def _resume(self) -> None:
         before, self.was_resumed = self.progress.states, True
+        left_out, self._left_out = self._left_out, set()
+        for name in self.batches.keys() - self.chain.processes.keys() - {ITEMS}:
+            del self.batches[name]
         self._reset_ending()
         self._reset_progress()
         for process_id, state in before.items():
             process, batch = self.chain.processes[process_id], self.batches.get(process_id)
-            if process.is_final or process_id in self._to_rerun:
+            if (process.is_final or process_id in self._to_rerun) and process_id not in left_out:
                 self.batches.pop(process_id, None)
                 self.results.pop(process_id, None)
             # One that failed only through its children has run: they go on, it does not.
             elif state == "end" or (batch and batch.follows and batch.error):
                 self.progress.enter(process, "end" if state == "end" else "waiting")
-        self.progress.reruns = [self.chain.processes[name] for name in self._to_rerun]
+        reruns = (name for name in self._to_rerun if name not in left_out)
+        self.progress.reruns = [self.chain.processes[name] for name in reruns]

@@ -132,4 +132,4 @@ def begin(uow: UnitOfWork, run: RunState, refusal: str | None = None) -> None:
     elif not run.batches:
         child_runs.open_for_items(uow, run)
     for batch in [batch for batch in run.batches.values() if batch.follows and batch.error]:
-        child_runs.reopen(uow, run, batch)
+        child_runs.reopen_followers(uow, run, batch)

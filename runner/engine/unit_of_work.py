@@ -150,23 +150,25 @@ class UnitOfWork:
         self, seq: int, row: RunRow | None = None, entries: list[JournalRow] | None = None
     ) -> RunState:
         """A run, locked and up to date. Pass its `row` and the `entries` it lacks, if at hand."""
-        if run := self._runs.get(seq):
+        if (run := self._runs.get(seq)) and (row or run.row).definition == run.definition:
             run.row = row or run.row
             return run
         run = self._cache.runs.get(seq)
         if run is None or run.row.status != "running":
             row = row or self.row(seq)
-            if run is None or run.row.id != row.id:
-                run = RunState(row, self.definition(row))
-        self.lock(run.row.root_chain)
-        if entries is None:
-            entries = journal.after(self.tx, seq, run.last_entry)
-        if entries:
-            run.replay(entries)
-            row = row or self.row(seq)
-        if row and row.inputs != run.row.inputs:  # another node has bound its parameters again
+        else:
+            self.lock(run.row.root_chain)
+            entries = journal.after(self.tx, seq, run.last_entry) if entries is None else entries
+            row = row or (self.row(seq) if entries else run.row)
+        if run is None or (run.row.id, run.definition) != (row.id, row.definition):
+            entries = None if run else entries  # they follow on from what was kept
+            run = RunState(row, self.definition(row))
+        elif row.inputs != run.row.inputs:  # another node has bound its parameters again
             run.inputs = json.loads(row.inputs)
-        run.row = row or run.row
+        self.lock(row.root_chain)
+        run.row = row
+        if entries := journal.after(self.tx, seq, run.last_entry) if entries is None else entries:
+            run.replay(entries)
         return self._enter(run)
 
     def new_run(self, row: RunRow, chain: Chain, inputs: Inputs | None = None) -> RunState:

@@ -168,8 +168,13 @@ class Cause:
     process: str | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Chain:
+class _WithCaches:
+    """Gives a class with slots a place for `cached_property`, and for weak references."""
+
+
+# With slots, since an instance with over 30 attributes in its dict takes 1.5 KB.
+@dataclass(frozen=True, eq=False, slots=True)
+class Chain(_WithCaches):
     """The definition of a chain: all that a run needs. Its triggers are in `Project.triggers`."""
 
     document: dict[str, Json]

@@ -148,13 +148,14 @@ class Progress:
         self._to_judge = list(range(len(self._graph.processes)))
 
     def _fail(self, process: Process) -> None:
+        is_rerun = any(other is process for other in self.reruns)  # which the rest has relied on
         if process.is_final:
             pass  # the rest of the cleanup goes on
         elif process.action_on_fail == "retry" and self._may_retry:
             self.halted = self.wants_retry = True
-        elif process.action_on_fail == "abort":
+        elif process.action_on_fail == "abort" or is_rerun:
             self.halted = True
-        if process.failure_counts and self.failed is None:
+        if (process.failure_counts or is_rerun) and self.failed is None:
             self.failed = process.id
 
     def caught_up(self) -> None:

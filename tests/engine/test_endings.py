@@ -180,3 +180,4 @@ def test_a_run_whose_definition_no_longer_compiles_fails_alone(sandbox):
         assert "GREET" in run["reason"]
     assert (killed["status"], new["status"], sandbox.lines()) == ("killed", "success", ["hello"])
     assert "no longer compiles" in sandbox.run("resume", ids[0], code=None).stderr
+    sandbox.run("resume", ids[0], "--latest", "--wait")

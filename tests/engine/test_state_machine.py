@@ -16,7 +16,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from runner.engine import attempts, kill, pause, resume, unit_of_work
+from runner.engine import attempts, kill, pause, rerun, resume, unit_of_work
 from runner.engine.admit import admit, offer
 from runner.engine.backfill import Backfill
 from runner.engine.firings import ManualRun, manual_firing, trigger_firing
@@ -25,7 +25,7 @@ from runner.plan.problems import PlanError
 from runner.plan.timetables import timetable_of
 from runner.rules.catch_up import Policy, catch_up
 from runner.sdk import Result
-from runner.sdk.errors import ConflictError
+from runner.sdk.errors import ConflictError, NotFoundError
 from runner.timing.slots import Slot
 from support import chain, shell
 from support.simulation import POOLS, SLOTS, START, Simulation, load
@@ -35,6 +35,8 @@ ITEMS = (1, 2, 3)
 DELAY = 10
 HOUR = 3600
 SLICE = unit_of_work.SLICE
+RESUMABLE = "parent IS NULL AND status IN ('failed', 'killed')"
+RERUNNABLE = "parent IS NULL AND ended_at IS NOT NULL"
 PICK = st.integers(0, 7)
 
 
@@ -184,11 +186,14 @@ class EngineMachine(RuleBasedStateMachine):
         unit_of_work.SLICE = slice_size
         self.sim, self.plan, self.plans = Simulation(plan), plan, [plan]
         self.sim.redoes_work = redoes_work
+        self.plan_of = {one.version: plan for one in self.sim.project.chains.values()}
         self.acknowledged = set()
         self.keys = {}
         self.backfilled = set()
         self.accepted_with = {}
-        """The plan of the moment at which each run without a parent appeared."""
+        """The version of its chain that each run without a parent should have."""
+        self.redefined = set()
+        """The runs that have gone on with a later plan."""
         self.parked_until = {}
         self.paused = set()
         self.resumed_by_hand = set()
@@ -212,11 +217,8 @@ class EngineMachine(RuleBasedStateMachine):
         return [one for one in open_ones if not self.delegates(one)]
 
     def written(self, run):
-        """A run's chain, by the plan that its topmost run was accepted with. And that plan."""
-        root = run
-        while root["parent"]:
-            (root,) = self.runs(f"seq = {root['parent']}")
-        plan = self.accepted_with.setdefault(root["seq"], self.plan)
+        """A run's chain as it was written, and the plan that it was in."""
+        plan = self.plan_of[run["definition"]]
         chain_id, _, item_of = run["chain"].partition("/")
         (written,) = (one for one in plan if one["id"] == chain_id)
         if item_of:
@@ -227,10 +229,19 @@ class EngineMachine(RuleBasedStateMachine):
 
     def process_of(self, attempt):
         (run,) = self.runs(f"seq = {attempt['run']}")
-        return processes_of(self.written(run)[0])[attempt["process"]]
+        return processes_of(self.written(run)[0]).get(attempt["process"], {})
+
+    def is_redefined(self, run):
+        while run["seq"] not in self.redefined and run["parent"]:
+            (run,) = self.runs(f"seq = {run['parent']}")
+        return run["seq"] in self.redefined
 
     def delegates(self, attempt):
         return bool(self.process_of(attempt).keys() & {"call", "for_each"})
+
+    def done_by_hand(self, run):
+        query = "SELECT process FROM steps WHERE run = ? AND kind = 'done_by_hand'"
+        return {row["process"] for row in self.sim.rows(query, run)}
 
     def entries(self, run, *kinds):
         """The numbers of a run's journal entries of these kinds."""
@@ -406,6 +417,35 @@ class EngineMachine(RuleBasedStateMachine):
             self.sim.on_run(run["seq"], resume.resume)
             self.resumed_by_hand.add(run["seq"])
 
+    @precondition(lambda self: self.runs(f"{RESUMABLE} AND started_at IS NOT NULL"))
+    @rule(pick=PICK, latest=st.booleans(), done=st.sampled_from([None, "FIRST", "LAST", "FINAL"]))
+    def resume_with_changes(self, pick, latest, done):
+        run = picked(self.runs(f"{RESUMABLE} AND started_at IS NOT NULL"), pick)
+
+        def change(uow, row):
+            if latest:
+                resume.take_latest(uow, row)
+            if done:
+                resume.mark_done(uow, resume.with_process(uow, row, done), done)
+            resume.resume(uow, row)
+
+        with contextlib.suppress(ConflictError, NotFoundError):
+            self.sim.on_run(run["seq"], change)
+            if latest:
+                self.accepted_with[run["seq"]] = self.sim.project.chains[run["chain"]].version
+                self.redefined.add(run["seq"])
+
+    @precondition(lambda self: self.runs(RERUNNABLE))
+    @rule(pick=PICK)
+    def rerun_run(self, pick):
+        run = picked(self.runs(RERUNNABLE), pick)
+        with contextlib.suppress(ConflictError):
+            outcome = self.sim.transact(lambda uow: rerun.rerun(uow, uow.row(run["seq"]), "ana"))
+            if outcome.status == "accepted":
+                self.acknowledged.add(outcome.run_id)
+                (new,) = self.runs(f"id = '{outcome.run_id}'")
+                assert (new["scheduled_at"], new["inputs"]) == (run["scheduled_at"], run["inputs"])
+
     @rule(chain_id=st.sampled_from(ROOTS))
     def pause_or_unpause(self, chain_id):
         change = pause.unpause if chain_id in self.paused else pause.pause
@@ -418,6 +458,7 @@ class EngineMachine(RuleBasedStateMachine):
             self.plan = plan
             self.plans.append(plan)
             self.sim.reload(plan)
+            self.plan_of |= {one.version: plan for one in self.sim.project.chains.values()}
 
     @rule(chain_id=st.sampled_from(ROOTS), queue=st.sampled_from(["north", "south", "zero"]))
     def move_to_another_queue(self, chain_id, queue):
@@ -477,7 +518,7 @@ class EngineMachine(RuleBasedStateMachine):
         self.nothing_acknowledged_is_lost(runs, tries)
         self.no_run_starts_out_of_turn(runs)
         self.no_limit_is_passed(runs, tries)
-        for run in runs:
+        for run in (run for run in runs if run["definition"] and not self.is_redefined(run)):
             self.its_order_is_kept(run, [one for one in tries if one["run"] == run["seq"]])
             if run["status"] == "success":
                 self.all_its_work_succeeded(run, runs, tries)
@@ -485,7 +526,10 @@ class EngineMachine(RuleBasedStateMachine):
 
     def note_new_runs(self):
         for run in self.runs("parent IS NULL"):
-            self.accepted_with.setdefault(run["seq"], self.plan)
+            if run["definition"] and run["seq"] not in self.accepted_with:
+                known = self.sim.project.chains.get(run["chain"])
+                self.accepted_with[run["seq"]] = known.version if known else run["definition"]
+            assert run["definition"] == self.accepted_with.get(run["seq"]), "its plan has changed"
 
     def counters_match_rows(self, runs, tries):
         roots = [run for run in runs if run["parent"] is None]
@@ -521,7 +565,8 @@ class EngineMachine(RuleBasedStateMachine):
             if run["seq"] not in self.resumed_by_hand
         )
         for (parent, process_id, chain_id, link), count in under_way.items():
-            assert count <= self.items_at_once(runs[parent - 1], process_id, chain_id, link)
+            if not self.is_redefined(runs[parent - 1]):
+                assert count <= self.items_at_once(runs[parent - 1], process_id, chain_id, link)
 
     def items_at_once(self, parent, process_id, chain_id, link):
         written, plan = self.written(parent)
@@ -544,7 +589,8 @@ class EngineMachine(RuleBasedStateMachine):
         if finals:
             body = [one for one in last_try if one["process"] != "FINAL"]
             assert all(one["ended_at"] and one["number"] < finals[0]["number"] for one in body)
-        assert finals or run["ended_at"] is None or "finally" not in written
+        by_hand = self.done_by_hand(seq)
+        assert finals or run["ended_at"] is None or "finally" not in written or "FINAL" in by_hand
 
         started_over = max((n for n in self.entries(seq, "retry") if n < resumed), default=0)
         to_rerun = {
@@ -553,9 +599,11 @@ class EngineMachine(RuleBasedStateMachine):
             if started_over < one["number"] < resumed and one["status"] == "success"
             if processes_of(written)[one["process"]].get("on_resume") and one["process"] != "FINAL"
         }
+        to_rerun -= by_hand
+        may_go_first = {*to_rerun, *by_hand, "FINAL"}
         retried = min((n for n in self.entries(seq, "retry") if n > resumed), default=math.inf)
         for one in now:
-            if one["process"] not in (*to_rerun, "FINAL") and one["number"] < retried:
+            if one["process"] not in may_go_first and one["number"] < retried:
                 before = {
                     n["process"] for n in now if n["number"] < one["number"] and n["ended_at"]
                 }
@@ -572,6 +620,8 @@ class EngineMachine(RuleBasedStateMachine):
         done, under_way = set(), set()
         for one in tries:
             reruns = one["process"] == "FINAL" or self.process_of(one).get("on_resume")
+            if self.is_redefined(runs[one["run"] - 1]):  # it may have had on_resume earlier
+                reruns = reruns or any("on_resume" in str(plan) for plan in self.plans)
             passes = self.entries(one["run"], "retry", *["resume"] * bool(reruns))
             pass_number = sum(number < one["number"] for number in passes)
             step = one["run"], one["process"], pass_number
@@ -645,6 +695,8 @@ class EngineMachine(RuleBasedStateMachine):
             if all(other[key] == run[key] for key in ("parent", "brood", "chain"))
             if other["status"] == "running" or other["lane"]
         ]
+        if self.is_redefined(parent):
+            return siblings or "on_resume" in str(self.written(parent)[0])
         limit = self.items_at_once(parent, run["parent_process"], run["chain"], run["link"])
         processes = self.written(parent)[0]["processes"]
         may_rerun = self.entries(parent["seq"], "resume") and any(
@@ -678,7 +730,10 @@ class EngineMachine(RuleBasedStateMachine):
         for one in tries:
             if one["completion"] and one["status"] in ("success", "failed", "timeout", "lost"):
                 error = json.loads(one["completion"])["error"]
-                statuses = ("failed" if error else "success", *["timeout"] * self.delegates(one))
+                statuses = (
+                    "failed" if error else "success",
+                    *["timeout"] * bool(self.redefined or self.delegates(one)),
+                )
                 assert one["status"] in statuses, "a result was dropped"
         assert all(
             run["reason"] for run in runs if run["status"] in ("skipped", "killed", "failed")
@@ -706,7 +761,11 @@ class EngineMachine(RuleBasedStateMachine):
             may_fail = (
                 process.get("chain_action_on_fail") == "continue" and process["id"] != "FINAL"
             )
-            if attempt is None:
+            if process["id"] in (by_hand := self.done_by_hand(run["seq"])):
+                assert attempt or f"{process['id']} was marked done" in run["reason"]
+            elif attempt is None and by_hand:
+                continue
+            elif attempt is None:
                 first = written["processes"][0]
                 is_ignored = isinstance(process["depends_process"], dict) or (
                     first.get("chain_action_on_fail") == "continue"

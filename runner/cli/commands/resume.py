@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from runner.admin import control
+from runner.admin import redoing
 from runner.cli.operate import operate_on_run
 from runner.cli.options import project_options, run_argument, wait_option
 from runner.cli.output import EXIT_FAILED, json_option
@@ -13,16 +13,35 @@ from runner.plan.load import LoadOptions
 
 @click.command()
 @run_argument
+@click.option(
+    "--done", multiple=True, metavar="PROCESS", help="Count it as done by hand. May be repeated."
+)
+@click.option("--note", metavar="TEXT", help="With --done: what was done, to show with the run.")
+@click.option("--latest", is_flag=True, help="Go on with today's plan.")
 @wait_option
 @project_options
 @json_option
-def resume(run: str, wait: bool, options: LoadOptions, as_json: bool) -> None:
+def resume(
+    run: str,
+    done: tuple[str, ...],
+    note: str | None,
+    latest: bool,
+    wait: bool,
+    options: LoadOptions,
+    as_json: bool,
+) -> None:
     """Go on with a failed or killed run. It keeps its own values.
 
-    Processes that succeeded do not run again. The run keeps the plan that it started with.
+    Processes that succeeded do not run again. Without --latest, the run keeps the plan that it
+    started with.
     """
+    asked = redoing.Resumption(done, note, latest)
     resumed = operate_on_run(
-        options, lambda context: control.resume(context, run), wait=wait, as_json=as_json
+        options,
+        lambda context: redoing.resume(context, run, asked),
+        wait=wait,
+        as_json=as_json,
+        needs_plan=latest,
     )
     if resumed.status in ("failed", "killed"):
         sys.exit(EXIT_FAILED)

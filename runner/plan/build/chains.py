@@ -12,7 +12,6 @@ from runner.plan.build.processes import (
     SECTIONS,
     build_processes,
     compile_values,
-    own_parameters,
     read_pools,
     read_queue,
     read_retries,
@@ -22,8 +21,6 @@ from runner.plan.chain_parameters import read_parameters
 from runner.plan.model import AlertPolicy, CalendarRule, Cause, Chain
 from runner.timing.durations import parse_duration
 from runner.timing.instants import parse_zone
-
-__all__ = ["build_chain", "compile_values", "own_parameters", "read_causes", "with_defaults"]
 
 _MAX_PARALLEL_ITEMS = 1000
 _NOT_FOR_RUNS = ("triggers", "defaults_processes", "meta", "runnerty.io", "$schema")

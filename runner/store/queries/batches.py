@@ -121,10 +121,11 @@ def skip_queued(
     return list(tx.connection.scalars(skipping.returning(_COLUMNS.queue)))
 
 
-def queue_again(tx: Transaction, key: BatchKey, limit: int) -> int:
-    """Queue runs that did not succeed, in no line as yet. Returns how many."""
+def queue_again(tx: Transaction, key: BatchKey, chain: str, version: str | None, limit: int) -> int:
+    """Queue a chain's runs that did not succeed, with that version of it. Returns how many."""
     ended_badly = _COLUMNS.status.in_(("failed", "killed", "skipped"))
-    queueing = _first(limit, *_of(key), ended_badly).values(
+    queueing = _first(limit, *_of(key), _COLUMNS.chain == chain, ended_badly).values(
         status="queued", reason=None, ended_at=None, queue=None, pools=None, pinned=""
     )
+    queueing = queueing.values(definition=version) if version else queueing
     return tx.connection.execute(queueing).rowcount

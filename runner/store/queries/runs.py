@@ -94,7 +94,7 @@ _SAVE = update_of(
     runs, "status", "reason", "held", "pinned", "quiet", "started_at", "ended_at", "traceparent"
 )
 _SAVE_PLACE = update_of(runs, "queue", "pools")
-_SAVE_INPUTS = update_of(runs, "inputs")
+_SAVE_INPUTS = update_of(runs, "inputs", "definition")
 _SET_RESULT = update_of(runs, "result")
 _SET_KEY = update_of(runs, "key")
 _COUNT_ONE_MORE = Statement(
@@ -129,6 +129,7 @@ def save_place(tx: Transaction, run: RunRow) -> None:
 
 
 def save_inputs(tx: Transaction, run: RunRow) -> None:
+    """Write its inputs and its definition."""
     tx.defer(_SAVE_INPUTS, vars(run))
 
 
