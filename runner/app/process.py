@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import uvloop
 
+from runner.admin.actors import local_actor
 from runner.admin.lookup import find_chain
 from runner.app import systemd
 from runner.app.collector import without_collection
@@ -48,7 +49,10 @@ class Life:
     def __init__(self, node: Node, received: Handover | None) -> None:
         self.received = received
         """What the code before has handed over, after a restart."""
-        self.stopping = _stop_on_signals(node)
+        self.stopping = asyncio.Event()
+        self.drains_on_signal = True
+        """If False, the first signal only sets `stopping`, and the node goes on working."""
+        _stop_on_signals(node, self)
         self._node = node
         self._restarter = Restarter(node, self.stopping)
 
@@ -113,7 +117,8 @@ def forced_firings(
     project: Project, chain_ids: Sequence[str], asked: ManualRun, pinned: str = ""
 ) -> list[Firing]:
     """The firings that `-f` asks for."""
-    return [manual_firing(find_chain(project, one), asked, "forced", pinned) for one in chain_ids]
+    chains, who = [find_chain(project, one) for one in chain_ids], local_actor().name
+    return [manual_firing(chain, asked, "forced", pinned, started_by=who) for chain in chains]
 
 
 def _prepare_process(role: Role) -> None:
@@ -147,12 +152,12 @@ def _become_init() -> None:
             sys.exit(code if code >= 0 else 128 - code)
 
 
-def _stop_on_signals(node: Node) -> asyncio.Event:
-    """The first SIGTERM or SIGINT sets the event. A second, or the timeout, ends what runs.
+def _stop_on_signals(node: Node, life: Life) -> None:
+    """The first SIGTERM or SIGINT sets `stopping`. A second, or the timeout, ends what runs.
 
     SIGUSR1 sets it too, and leaves the running commands to the next node.
     """
-    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    loop, stopping = asyncio.get_running_loop(), life.stopping
 
     def stop_at_once() -> None:
         if running := len(node.attempts):
@@ -163,9 +168,10 @@ def _stop_on_signals(node: Node) -> asyncio.Event:
         if stopping.is_set():
             return stop_at_once()
         stopping.set()
-        node.drain()
         systemd.notify("STOPPING=1")
-        if running := len(node.attempts):
+        if life.drains_on_signal:
+            node.drain()
+        if life.drains_on_signal and (running := len(node.attempts)):
             log.info(
                 "stopping once %d running process(es) finish; signal again to end them", running
             )
@@ -182,4 +188,3 @@ def _stop_on_signals(node: Node) -> asyncio.Event:
     loop.add_signal_handler(signal.SIGUSR1, leave)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, on_signal)
-    return stopping

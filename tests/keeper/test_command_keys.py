@@ -103,3 +103,15 @@ def test_a_key_that_could_not_take_effect_is_a_load_error(sandbox):
     report = sandbox.run("validate", code=2).stderr
     assert [message for message in mistakes if message not in report] == []
     assert "cpu_tme" in report
+
+
+def test_validate_points_at_a_command_that_relies_on_inheriting_a_secret(sandbox):
+    uses = {"command": "deploy $TOKEN $HOME"}
+    sandbox.write(
+        chain("A", process("RELIES", "shell", uses)),
+        chain("B", process("NAMES", "shell", {**uses, "env": {"TOKEN": "@SECRET(TOKEN)"}})),
+    )
+    done = sandbox.run("validate", env={"TOKEN": "abcdefgh"})
+    (warning,) = (line for line in (done.stdout + done.stderr).splitlines() if "inherits" in line)
+    assert "RELIES" in warning
+    assert "$TOKEN is empty here" in warning
