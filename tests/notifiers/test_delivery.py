@@ -231,14 +231,17 @@ def test_one_that_is_sent_late_tells_of_the_moment_of_its_event(sandbox, web):
     message = "@GV(RUN_STATUS) <@RESULT(A)> <@GV(CHAIN_DURATION_SECONDS)>"
     told = [hook(web, message=message)]
     by_output = [hook(web, "/@GV(PROCESS_EXEC_MSG_OUTPUT)")]
-    again = {"action": "retry", "retries": 1, "delay": "1ms"}
     main = chain(
         "MAIN",
         shell("A", "echo >> n; wc -l < n", notifications={"on_end": by_output}),
         shell(
-            "B", "test @RESULT(A) = 2", chain_action_on_fail=again, notifications={"on_fail": told}
+            "B",
+            "test @RESULT(A) = 2",
+            chain_action_on_fail="retry",
+            notifications={"on_fail": told},
         ),
         notifications={"on_start": told},
+        retries=1,
     )
     sandbox.write(main)
     sandbox.start("-f", "MAIN", until=None)

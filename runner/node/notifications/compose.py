@@ -34,7 +34,7 @@ def compose(
     language, secrets = project.registry.language, scope.secrets
     schema = full_schema("notifier", plugin)
     try:
-        own = {}
+        own: dict[str, Json] = {}
         for key, child in language.compile(own_parameters(payload["written"])).items():
             # An address made of a process's output has no use for its final newline.
             where = scope.trimming() if key in plugin.addressing else scope
