@@ -59,6 +59,7 @@ class RunDetails(RunInfo):
     deadline: Annotated[IsoTime, "When the chain's `timeout` will end it."] | None
     waiting: list[Wait]
     notification_faults: list[NotificationFault]
+    can_resume: Annotated[bool, "False for an item or a called run, which its parent resumes."]
     in_plan: Annotated[bool, "False for an item of a `for_each`, and if its chain is gone."]
     is_outdated: Annotated[bool, "Whether its chain has been changed since it was accepted."]
 
@@ -152,6 +153,7 @@ async def show_run(context: Context, run_id: str) -> RunDetails:
                 )
                 for one in notifications.faults_of(connection, row.seq)
             ],
+            can_resume=row.status in ("failed", "killed") and row.link not in ("item", "call"),
             in_plan=current is not None,
             is_outdated=bool(run and current and current.version != row.definition),
         )

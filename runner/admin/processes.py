@@ -68,6 +68,14 @@ class ItemCounts:
 
 
 @dataclass
+class DoneByHand:
+    """Who counted a process as done without running it, and what they said."""
+
+    by: str
+    note: str | None
+
+
+@dataclass
 class ProcessInRun(ProcessInfo):
     """A process with how far it has come in one run."""
 
@@ -75,6 +83,7 @@ class ProcessInRun(ProcessInfo):
     error: str | None
     attempts: Annotated[list[AttemptInfo], "The last 200."]
     result: Annotated[Json, "It is kept only if the chain reads it. A long one is cut."]
+    done_by_hand: DoneByHand | None
     items: ItemCounts | None = None
     called_run: Annotated[str, "The run that its `call` started."] | None = None
 
@@ -104,12 +113,14 @@ def process_in_run(
         status = "queued"
     elif state == "error" and last == "killed":
         status = "killed"
+    marked = run.done_by_hand.get(process.id)
     return ProcessInRun(
         **vars(describe_process(process)),
         status=status,
         error=run.errors.get(process.id) if state == "error" else None,
         attempts=[_describe_attempt(*one) for one in list(enumerate(tried, 1))[-_MAX_ATTEMPTS:]],
         result=shown_result(project, run, process.id) if process.keeps_result else None,
+        done_by_hand=DoneByHand(marked.by, marked.note) if marked else None,
     )
 
 

@@ -262,3 +262,25 @@ def test_a_source_that_is_down_and_backlogs_whose_chains_are_gone(own_site, visi
         expect(banner).to_have_count(0)
     assert [run["status"] for run in site.sandbox.wait_for_runs(3, "kept")] == ["success"] * 3
     assert [bool(run["started_at"]) for run in site.sandbox.runs("dropped")] == [True, False, False]
+
+
+def test_a_process_is_marked_done_on_todays_plan_and_the_run_is_rerun(site, visit):
+    def written(word):
+        return chain("manual", "false", shell("P2", f"echo {word}", depends_process="P1"))
+
+    site.call("POST", "chains", written("old"))
+    run = site.run_to_end("manual")
+    site.call("PUT", "chains/manual", written("new"))
+    page = visit(site, f"runs/{run}?process=P1")
+    page.get_by_role("button", name="Mark as done").click()
+    page.get_by_label("What was done").fill("loaded from the mail")
+    page.get_by_label("Go on with today's plan").check()
+    page.get_by_role("button", name="Mark done and resume").click()
+    expect(page.locator(".callout")).to_contain_text("loaded from the mail")
+    expect(page.locator(".timeline")).to_contain_text("done by token 1")
+    assert site.call("GET", f"runs/{run}/log") == "new\n"
+    assert "by token 1: loaded from the mail" in site.sandbox.run("show", run).stdout
+
+    page.get_by_role("button", name="Rerun").click()
+    page.get_by_role("button", name="Start rerun").click()
+    expect(page.locator(".facts")).to_contain_text(f"Caused by{run}")

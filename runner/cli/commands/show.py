@@ -54,10 +54,10 @@ def show(run: str, options: LoadOptions, as_json: bool) -> None:
         if lines := printable(tail.decode(errors="replace")).splitlines()[-_SHOWN_LOG_LINES:]:
             click.secho(f"\nLast output of {source}:", bold=True)
             click.echo("\n".join(f"  {line}" for line in lines))
-    if shown.status in ("failed", "killed"):
+    if shown.can_resume:
         click.echo(f"\nTo go on from where it stopped: runner resume {shown.id}")
         if shown.is_outdated:
-            click.echo(f"{shown.chain} has been changed since: a resume keeps the old commands")
+            click.echo(f"{shown.chain} has been changed since: add --latest to use today's plan")
     return None
 
 
@@ -121,6 +121,9 @@ def _named(label: str, values: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
 
 def _process_rows(process: ProcessInRun) -> list[tuple[object, ...]]:
     name = f"{process.id} (finally)" if process.final else process.id
+    if marked := process.done_by_hand:
+        note = ": ".join(filter(None, (f"by {marked.by}", marked.note)))
+        return [(name, None, "done by hand", *[None] * 5, note)]
     if not process.attempts:
         return [(name, None, process.status, *[None] * 5, process.error)]
     *earlier, last = process.attempts[-_MAX_ROUNDS_SHOWN if process.repeat else 0 :]

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from starlette.responses import JSONResponse, Response
 
-from runner.admin import control, history
+from runner.admin import control, history, redoing
 from runner.admin.context import Context
 from runner.admin.history import Progress
 from runner.admin.lookup import find_chain
@@ -150,7 +150,7 @@ async def runnerty_stop(call: CoreCall) -> Json:
 )
 async def runnerty_retry_process(call: CoreCall) -> Json:
     run_id = await _run_with_process(call, "error")
-    return await _locked_on_conflict(control.resume(call.context, run_id))
+    return await _locked_on_conflict(redoing.resume(call.context, run_id))
 
 
 @RUNNERTY.route(

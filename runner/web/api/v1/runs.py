@@ -1,4 +1,4 @@
-"""Runs: listing, showing, killing and resuming them."""
+"""Runs: listing, showing and killing them."""
 
 from typing import Annotated
 
@@ -66,14 +66,3 @@ async def show_run(call: CoreCall) -> Json:
 )
 async def kill_run(call: CoreCall) -> Json:
     return await control.kill(call.context, call.path["id"])
-
-
-@RUNS.route(
-    "POST /runs/{id}/resume",
-    "Go on from its failed processes",
-    access="operate",
-    is_scoped=True,
-    answer=schema_of(RunInfo),
-)
-async def resume_run(call: CoreCall) -> Json:
-    return await control.resume(call.context, call.path["id"])

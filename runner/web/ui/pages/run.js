@@ -6,13 +6,14 @@ import { duration, elapsed, megabytes, NOTHING, number } from "../core/format.js
 import { asText } from "../core/json.js";
 import { chainHref, hrefWith, path, queryString, runHref } from "../core/router.js";
 import { session } from "../core/session.js";
-import { killButton, resumeButton, startButton } from "../parts/actions.js";
+import { killButton, startButton } from "../parts/actions.js";
 import { ago, at, card, facts, heading, table, twoLines } from "../parts/blocks.js";
 import { button, choices, offsetOf, pager, searchBox } from "../parts/controls.js";
 import { report } from "../parts/dialog.js";
 import { graph } from "../parts/graph.js";
 import { Log } from "../parts/log.js";
 import { itemProgress } from "../parts/process-kinds.js";
+import { markDoneButton, rerunButton, resumeButton } from "../parts/redoing.js";
 import { runNotes } from "../parts/run-notes.js";
 import { loadRuns, runTable, statusFilter } from "../parts/run-table.js";
 import { badge, runBadge } from "../parts/status.js";
@@ -58,7 +59,7 @@ export function runPage({ id, signal }) {
       summary(run),
       run.processes.length > 0 && [
         processes(run, selected, query),
-        selected?.call || selected?.for_each ? delegated(selected) : output(run, selected, log),
+        selected?.call || selected?.for_each ? delegated(run, selected) : output(run, selected, log),
       ],
       children && selected?.items && childRuns(run, selected, children, query),
       values("Results", [
@@ -75,7 +76,7 @@ export function runPage({ id, signal }) {
 }
 
 function header(run) {
-  const canResume = ["failed", "killed"].includes(run.status);
+  const canRerun = run.in_plan && run.started_at && run.ended_at && !run.parent;
   return heading({
     title: [run.chain, " ", h("span.run-id", run.id)],
     trail: [
@@ -86,7 +87,8 @@ function header(run) {
     actions: [
       run.in_plan && startButton(run.chain, ""),
       !run.ended_at && killButton(run),
-      canResume && resumeButton(run),
+      canRerun && rerunButton(run),
+      run.can_resume && resumeButton(run),
     ],
   });
 }
@@ -141,15 +143,23 @@ function processes(run, selected, query) {
   );
 }
 
+function processTools(run, { id, status, final }) {
+  const isUndone = ["failed", "killed", "pending"].includes(status);
+  return [
+    run.can_resume && isUndone && !final && markDoneButton(run, id),
+    button("All processes", { href: hrefWith({ process: null }) }),
+  ];
+}
+
 /** A call or a for_each, whose output is that of its child runs. */
-function delegated(process) {
+function delegated(run, process) {
   const { id, call, called_run, items } = process;
   const link = call && h("a", { href: chainHref(call) }, call);
   const sentence = called_run
     ? ["It calls ", link, " in run ", h("a.code", { href: runHref(called_run) }, called_run), "."]
     : call && ["It calls ", link, process.for_each ? " for each item." : "."];
   return card(
-    { title: id, tools: button("All processes", { href: hrefWith({ process: null }) }) },
+    { title: id, tools: processTools(run, process) },
     process.attempts.length > 0 && attempts(process),
     h("p.remark", sentence, items && " Each item is a run, with its own output."),
   );
@@ -175,7 +185,7 @@ function output(run, selected, log) {
   const save = () =>
     report(download(path`runs/${run.id}/log`, { process: selected?.id }, `${run.id}.log`));
   const tools = [
-    selected && button("All processes", { href: hrefWith({ process: null }) }),
+    selected && processTools(run, selected),
     searchBox("Filter lines", {}),
     button("Download the whole log", { icon: "download", look: "bare", onclick: save }),
   ];

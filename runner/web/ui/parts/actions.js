@@ -72,20 +72,3 @@ export function killButton({ id, chain }) {
   const onclick = () => confirmFirst(`Kill this run of ${chain}?`, explanation, "Kill run", kill);
   return writeButton("Kill", { key: "kill", icon: "stop", look: "danger", onclick });
 }
-
-export function resumeButton({ id, chain, is_outdated }) {
-  const resume = () => post(path`runs/${id}/resume`);
-  const explanation =
-    `${chain} has been changed since this run was accepted. A resumed run goes on with the ` +
-    "commands that it had then. To use the new ones, choose Run now.";
-  return writeButton("Resume", {
-    key: "resume",
-    icon: "again",
-    look: "primary",
-    title: "Go on from the failed processes, with the same values",
-    onclick: () =>
-      is_outdated
-        ? confirmFirst("Resume with the old definition?", explanation, "Resume run", resume)
-        : report(resume(), "The run is resumed"),
-  });
-}

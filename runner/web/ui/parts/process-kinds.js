@@ -13,6 +13,7 @@ import { number, plural } from "../core/format.js";
  * @property {boolean} repeat
  * @property {boolean} final
  * @property {{process: string, test: string}[]} depends_on
+ * @property {{by: string} | null} [done_by_hand]
  * @property {{number: number}[]} [attempts]
  * @property {{total: number, counts: Record<string, number>} | null} [items]
  */
@@ -31,9 +32,10 @@ export function itemProgress({ total, counts: { success = 0, failed = 0, killed 
  * A few words for each thing that is special about a process.
  * @param {Process} process
  */
-export function traitsOf({ call, for_each, repeat, final, items, attempts = [] }) {
+export function traitsOf({ call, for_each, repeat, final, items, done_by_hand, attempts = [] }) {
   const rounds = attempts.at(-1)?.number ?? 0;
   const traits = [
+    done_by_hand && `done by ${done_by_hand.by}`,
     final && "finally",
     for_each && (items ? itemProgress(items) : "for each"),
     call && `calls ${call}`,
