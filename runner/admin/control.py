@@ -14,12 +14,10 @@ from runner.engine import resume as resuming
 from runner.engine.admit import admit
 from runner.engine.firings import ManualRun, manual_firing
 from runner.engine.parameters import bind
-from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.latest import LatestInStore
-from runner.plan.problems import unknown
 from runner.sdk.api import RunInfo
-from runner.sdk.errors import ConflictError, NotFoundError
+from runner.sdk.errors import ConflictError
 from runner.sdk.executor import Result
 from runner.store.queries import chain_status
 from runner.store.queries.runs import RunRow
@@ -45,16 +43,11 @@ async def kill(context: Context, run_id: str) -> RunInfo:
     return await _on_run(context, run_id, partial(killing.kill_run, reason="killed by an operator"))
 
 
-async def resume(context: Context, run_id: str) -> RunInfo:
-    """Go on from the failed processes, with the run's own values and definition."""
-    return await _on_run(context, run_id, resuming.resume)
-
-
 async def kill_process(context: Context, run_id: str, process_id: str) -> RunInfo:
     """Fail one process, with no retry. Its `chain_action_on_fail` applies."""
 
     def work(uow: UnitOfWork, row: RunRow) -> None:
-        killing.kill_process(uow, _with_process(uow, row, process_id), process_id)
+        killing.kill_process(uow, resuming.with_process(uow, row, process_id), process_id)
 
     return await _on_run(context, run_id, work)
 
@@ -65,7 +58,9 @@ async def end_process(
     """Count a process as succeeded without running it. `go_on` then resumes an ended run."""
 
     def work(uow: UnitOfWork, row: RunRow) -> None:
-        resuming.mark_done(uow, _with_process(uow, row, process_id), process_id)
+        resuming.mark_done(
+            uow, resuming.with_process(uow, row, process_id), process_id, context.actor.name
+        )
         if go_on and row.ended_at:
             resuming.resume(uow, row)
 
@@ -117,15 +112,6 @@ async def _find_backlog(context: Context, chain_id: str) -> None:
         (row,) = await context.store.read(partial(chain_status.rows, chain_ids=[chain_id]))
         if row.paused_at is None and not row.queued:
             find_chain(context.project, chain_id)
-
-
-def _with_process(uow: UnitOfWork, row: RunRow, process_id: str) -> RunState:
-    if row.started_at is None:
-        raise ConflictError(f"run {row.id} has not started")
-    run = uow.run(row.seq, row)
-    if process_id not in run.chain.processes:
-        raise NotFoundError(unknown("process", process_id, run.chain.processes))
-    return run
 
 
 async def _on_run(

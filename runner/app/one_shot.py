@@ -1,7 +1,8 @@
 """A one-shot run: `runner -f CHAIN --end`."""
 
 import asyncio
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from runner.app.process import ConsoleOptions, Life, forced_firings, run_node
@@ -9,12 +10,18 @@ from runner.app.project import Opened, open_project
 from runner.engine.admit import admit
 from runner.engine.events import ChangedEvent, Event
 from runner.engine.firings import ManualRun
+from runner.engine.kill import kill_own_runs
 from runner.engine.unit_of_work import UnitOfWork
 from runner.node.node import Node
 from runner.node.tasks import woken
 from runner.plan.load import LoadOptions
+from runner.plan.model import Cause, Chain, Project
 from runner.sdk.events import RunEvent
 from runner.store.queries import runs
+
+log = logging.getLogger("runner")
+
+_SECOND_SIGNAL_SEEN_WITHIN = 0.2
 
 
 def run_once(
@@ -30,6 +37,10 @@ async def _serve(
 ) -> bool:
     node_id, transactor, stopping = node.state.row.id, node.transactor, life.stopping
     firings = forced_firings(opened.project, chain_ids, asked, pinned=node_id)
+    # With no daemon to finish an interrupted run, its `finally` has to run here.
+    life.drains_on_signal = not _cleans_up(
+        opened.project, (one.chain for one in firings), asked.chain_dependents
+    )
     wake, own_runs = asyncio.Event(), list[str | None]()
 
     def hear(event: Event) -> None:
@@ -65,4 +76,21 @@ async def _serve(
             own_runs += [outcome.run_id for outcome in outcomes]
             while not stopping.is_set() and await transactor.persist(is_busy):
                 await woken(wake, None)
+            if stopping.is_set() and node.state.is_working:
+                log.info("killing the run and running its finally; signal again to stop at once")
+                await transactor.persist(partial(kill_own_runs, reason="runner was interrupted"))
+                while await transactor.persist(is_busy) and node.state.row.state == "serving":
+                    await woken(wake, _SECOND_SIGNAL_SEEN_WITHIN)
     return await transactor.transact(all_succeeded)
+
+
+def _cleans_up(project: Project, forced: Iterable[Chain], with_dependents: bool) -> bool:
+    chains = dict.fromkeys(forced)
+    pending = list(chains) if with_dependents else []
+    while pending:
+        new = [
+            one for one in project.followers.get(Cause(pending.pop().id), ()) if one not in chains
+        ]
+        chains |= dict.fromkeys(new)
+        pending += new
+    return any(chain.cleans_up for chain in chains)

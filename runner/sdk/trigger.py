@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, Protocol, TypeAlias
 
 from runner.expressions.values import Json
+from runner.sdk.chains import Chains
 from runner.sdk.http import Reply, Request, Route
 from runner.sdk.plugin import Parameters, Plugin
 
@@ -59,6 +60,10 @@ class TriggerContext(Protocol):
     @property
     def state(self) -> Mapping[str, Json]:
         """What `fire` and `save` have committed, also before a restart."""
+
+    @property
+    def chains(self) -> Chains:
+        """The schedules and the successes of the plan's chains."""
 
     @property
     def own_folder(self) -> Path:

@@ -160,3 +160,22 @@ def test_a_one_shot_fails_with_a_child_but_not_with_a_failure_that_it_continues_
     sandbox.force("PARENT", "-fd", code=1)
     sandbox.force("GOES_ON")
     assert sandbox.statuses() == ["success", "failed", "success"]
+
+
+def test_an_interrupted_one_shot_runs_its_finally_unless_it_is_interrupted_again(sandbox):
+    cleanup = shell("CLEAN", "echo @GV(RUN_STATUS) >> out.txt; sleep @GV(seconds)")
+    sandbox.write(chain("MAIN", "echo began >> out.txt; sleep 600", **{"finally": [cleanup]}))
+    for count, seconds in ((1, 0), (3, 600)):
+        values = f'{{"seconds": {seconds}}}'
+        one_shot = sandbox.start("-f", "MAIN", "--end", "--custom_values", values, until=None)
+        sandbox.wait(lambda: len(sandbox.lines()) == count)  # noqa: B023
+        one_shot.signal()
+        if seconds:
+            sandbox.wait(lambda: len(sandbox.lines()) == 4)
+            one_shot.signal()
+        assert one_shot.wait() == 1
+    assert sandbox.lines() == ["began", "killed"] * 2
+    assert (sandbox.runs()[0]["status"], sandbox.runs()[0]["reason"]) == (
+        "killed",
+        "runner was interrupted",
+    )

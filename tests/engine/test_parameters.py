@@ -83,16 +83,15 @@ def test_only_a_value_from_an_enum_is_the_author_s_and_a_secret_is_shown_to_nobo
     assert "7;x" not in shown
 
 
-def test_a_default_is_data_like_what_is_sent(sandbox):
+def test_a_default_is_data_like_what_is_sent_and_a_reply_reads_results(sandbox):
     parameters = {"gap": {"default": None}, "who": {"default": "O'Brien & co"}}
     parameters |= {"n": {"default": 1}, "pin": {"secret": True}}
-    route = {"id": "web", "wait": True}
-    command = "printf '[%s]' @GV(gap) @GV(who) @GV(n) > out.txt"
+    route = {"id": "web", "wait": True, "response": {"body": "@RESULT(P1)"}}
+    command = "printf '[%s]' @GV(gap) @GV(who) @GV(n)"
     listening = [{"id": "server", "server": route}]
     sandbox.write_served(chain("a", command, parameters=parameters, triggers=listening))
     sandbox.start()
-    sandbox.post("/?n=&PIN=123")
-    assert sandbox.read() == "[][O'Brien & co][1]"
+    assert sandbox.post("/?n=&PIN=123").body == "[][O'Brien & co][1]"
     assert "PIN" not in sandbox.json("show", sandbox.runs()[0]["id"])["values"]
 
 

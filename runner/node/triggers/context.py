@@ -18,6 +18,7 @@ from runner.expressions.values import Json
 from runner.node.logs import LogWithFields
 from runner.node.tasks import Supervisor
 from runner.node.transactor import Transactor
+from runner.node.triggers.followed import FollowedChains
 from runner.node.triggers.screener import Screener
 from runner.node.triggers.waiters import Waiters
 from runner.plan.model import TriggerEntry
@@ -58,6 +59,10 @@ class Context:
     @cached_property
     def log(self) -> LogWithFields:
         return LogWithFields(logging.getLogger("runner.trigger"), {"chain": self.chain_id})
+
+    @cached_property
+    def chains(self) -> FollowedChains:
+        return FollowedChains(lambda: self._transactor.project, self._transactor.store)
 
     @cached_property
     def _screener(self) -> Screener:
