@@ -20,7 +20,7 @@ COMMANDS = (
     *("validate", "test", "render", "diff", "new", "schema", "plugins", "forecast"),
     *("import", "migrate-cron", "mc"),
     *("chains", "runs", "show", "logs", "nodes", "pools"),
-    *("start", "kill", "resume", "pause", "unpause", "backfill", "prune"),
+    *("start", "kill", "resume", "rerun", "pause", "unpause", "backfill", "prune"),
     *("add", "update", "remove", "export", "monitors", "circuits"),
     *("link", "hash-password", "completion", "restart", "worker", "migrate"),
 )
