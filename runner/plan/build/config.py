@@ -10,6 +10,7 @@ from runner.expressions.values import Json
 from runner.plan.absent_secrets import lacks_secret, only_checks
 from runner.plan.build.circuits import read_circuits
 from runner.plan.build.listeners import check_distinct, read_api, read_servers
+from runner.plan.build.oidc import check_oidc
 from runner.plan.build.processes import own_parameters
 from runner.plan.model import DEFAULT_GROUP, Config, ConfigEntry
 from runner.plan.problems import Problems
@@ -82,6 +83,8 @@ def read_config(
     api = None
     if with_api or "api" in listening:
         api = read_api(listening.get("api", {}), here / "api", issues)
+        if "oidc" in api.settings:
+            check_oidc(api.settings["oidc"], here / "api" / "oidc", issues)
     check_distinct([owner.listener for owner in (*servers.values(), api) if owner], issues)
 
     state_folder = Path(os.environ.get("RUNNER_STATE_DIR") or folder / ".runner").absolute()
