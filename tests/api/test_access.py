@@ -40,6 +40,8 @@ def test_only_health_the_login_and_the_shell_answer_without_a_token(api):
         if method != "GET":
             api.call(method, path, status=403, token=READ_TOKEN)
     logins = {("GET", "/api/v1/login"), ("POST", "/api/v1/login"), ("POST", "/auth")}
+    oidc = "/api/v1/login/oidc"
+    logins |= {("GET", oidc), ("POST", f"{oidc}/begin"), ("POST", f"{oidc}/finish")}
     assert open_ones == logins | {("GET", "/health")}
     assert api.get("/health", token=None) == {"status": "ok"}
     assert api.request("GET", "/nowhere", token=None).status == 401

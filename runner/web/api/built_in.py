@@ -9,6 +9,7 @@ from runner.web.api.v1.events import EVENTS
 from runner.web.api.v1.instance import INSTANCE
 from runner.web.api.v1.logs import LOGS
 from runner.web.api.v1.monitors import MONITORS
+from runner.web.api.v1.oidc import OIDC
 from runner.web.api.v1.redoing import REDOING
 from runner.web.api.v1.runs import RUNS
 from runner.web.api.v1.schedules import SCHEDULES
@@ -16,5 +17,5 @@ from runner.web.api.v1.stored import STORED
 
 BUILT_IN = (
     *(INSTANCE, OPENAPI, CHAINS, STORED, SCHEDULES, RUNS, REDOING, LOGS, EVENTS, MONITORS),
-    *(HEALTH, METRICS, RUNNERTY),
+    *(OIDC, HEALTH, METRICS, RUNNERTY),
 )

@@ -1,4 +1,4 @@
-// Signing in: with a password if the config has users, and otherwise with a token.
+// Signing in: at the provider or with a password if the config has those, or else with a token.
 
 import { get, post, request } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -7,12 +7,15 @@ import { session, signIn } from "../core/session.js";
 import { callout } from "../parts/blocks.js";
 import { button, field } from "../parts/controls.js";
 import { brand } from "../parts/frame.js";
+import { finishAtReturn, goToProvider, providerTitle } from "../parts/single-sign-on.js";
 
 const TOKEN_HINT = "The command “runner link” prints a link with a token. Paste either one.";
 
 export function loginPage() {
-  let hasUsers = false;
-  /** `password` or `token`, once the daemon has said which it takes. */
+  /** The ways to sign in that the daemon takes, the best first. */
+  let methods = ["token"];
+  let provider = null;
+  /** `provider`, `password` or `token`, once the daemon has said which it takes. */
   let method = null;
   let error = null;
 
@@ -21,17 +24,23 @@ export function loginPage() {
     redraw();
   }
 
-  get("login")
-    .then(
-      (answer) => (hasUsers = answer.users),
-      () => {},
-    ) // signing in will say what is wrong
-    .then(() => use(hasUsers ? "password" : "token"));
+  async function findMethods() {
+    const [{ users }, title] = await Promise.all([get("login"), providerTitle()]);
+    methods = [title && "provider", users && "password", "token"].filter(Boolean);
+    provider = title;
+  }
+
+  // If the first fails, signing in will say what is wrong.
+  Promise.allSettled([findMethods(), finishAtReturn()]).then(([, returned]) => {
+    [method, error] = [methods[0], returned.reason?.message];
+    redraw();
+  });
 
   async function onsubmit(event) {
     event.preventDefault();
     const typed = Object.fromEntries(new FormData(event.target));
     try {
+      if (method === "provider") return await goToProvider();
       signIn(
         method === "password" ? (await post("login", typed)).token : await checked(typed.token),
       );
@@ -43,7 +52,11 @@ export function loginPage() {
 
   function view() {
     const first = { required: true, oncreate: (input) => input.focus() };
-    const other = method === "password" ? "token" : "password";
+    const instead = (other) =>
+      button(`Use ${other === "provider" ? provider : `a ${other}`} instead`, {
+        look: "plain",
+        onclick: () => use(other),
+      });
     return h(
       "main.login",
       method &&
@@ -63,10 +76,13 @@ export function loginPage() {
                   required: true,
                 }),
               ]
-            : field("Token", { name: "token", type: "password", hint: TOKEN_HINT, ...first }),
-          button("Sign in", { type: "submit", look: "primary" }),
-          hasUsers &&
-            button(`Use a ${other} instead`, { look: "plain", onclick: () => use(other) }),
+            : method === "token" &&
+                field("Token", { name: "token", type: "password", hint: TOKEN_HINT, ...first }),
+          button(method === "provider" ? `Sign in with ${provider}` : "Sign in", {
+            type: "submit",
+            look: "primary",
+          }),
+          methods.filter((other) => other !== method).map(instead),
         ),
     );
   }
