@@ -15,7 +15,7 @@ from runner.app.project import Opened, open_project
 from runner.app.reload import Reloader
 from runner.engine.admit import admit
 from runner.engine.firings import Firing, ManualRun
-from runner.node.housekeeping.overdue import watch_for_overdue
+from runner.node.housekeeping.lateness import watch_for_lateness
 from runner.node.housekeeping.retention import keep_pruning
 from runner.node.node import Node
 from runner.node.tasks import cancel
@@ -128,7 +128,7 @@ class Daemon:
                 node.tasks.keep(
                     chore.__name__, partial(chore, transactor, node.events), max_delay=60
                 )
-                for chore in (watch_for_overdue, keep_pruning)
+                for chore in (watch_for_lateness, keep_pruning)
             ]
             stack.push_async_callback(cancel, chores)
             await banner.announce(
