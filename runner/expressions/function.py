@@ -16,6 +16,7 @@ from runner.expressions.values import (
     authors_folder,
     bare,
     check_size,
+    folders_of,
     is_data,
     is_outside,
     join,
@@ -92,7 +93,7 @@ def made_from(arguments: Sequence[Value], result: Json) -> Value:
     is_plain = folder and set(folder).isdisjoint("'\"`$(\\")
     if is_plain and isinstance(result, str) and result.startswith(folder):
         return join((folder, Outside(result[len(folder) :], is_output=is_output)))
-    return Outside(result, is_output=is_output)
+    return Outside(result, is_output=is_output, folders=folders_of(source))
 
 
 def function(

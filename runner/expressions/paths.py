@@ -24,7 +24,7 @@ def reach(value: Value, path: str) -> Value:
     if source is None:
         return "" if node is None else node
     is_json = source.is_json and isinstance(node, list)
-    return Outside(node, is_secret=source.is_secret, is_json=is_json)
+    return Outside(node, is_secret=source.is_secret, is_json=is_json, folders=source.folders)
 
 
 def keys_at(value: Value) -> list[str]:

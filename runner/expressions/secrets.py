@@ -8,6 +8,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
@@ -44,6 +45,7 @@ _SECRET_ENDINGS = (
 )
 
 
+@lru_cache(maxsize=1024)
 def is_secret_name(name: str) -> bool:
     """Whether a key, a value or a variable is named like a password, a token or a key."""
     return name[-16:].lower().endswith(_SECRET_ENDINGS)

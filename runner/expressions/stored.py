@@ -3,7 +3,7 @@
 | Stored form | Value |
 |---|---|
 | Text, a number or a boolean | Itself, the author's |
-| A list | The pieces of a text: text, `[value, escaped, *flags]` or `{"secret": origin}` |
+| A list | The pieces of a text: text, `[value, escaped, *flags, folders]` or `{"secret": origin}` |
 | `{"json": ...}` | Any other JSON of the author's |
 | `{"list": [...]}`, `{"object": [[key, value], ...]}` | JSON with data in it |
 | `{"value": ..., "missing": [...]}` | An `Incomplete` |
@@ -70,7 +70,12 @@ def _stored_piece(piece: Piece) -> Json:
         return piece
     if not piece.is_secret:
         flags = (flag for flag in _FLAGS if getattr(piece, flag))
-        return [_as_json(piece.value), piece.escaped, *flags]
+        return [
+            _as_json(piece.value),
+            piece.escaped,
+            *flags,
+            *([piece.folders] if piece.folders else ()),
+        ]
     if piece.origin is None:
         raise ExpressionError("a part of a secret cannot be stored")
     return {"secret": list(piece.origin)}
@@ -99,7 +104,9 @@ def _piece(stored: Json, evaluate: Callable[[str], Value] | None) -> Piece:
         return stored
     if isinstance(stored, list):
         value, escaped, *flags = stored
-        return Outside(value, escaped, is_output="is_output" in flags, is_json="is_json" in flags)
+        folders = tuple(flags.pop()) if flags and not isinstance(flags[-1], str) else ()
+        is_output, is_json = (flag in flags for flag in _FLAGS)
+        return Outside(value, escaped, is_output=is_output, is_json=is_json, folders=folders)
     origin = Origin(*stored["secret"])
     found = pieces(evaluate(origin.source)) if evaluate else ()
     piece = found[origin.piece] if origin.piece < len(found) else "" if evaluate else MASK

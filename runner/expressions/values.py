@@ -46,6 +46,8 @@ class Outside:
     """Whether its text is JSON: a list then prints as JSON, and text stands for what it spells."""
     origin: Origin | None = field(default=None, compare=False)
     """What the store keeps in place of a secret."""
+    folders: tuple[str, ...] = field(default=(), compare=False)
+    """Those of the trigger that gave it. The author wrote them, so as a path it may lie in one."""
 
     @property
     def verbatim(self) -> str:
@@ -58,7 +60,7 @@ class Outside:
 
     def changed(self, value: Json, escaped: str | None = None) -> "Outside":
         """Return other data from the same source."""
-        return Outside(value, escaped, self.is_secret, self.is_output)
+        return Outside(value, escaped, self.is_secret, self.is_output, folders=self.folders)
 
 
 Piece: TypeAlias = str | Outside
@@ -322,6 +324,12 @@ def authors_folder(value: Value) -> str:
     return leading[: leading.rfind("/") + 1]
 
 
+def folders_of(value: Value) -> tuple[str, ...]:
+    """The `folders` of the data that a value starts with."""
+    first = value.pieces[0] if isinstance(value, Text) else value
+    return first.folders if isinstance(first, Outside) else ()
+
+
 def check_size(length: int) -> None:
     if length > MAX_VALUE_BYTES:
         raise ValueError(f"the result is larger than the {MAX_VALUE_BYTES >> 20} MB a value holds")
@@ -481,13 +489,13 @@ def incomplete(value: Value, missing: Iterable[str]) -> Value:
 def flatten(value: Json, prefix: str = "") -> dict[str, Json]:
     """The leaves of nested data, named by their keys and indexes joined with `_`."""
     leaves: dict[str, Json] = {}
-
-    def visit(node: Json, name: str) -> None:
-        if isinstance(node, dict | list):
-            for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-                visit(child, f"{name}_{key}" if name else str(key))
-        else:
-            leaves[name] = node
-
-    visit(value, prefix)
+    _add_leaves(value, prefix, leaves)
     return leaves
+
+
+def _add_leaves(node: Json, name: str, leaves: dict[str, Json]) -> None:
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            _add_leaves(child, f"{name}_{key}" if name else str(key), leaves)
+    else:
+        leaves[name] = node

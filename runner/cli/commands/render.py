@@ -1,6 +1,7 @@
 """`runner render`."""
 
 import sys
+import time
 from collections.abc import Iterator
 
 import click
@@ -8,10 +9,11 @@ import click
 from runner.admin import render as rendering
 from runner.admin.render import RenderedProcess
 from runner.app.terminal import printable
-from runner.cli.options import chain_argument, project_options, read_time, set_option, usage_errors
+from runner.cli.options import chain_argument, project_options, set_option, usage_errors
 from runner.cli.output import EXIT_FAILED, json_option, print_json
 from runner.cli.project import read_project
 from runner.expressions.values import Json, to_json
+from runner.plan.business_dates import instant_for
 from runner.plan.load import LoadOptions
 from runner.plan.problems import unknown
 
@@ -37,7 +39,10 @@ def render(
     project = read_project(options)
     if (found := project.chains.get(chain)) is None:
         raise click.UsageError(unknown("chain", chain, project.chains))
-    scheduled_at = None if date is None else read_time("--for", date, found.zone)
+    try:
+        scheduled_at = None if date is None else instant_for(project, found, date, time.time())
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--for") from None
     with usage_errors():
         processes = rendering.render(project, found, assigned, scheduled_at)
     if as_json:

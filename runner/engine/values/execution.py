@@ -21,6 +21,7 @@ from runner.expressions.values import (
     authored,
     bare,
     flatten,
+    folders_of,
     is_data,
     is_outside,
     lone,
@@ -78,7 +79,9 @@ def stored_items(value: Value, scope: RunScope, name: str) -> list[Json]:
             raise ValueError(f"{name} is not JSON: {error}{hint}") from None
         if not isinstance(items, list):
             raise ValueError(f"{name} {'is not set' if items is None else 'is not a JSON array'}")
-        if is_outside(value):
+        if folders := folders_of(value):
+            items = [Outside(item, folders=folders) for item in items]
+        elif is_outside(value):
             stored = [outside_to_stored(item) for item in items]
             if not scope.secrets.are_in(stored):
                 return stored

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -23,6 +24,7 @@ from runner.expressions.values import (
     Value,
     authored,
     has_secret,
+    lone,
     printed_as_data,
     typed,
 )
@@ -112,13 +114,17 @@ class RunScope(Scope):
     def _exact(self, name: str) -> Value:
         for given in self._given:
             if name in given:
-                return printed_as_data(self._empty_if_null(self.restored(given[name])))
+                value = printed_as_data(self._empty_if_null(self.restored(given[name])))
+                is_sent = self._folders and name in self.run.inputs.get("trigger", ())
+                if is_sent and isinstance(data := lone(value), Outside):
+                    return replace(data, folders=self._folders)
+                return value
         for run in reversed(self._lineage):  # a parent's values override its child's
             inputs = run.inputs
             if name in inputs.get("operator", ()) and not is_built_in(name):
                 return Outside(inputs["operator"][name])
             if name in inputs.get("trigger", ()) and not self._is_reserved(name):
-                return Outside(inputs["trigger"][name])
+                return Outside(inputs["trigger"][name], folders=self._folders)
             if name in inputs.get("custom", ()):
                 compiled = self.project.registry.language.compile(inputs["custom"][name])
                 return self._custom_value(name, compiled)
@@ -140,8 +146,17 @@ class RunScope(Scope):
 
     def _ignoring_case(self, name: str) -> Value:
         wanted = name.casefold()
-        found = next((Outside(v) for k, v in self._sent() if k.casefold() == wanted), None)
+        found = next(
+            (Outside(v, folders=self._folders) for k, v in self._sent() if k.casefold() == wanted),
+            None,
+        )
         return None if found is None or self._is_reserved(name) else found
+
+    @cached_property
+    def _folders(self) -> tuple[str, ...]:
+        row = self._family[-1].row
+        entries = (e for e in self.project.triggers.get(row.chain, ()) if e.key == row.trigger)
+        return tuple(folder for entry in entries for folder in entry.trigger.folders())
 
     def _sent(self) -> Iterator[tuple[str, Json]]:
         inputs = self._lineage[-1].inputs

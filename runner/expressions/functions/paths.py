@@ -11,6 +11,7 @@ from runner.expressions.values import (
     Outside,
     Value,
     authors_folder,
+    folders_of,
     is_data,
     is_outside,
     join,
@@ -59,7 +60,7 @@ def _normalize(path: Value) -> Value:
         return Outside(_normal(show(path)), is_secret=True)
     written = authors_folder(path)
     if not written:
-        return Outside(_normal(show(path)))
+        return Outside(_normal(show(path)), folders=folders_of(path))
     folder = "" if _normal(written) == "./" else _normalize(written)
     rest = show(path)[len(written) :]
     if _normal(rest) == rest and not rest.startswith("/"):

@@ -60,7 +60,7 @@ async def build_result(
     """Apply the plan to what an executor returned. If that goes wrong, the attempt fails."""
     process, secrets = claim.process, run_secrets(project, claim.run)
     result = AttemptResult(claim.attempt.ended(status, now))
-    attempt, result.was_refused = result.attempt, claim.refusal is not None
+    attempt = result.attempt
     attempt.code = returned.code
     attempt.summary = short_summary(secrets, returned.summary)
     result.output = await output.close()
@@ -87,6 +87,7 @@ async def build_result(
                 attempt.status = "failed"
                 result.values.outside[STDERR] = f"{key}: {error}"
             fail("; ".join(filter(None, (attempt.error, f"{key}: {error}"))))
+    result.was_refused = returned.is_own_fault or (returned.error is None and bool(attempt.error))
     return result
 
 

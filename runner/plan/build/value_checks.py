@@ -9,8 +9,10 @@ from functools import cached_property
 from runner.expressions.scope import ENV_PREFIX, nearest
 from runner.expressions.template import Call, Compiled, Template
 from runner.expressions.values import Incomplete, Json, Text, flatten, is_data, show
+from runner.plan.build.withheld import check_withheld
 from runner.plan.model import Chain, Config, Process, Project
 from runner.plan.problems import Problems, keys_of, unknown
+from runner.plan.schema.checker import texts_with_calls
 from runner.plan.source.positions import Place
 from runner.plan.values import names
 from runner.plan.values.reads import VALUE_READERS, evaluated_parts, splits
@@ -25,7 +27,7 @@ _ACTED_ON = ("exec", "run", "with", "for_each", "pools")
 _BEFORE_ANY_PROCESS = ("on_queue", "on_start")
 _FORMATS = ("text", "json")
 _URL = re.compile(r"[\w+]+://")
-_OF_EVENTS = ("MISSED_", "CIRCUIT_", "ALERT_")
+_OF_EVENTS = ("MISSED_", "CIRCUIT_", "ALERT_", "APPROVAL_")
 
 
 def check_values(project: Project, problems: Problems, *, checks_environment: bool) -> None:
@@ -40,6 +42,7 @@ def check_values(project: Project, problems: Problems, *, checks_environment: bo
         for key, written in entry.parameters.items():
             if entry.place and (unset := _missing_at_load(written)):
                 problems.warning(entry.place / key, _fails_without(unset))
+    check_withheld(project, problems)
 
 
 def _check_formats(config: Config, problems: Problems) -> None:
@@ -106,8 +109,10 @@ class _ChainCheck:
         self._place = self._project.places[chain.id]
 
     def run(self) -> None:
+        if "@" not in str(self._chain.document):
+            return
         written = evaluated_parts(self._place.value()) | {"triggers": None}
-        for keys, text in _texts_with_calls(written, ()):
+        for keys, text in texts_with_calls(written, ()):
             language = self._project.registry.language
             for name, match in language.unknown_calls(text).items():
                 hint = f": did you mean @{match}?" if match else ""
@@ -239,16 +244,6 @@ class _ChainCheck:
                     return None
                 sent.update(name.casefold() for name in supplied)
         return sent
-
-
-def _texts_with_calls(node: Json, keys: Keys) -> Iterator[tuple[Keys, str]]:
-    if isinstance(node, str):
-        if "@" in node:
-            yield keys, node
-    elif isinstance(node, dict | list):
-        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from _texts_with_calls(key, (*keys, key))
-            yield from _texts_with_calls(child, (*keys, key))
 
 
 def _needed_calls(compiled: Compiled) -> Iterator[Call]:

@@ -25,6 +25,7 @@ BUILT_IN = frozenset(
         *("PROCESS_UID", "PROCESS_PARENT_UID"),
         *("PROCESS_EXECUTION_ID", "PROCESS_PARENT_EXECUTION_ID"),
         *("FAILED_PROCESS_ID", "ERROR", "ALERT_STATE", "ALERT_FAILURES"),
+        *("ALERT_DEADLINE", "ALERT_EXPECTED_AT"),
     )
 )
 """Each is empty, and not missing, where it does not apply."""

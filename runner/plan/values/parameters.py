@@ -104,20 +104,24 @@ def _add_variables(written: str, secrets: Secrets) -> None:
 def _texts(node: Json, schema: Schema, secret: bool) -> list[tuple[str, bool]]:
     """Return the strings that are secrets by their schema or name, and those that hold a URL."""
     found: list[tuple[str, bool]] = []
-
-    def visit(node: Json, schema: Schema, secret: bool) -> None:
-        secret = secret or bool(schema.get(SECRET))
-        if isinstance(node, dict):
-            for key, child in node.items():
-                is_text = isinstance(child, str)
-                if schema or secret or not is_text or "://" in child or is_secret_name(key):
-                    below = child_schema(schema, key) if schema else schema
-                    visit(child, below, secret or (is_text and is_secret_name(key)))
-        elif isinstance(node, list):
-            for child in node:
-                visit(child, schema.get("items", {}), secret)
-        elif isinstance(node, str) and (secret or "://" in node):
-            found.append((node, secret))
-
-    visit(node, schema, secret)
+    _add_texts(node, schema, secret, found)
     return found
+
+
+def _add_texts(node: Json, schema: Schema, secret: bool, found: list[tuple[str, bool]]) -> None:
+    secret = secret or bool(schema.get(SECRET))
+    if isinstance(node, dict):
+        for key, child in node.items():
+            is_text = isinstance(child, str)
+            below = child_schema(schema, key) if schema else schema
+            if not is_text:
+                _add_texts(child, below, secret, found)
+            elif (
+                is_secret := secret or bool(below.get(SECRET)) or is_secret_name(key)
+            ) or "://" in child:
+                found.append((child, is_secret))
+    elif isinstance(node, list):
+        for child in node:
+            _add_texts(child, schema.get("items", {}), secret, found)
+    elif isinstance(node, str) and (secret or "://" in node):
+        found.append((node, secret))

@@ -1,0 +1,71 @@
+"""The part of `runner logs` that searches all runs."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import click
+
+from runner.admin.log_search import MAX_MATCHES, search_logs
+from runner.app.terminal import printable
+from runner.cli.operate import operate
+from runner.cli.options import complete_chain
+from runner.cli.output import EXIT_FAILED, json_option, local_time, print_json
+from runner.plan.load import LoadOptions
+
+_DEFAULT_LIMIT = 100
+_OPTIONS = (
+    click.option("--grep", "text", metavar="TEXT", help="Find the lines of all runs that hold it."),
+    click.option("-i", "--ignore-case", is_flag=True, help="With --grep: in capitals too."),
+    click.option("--chain", metavar="ID", shell_complete=complete_chain, help="Only this chain's."),
+    click.option("--since", metavar="TIME", help="Only since a date or time, or within 2h, 7d..."),
+    click.option(
+        "--limit",
+        type=click.IntRange(1, MAX_MATCHES),
+        metavar="N",
+        help=f"How many of the newest lines.  [default: {_DEFAULT_LIMIT}]",
+    ),
+    json_option,
+)
+
+
+def search_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def print_matches(
+    options: LoadOptions,
+    *,
+    text: str | None,
+    ignore_case: bool,
+    chain: str | None,
+    since: str | None,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """Print the lines that hold a text, the newest last. With none, exit with 1, as grep does."""
+    if text is None:
+        raise click.UsageError("name a RUN, or search all runs with --grep TEXT")
+    search = partial(
+        search_logs,
+        text=text,
+        chain_id=chain,
+        since=since,
+        ignore_case=ignore_case,
+        limit=limit or _DEFAULT_LIMIT,
+    )
+    found = operate(options, search, needs_plan=False)
+    if as_json:
+        print_json(found)
+    else:
+        for one in reversed(found.matches):
+            # The chain of a loop's item is named after its process already.
+            source = f"{one.chain.removesuffix(f'/{one.process}')}/{one.process}"
+            click.echo(printable(f"{local_time(one.at)} {source} {one.run_id} | {one.line}"))
+        if found.has_more:
+            click.echo("older lines hold it too: raise --limit, or narrow the search", err=True)
+    if not found.matches:
+        sys.exit(EXIT_FAILED)
