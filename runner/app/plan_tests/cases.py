@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.expressions.values import Json
+from runner.plan.business_dates import instant_for
 from runner.plan.model import Chain, Process, Project
 from runner.plan.problems import Problems, unknown
 from runner.plan.schema.checker import Checker
@@ -15,7 +16,6 @@ from runner.plan.schema.tests import TESTS
 from runner.plan.source.locations import SUFFIXES, TEST_SUFFIXES
 from runner.plan.source.positions import Place
 from runner.plan.source.reading import read_source
-from runner.timing.instants import parse_instant
 
 _NOT_SEARCHED = ("node_modules", "site-packages")
 
@@ -87,7 +87,7 @@ class _CaseReader:
         starts_at = time.time()
         if "for" in written:
             with self._problems.at(place / "for"):
-                starts_at = parse_instant(str(written["for"]), chain.zone)
+                starts_at = instant_for(self._project, chain, written["for"], starts_at)
         mocks, expected = written.get("mock", {}), written.get("expect", {})
         for name, mock in mocks.items():
             if process := self._process(name, place / "mock" / name):
