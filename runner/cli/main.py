@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 COMMANDS = (
     *("validate", "test", "render", "diff", "new", "schema", "plugins", "forecast"),
     *("import", "migrate-cron", "mc"),
-    *("chains", "runs", "show", "logs", "nodes", "pools"),
+    *("chains", "runs", "show", "why", "logs", "nodes", "pools"),
     *("start", "kill", "resume", "rerun", "pause", "unpause", "backfill", "prune"),
     *("add", "update", "remove", "export", "monitors", "circuits"),
     *("link", "hash-password", "completion", "restart", "worker", "migrate"),
