@@ -1,12 +1,10 @@
 """Waiting for a file to be there and complete."""
 
 import asyncio
-import os
 import time
-from functools import cache
 
 from runner.sdk.helpers import globs
-from runner.sdk.helpers.files import Stamp, has_writer, mount_of, opened, stamp_of
+from runner.sdk.helpers.files import Settling, stamp_of
 
 _POLL_SECONDS = 0.25
 _MAX_DUTY_CYCLE = 0.05
@@ -18,8 +16,7 @@ class Arrival:
 
     def __init__(self, written: str, settle: float) -> None:
         self._written = written
-        self._settle = settle
-        self._quiet_at: dict[tuple[str, Stamp], float] = {}
+        self._settling = Settling(settle)
         self.obstacle = "is not there"
 
     async def wait(self, deadline: float) -> str | None:
@@ -30,7 +27,7 @@ class Arrival:
             if found := await asyncio.to_thread(self._poll):
                 return found
             now = time.monotonic()
-            settling = [at - now for at in self._quiet_at.values() if at > began]
+            settling = [at - now for at in self._settling.quiet_at.values() if at > began]
             if is_late and not (has_grace and settling):
                 return None
             if is_late:
@@ -41,8 +38,8 @@ class Arrival:
                 await asyncio.sleep(min(pause, deadline - time.time(), *settling))
 
     def _poll(self) -> str | None:
-        earlier, self._quiet_at, self.obstacle = self._quiet_at, {}, "is not there"
-        mount_at = cache(mount_of)
+        self._settling.begin_look()
+        self.obstacle = "is not there"
         for path in globs.expand(self._written):
             try:
                 stamp = stamp_of(path)
@@ -50,20 +47,7 @@ class Arrival:
                 self.obstacle = f"cannot be read ({error.strerror})"
                 continue
             if stamp and not stamp.is_folder:
-                self.obstacle, now = "is still being written", time.monotonic()
-                is_remote = mount_at(os.path.dirname(path)).is_remote
-                first_guess = now + self._settle - (0 if is_remote else _age(stamp))
-                self._quiet_at[path, stamp] = earlier.get((path, stamp), first_guess)
-                if self._quiet_at[path, stamp] <= now and (is_remote or not _has_writer(path)):
+                self.obstacle = "is still being written"
+                if self._settling.is_complete(path, stamp):
                     return path
         return None
-
-
-def _age(stamp: Stamp) -> float:
-    """Return the seconds since a local file changed. A server's clock may differ from ours."""
-    return max(0.0, time.time() - stamp.changed / 1e9)
-
-
-def _has_writer(path: str) -> bool:
-    with opened(path) as descriptor:
-        return bool(has_writer(descriptor))
