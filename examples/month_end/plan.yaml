@@ -42,7 +42,7 @@ chains:
         exec:
           id: mail
           to: [board@example.org]
-          subject: "Sales of @RUNDATE(MMMM YYYY)"
+          subject: "Sales of @RUNDATE('MMMM YYYY')"
           message: The figures are attached.
           attachments: [{path: "reports/@RESULT(REPORT.path)"}]
     finally:

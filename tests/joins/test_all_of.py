@@ -77,7 +77,7 @@ def test_history_fires_only_with_initial_and_a_part_of_a_run_does_not_count(sand
     write()
     sandbox.write_file("in/2020/01-01", "")
     daemon = sandbox.start()
-    sandbox.run("-f", "LOAD", "--process", "P1", "--end")
+    sandbox.run("-f", "LOAD", "--force_process", "P1", "--end")
     run_for(sandbox, "LOAD", "2020-01-02")
     sandbox.write_file("in/2020/01-02", "")
     sandbox.wait_for_runs(1, "CLOSE")
@@ -110,9 +110,9 @@ def test_mistakes_show_at_load(sandbox):
     sandbox.write(
         *joins,
         chain("SALES", "true"),
-        chain("OFF", "true", enabled=False),
+        chain("OFF", "true", disable=True),
         chain("CHILD", "true", depends_chains={"chain_id": "SALES", "process_id": "P1"}),
-        chain("LOOP", "true", depends_chains=joins[-1]["id"]),
+        chain("LOOP", "true", depends_chains=[joins[-1]["id"]]),
     )
     said = sandbox.run("validate", code=2).stderr
     assert [words for words in triggers if words not in said] == [], said

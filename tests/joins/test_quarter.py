@@ -34,7 +34,9 @@ class Quarter:
     """SALES runs daily, STOCK on working days, and STOCKED after it. The bank sends each day."""
 
     def __init__(self, first, holidays):
-        self.days = [day for n in range(92) if (day := first + timedelta(n)).month < first.month + 3]
+        self.days = [
+            day for n in range(92) if (day := first + timedelta(n)).month < first.month + 3
+        ]
         self.holidays = holidays
         self.working = [day for day in self.days if day.weekday() < 5 and day not in holidays]
         self.start, self.end = midnight(first), midnight(self.days[-1] + timedelta(1))
@@ -52,7 +54,7 @@ class Quarter:
         chains = (
             scheduled("SALES", "30 2 * * *"),
             scheduled("STOCK", "0 6,22 * * 1-5", calendars={"disable": "holidays"}),
-            chain("STOCKED", NOTHING, depends_chains="STOCK"),
+            chain("STOCKED", NOTHING, depends_chains=["STOCK"]),
             join("DAY", chains=["SALES", "STOCKED"], files="in/bank-{date}.csv", settle=0),
             join("WORKDAY", chains="STOCK"),
             join("MONTH", chains=["DAY", "WORKDAY"], per="month"),
@@ -158,7 +160,11 @@ def test_each_join_fires_once_for_each_date(sandbox, quarter, monkeypatch):
 
     monkeypatch.setattr(Context, "fire", crashing)
     events = sorted(
-        (midnight(day) + chance.choice([0, 1, 1, 3, 20]) * 86400 * chance.random() + later, kind, day)
+        (
+            midnight(day) + chance.choice([0, 1, 1, 3, 20]) * 86400 * chance.random() + later,
+            kind,
+            day,
+        )
         for day in quarter.days
         for kind, later, share in (("send", 0, 1), ("send", 2e5, 0.2), ("rerun", 3e5, 0.2))
         if chance.random() < share
