@@ -136,7 +136,10 @@ def live(sandbox, start, script):
             found = store.read_now(lambda c: c.execute(runs.select_runs()).mappings().all())
             return sorted(found, key=lambda row: row["seq"])
 
-    with contextlib.chdir(sandbox.path):
+    with contextlib.chdir(sandbox.path), pytest.MonkeyPatch.context() as patch:
+        # Their rounds would be most of the work of a simulated quarter.
+        patch.setattr("runner.node.backends.local._CHECK_PIPE_EVERY", 86400)
+        patch.setattr("runner.node.triggers.clock.MAX_SLEEP", 86400)
         return simulate(start, main)
 
 
@@ -155,7 +158,7 @@ def test_each_join_fires_once_for_each_date(sandbox, quarter, monkeypatch):
         """The trigger is thrown away, with all that it knows, just before or after its commit."""
         if chance.random() < 0.1:
             crashes.append(chance.random() < 0.5 and await fire(context, *arguments, **keys))
-            raise SystemExit
+            raise asyncio.CancelledError
         return await fire(context, *arguments, **keys)
 
     monkeypatch.setattr(Context, "fire", crashing)
