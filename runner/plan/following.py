@@ -61,21 +61,21 @@ def last_due(
     found = [chains.last_due(one.chain, start, end) for one in chain.causes if not one.process]
     for entry in entries:
         if entry.trigger.is_timed:
-            found.append(_last_run(timetable_of(project, entry), start, end))
+            found.append(last_run(timetable_of(project, entry), start, end))
         elif isinstance(entry.trigger, FollowingTrigger):
-            is_open = _opens(gate_of(project, entry), start, end)
+            is_open = opens(gate_of(project, entry), start, end)
             found.append(entry.trigger.last_due(chains, start, end) if is_open else None)
     if found:
         return max((at for at in found if at is not None), default=None)
     gates = [gate_of(project, one) for one in entries] or [gate_of_run(project, chain, "")]
-    return ANY_TIME if any(_opens(gate, start, end) for gate in gates) else None
+    return ANY_TIME if any(opens(gate, start, end) for gate in gates) else None
 
 
-def _opens(gate: Gate | None, start: float, end: float) -> bool:
+def opens(gate: Gate | None, start: float, end: float) -> bool:
     return gate is None or gate.opens_at(start, end) is not None
 
 
-def _last_run(timetable: Timetable, start: float, end: float) -> float | None:
+def last_run(timetable: Timetable, start: float, end: float) -> float | None:
     """Find it by halving, as a schedule may fire every second."""
     last = timetable.next_run(start, end)
     while last is not None and (later := timetable.next_run(just_after(last), end)) is not None:
