@@ -140,6 +140,7 @@ def live(sandbox, start, script):
         # Their rounds would be most of the work of a simulated quarter.
         patch.setattr("runner.node.backends.local._CHECK_PIPE_EVERY", 86400)
         patch.setattr("runner.node.triggers.clock.MAX_SLEEP", 86400)
+        patch.setattr("runner.node.attempts.keepers._PING_EVERY", 86400)
         return simulate(start, main)
 
 
