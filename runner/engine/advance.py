@@ -151,6 +151,8 @@ def _after_finally(run: RunState, outcome: Outcome) -> tuple[Outcome, str | None
 
 def _left_undone(run: RunState) -> str | None:
     """What went wrong in a run that succeeds all the same."""
+    if not (run.errors or run.batches or run.done_by_hand):
+        return None
     notes = [f"process {name} failed" for name in run.errors if run.progress.state(name) == "error"]
     for name, done in run.done_by_hand.items():
         notes.append(

@@ -9,7 +9,6 @@ from runner.engine.advance import advance_runs, settle
 from runner.engine.attempts import follow_clock_back
 from runner.engine.effects import Effects
 from runner.engine.node_state import NodeState
-from runner.engine.pools import forget_idle
 from runner.engine.timers import set_timer
 from runner.engine.unit_of_work import Cache, Dispatcher, UnitOfWork
 from runner.engine.values.latest import LatestCache, ReadNow
@@ -64,12 +63,12 @@ class Engine:
     def _close(self, uow: UnitOfWork) -> None:
         settle(uow)
         self._dispatcher.fill(uow)
-        settle(uow)
+        if uow.attempts_due:
+            settle(uow)
         for run in uow.runs_to_continue:
             if run.open_batches:
                 set_timer(uow, run, uow.now)
         self._dispatcher.close(uow)
-        forget_idle(uow)
         uow.close()
         uow.tx.after_commit.append(partial(self._on_commit, uow.effects))
 

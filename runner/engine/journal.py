@@ -238,6 +238,8 @@ _KINDS = {entry_type: kind for kind, entry_type in _TYPES.items()}
 
 def encode(entry: Entry) -> tuple[str | None, str, str | None]:
     """An entry's process, kind and data, as the store keeps them."""
+    if type(entry) is ProcessChanged and (entry.shared, entry.error, entry.result) == (None,) * 3:
+        return entry.process, entry.state, None  # as nearly all are
     data = {name: value for name in entry.__slots__ if (value := getattr(entry, name)) is not None}
     process, kind = data.pop("process", None), _KINDS.get(type(entry)) or data.pop("state")
     return process, kind, json.dumps(data) if data else None

@@ -6,10 +6,11 @@ only lower priorities.
 """
 
 import heapq
+from collections.abc import Sequence
 from itertools import islice
 
 from runner.engine import attempts, pools, start
-from runner.engine.pools import OF_CHAIN, PROCESS_QUEUE, QUEUE, Waiter
+from runner.engine.pools import OF_CHAIN, POOL, PROCESS_QUEUE, QUEUE, Waiter
 from runner.engine.unit_of_work import UnitOfWork
 from runner.store.queries import attempts as attempt_rows
 from runner.store.queries import runs
@@ -49,13 +50,14 @@ def _room(uow: UnitOfWork, line: str) -> int:
     return min(counts.queued, chain.max_concurrent_runs - counts.running if chain else 1)
 
 
-def _first(uow: UnitOfWork, line: str, limit: int) -> list[Waiter]:
-    kinds: list[list[Waiter]] = []
-    if not line.startswith(PROCESS_QUEUE):
-        kinds.append([*runs.first_in_queue(uow.tx, line, limit)])
-    if not line.startswith((OF_CHAIN, QUEUE)):
-        kinds.append([*attempt_rows.first_in_queue(uow.tx, line, limit)])
-    return list(islice(heapq.merge(*kinds, key=pools.rank), limit))
+def _first(uow: UnitOfWork, line: str, limit: int) -> Sequence[Waiter]:
+    if line.startswith((OF_CHAIN, QUEUE)):
+        return runs.first_in_queue(uow.tx, line, limit)
+    held: list[Waiter] = [*attempt_rows.first_in_queue(uow.tx, line, limit)]
+    if line.startswith(PROCESS_QUEUE):
+        return held
+    merged = heapq.merge(runs.first_in_queue(uow.tx, line, limit), held, key=pools.rank)
+    return list(islice(merged, limit))
 
 
 def _still_in(uow: UnitOfWork, line: str, waiter: Waiter) -> Waiter | None:
@@ -68,15 +70,19 @@ def _still_in(uow: UnitOfWork, line: str, waiter: Waiter) -> Waiter | None:
 
 def _obstacle(uow: UnitOfWork, line: str, waiter: Waiter) -> str | None:
     """A pool that has no room for a waiter, or in whose line another comes before it."""
-    needs = dict(sorted(pools.needs_of(waiter).items()))
-    full = [name for name, weight in needs.items() if not pools.fits(uow, name, weight)]
+    own = None
     if isinstance(waiter, RunRow) and waiter.parent is None:
         limits = uow.project.chains.get(waiter.chain) or uow.definition(waiter)
-        needs[own := OF_CHAIN + waiter.chain] = 1
+        own = OF_CHAIN + waiter.chain
         if uow.chains[waiter.chain].running >= limits.max_concurrent_runs:
-            full.append(own)
-    if full:
+            return own
+    if waiter.pools is None and not line.startswith(POOL):  # a queue, which has room for one
+        return None if line == own or pools.fits(uow, line, 1) else line
+    needs = dict(sorted(pools.needs_of(waiter).items()))
+    if full := [name for name, weight in needs.items() if not pools.fits(uow, name, weight)]:
         return line if line in full else full[0]
+    if own:
+        needs[own] = 1
     for name in needs.keys() - {line}:
         if any(_order(other) < _order(waiter) for other in _first(uow, name, 1)):
             return name

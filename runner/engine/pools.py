@@ -99,7 +99,12 @@ def size_of(config: Config, name: str) -> int:
 
 
 def room_in(uow: UnitOfWork, name: str) -> int:
-    return size_of(uow.project.config, name) - uow.queues[name].running
+    """How much of a pool is free. One whose name a run made up has a row only while it is used."""
+    config = uow.project.config
+    is_unlisted = name.startswith(POOL) and name.removeprefix(POOL) not in config.pools
+    if is_unlisted or name.startswith(_LENT):
+        uow.queues.transient.add(name)
+    return size_of(config, name) - uow.queues[name].running
 
 
 def fits(uow: UnitOfWork, name: str, weight: int) -> bool:
@@ -113,14 +118,16 @@ def lock(uow: UnitOfWork, waiter: Waiter) -> None:
 
 
 def take(uow: UnitOfWork, waiter: Waiter) -> None:
-    for name, weight in sorted(needs_of(waiter).items()):
-        uow.queues[name].running += weight
+    if needs := needs_of(waiter):
+        for name in sorted(needs):
+            uow.queues[name].running += needs[name]
 
 
 def release(uow: UnitOfWork, holder: Waiter) -> None:
-    for name, weight in sorted(needs_of(holder).items()):
-        uow.queues[name].running -= weight
-        uow.queues_to_promote[name] = None
+    if needs := needs_of(holder):
+        for name in sorted(needs):
+            uow.queues[name].running -= needs[name]
+            uow.queues_to_promote[name] = None
 
 
 def withdraw(uow: UnitOfWork, waiter: Waiter) -> None:
@@ -132,15 +139,6 @@ def look_again(uow: UnitOfWork) -> None:
     """Put every line on the agenda, as when sizes have changed or runs have been held."""
     lines = {*runs.queues_in_use(uow.tx), *attempts.queues_in_use(uow.tx)}
     uow.queues_to_promote |= dict.fromkeys(sorted(lines, reverse=True))
-
-
-def forget_idle(uow: UnitOfWork) -> None:
-    """Drop the rows of the empty pools whose names were made up by runs."""
-    listed = uow.project.config.pools
-    for row in list(uow.queues):
-        is_unlisted = row.name.startswith(POOL) and row.name.removeprefix(POOL) not in listed
-        if not row.running and (is_unlisted or row.name.startswith(_LENT)):
-            uow.queues.delete(row.name)
 
 
 # For people

@@ -31,7 +31,9 @@ def join_queue(uow: UnitOfWork, row: RunRow) -> None:
     needs: pools.Needs = {}
     if row.parent is None:
         uow.chains[row.chain].queued += 1
-    if chain.pools or (chain.parameters and row.parent is not None):
+    if row.parent is None and chain.queue and len(chain.pools) == 1:
+        needs = {queue_of(chain): 1}
+    elif chain.pools or (chain.parameters and row.parent is not None):
         needs, refusal = _prepare(uow, _before_start(uow, row, chain))
     line = queue_of(chain) if row.parent is None else next(iter(needs), None)
     if line and line.startswith(QUEUE) and line not in needs:

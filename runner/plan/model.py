@@ -158,6 +158,9 @@ class AlertPolicy:
     after_failures: int = 1
     repeat_after: float | None = None
     overdue: float | None = None
+    expect_every: float | None = None
+    finish_by: float | None = None
+    """A time of day, in seconds after midnight."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,7 +27,7 @@ def test_after_an_abort_nothing_starts_however_late_a_sibling_ends(on_any_store)
     project.write_file("go", "")
     assert one_shot.wait() == 1
     assert project.lines() == ["SLOW"]
-    assert "this $fail can never run" in one_shot.log
+    assert "this $fail never runs" in one_shot.log
     assert project.runs()[0]["reason"] == "BAD: exit code 3"
 
 

@@ -129,3 +129,8 @@ def test_the_examples_in_the_manual_load(problems):
     page = (Path(__file__).parents[2] / "docs/workflows.md").read_text()
     plans = re.findall(r"^```yaml\n(chains:.*?)^```", page, re.DOTALL | re.MULTILINE)
     assert {problems(plan) for plan in plans} == {""}
+
+
+def test_a_chain_needs_processes(problems):
+    for written in ("{id: A}", "{id: A, processes: []}"):
+        assert 'a chain needs "processes"' in problems(f"chains: [{written}]")

@@ -39,6 +39,7 @@ def with_defaults(document: dict[str, Json], defaults: Mapping[str, Json]) -> di
     if "@result(" in str(triggers := document.get("triggers")).lower():
         texts = map(str, flatten(triggers).values())
         chain[READ_BY_TRIGGERS] = [text for text in texts if "@result(" in text.lower()]
+    chain.setdefault("processes", [])  # a heartbeat has none
     for section in SECTIONS:
         if for_processes and section in document:
             chain[section] = [_lay_over(for_processes, own) for own in document[section]]
@@ -134,8 +135,13 @@ def _alerts(document: Json) -> AlertPolicy | None:
     written, events = document.get("alerts"), document.get("notifications", ())
     if written is None:
         return AlertPolicy() if "on_alert" in events or "on_recover" in events else None
-    repeat_after, overdue = (
+    repeat_after, overdue, expect_every = (
         parse_duration(written[key]) if key in written else None
-        for key in ("repeat_after", "overdue")
+        for key in ("repeat_after", "overdue", "expect_every")
     )
-    return AlertPolicy(int(written.get("after_failures", 1)), repeat_after, overdue)
+    finish_by = None
+    if "finish_by" in written:
+        parts = zip(written["finish_by"].split(":"), (3600, 60, 1), strict=False)
+        finish_by = sum(int(part) * seconds for part, seconds in parts)
+    failures = int(written.get("after_failures", 1))
+    return AlertPolicy(failures, repeat_after, overdue, expect_every, finish_by)

@@ -1,5 +1,6 @@
 """What `@RESULT` does to a chain: a reader depends on the process, which keeps its result."""
 
+import re
 from collections.abc import Container, Mapping
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from runner.plan.problems import unknown
 from runner.plan.values.reads import results_read
 from runner.sdk.plugin import Keys, ParameterError
 
+_RESULT_CALL = re.compile(r"@RESULT\(", re.IGNORECASE)
 READ_BY_TRIGGERS = "runner.read_by_triggers"
 """A run's document has no triggers. This key keeps those of their texts that read a result."""
 _READ_BEFORE = ("exec", "with", "for_each", "pools", "depends_process")
@@ -24,7 +26,7 @@ def with_results(
 ) -> dict[str, Process]:
     """Return the processes with their implied dependencies. Raises `ParameterError`."""
     kept = {process.id for process in processes.values() if process.keeps_result}
-    if "@result(" not in str(document).lower():
+    if not _RESULT_CALL.search(str(document)):
         return _keeping(processes, kept, ())
     replies = language.compile(document.get(READ_BY_TRIGGERS))
     named = results_read(replies, processes) & processes.keys()

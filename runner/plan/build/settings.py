@@ -13,6 +13,7 @@ from runner.plan.source.positions import Place
 from runner.sdk.plugin import Keys
 
 _SHORTEST_BARE_DURATION = 100
+_NEEDS_NO_CHECK = {"id", "name", "description", "exec", "depends_process", "retries", "retry_delay"}
 
 
 class _Finding(NamedTuple):
@@ -41,6 +42,8 @@ def check_settings(
 
     report(place, _of_chain(chain, written), _of_pools(chain.pools, written, config, language))
     for keys, own in written_processes(written):
+        if own.keys() <= _NEEDS_NO_CHECK:
+            continue
         process = chain.processes[own["id"]]
         each = process.for_each.each if process.for_each else process
         pools = _of_pools(each.pools, own, config, language)
@@ -89,6 +92,13 @@ def _of_chain(chain: Chain, written: Json) -> Iterator[_Finding]:
     if chain.iterable == "serie" and written.get("max_concurrent_runs", 1) > 1:
         message = 'the items of a serie run one at a time: write "iterable": "parallel"'
         yield _warning("max_concurrent_runs", message)
+    if "on_at_risk" in written.get("notifications", ()) and not (
+        chain.alerts and chain.alerts.finish_by is not None
+    ):
+        message = "this is never sent without alerts.finish_by"
+        yield _Finding(("notifications", "on_at_risk"), message, is_error=False)
+    if not (chain.document["processes"] or (chain.alerts and chain.alerts.expect_every)):
+        yield _Finding(("processes",), 'a chain needs "processes", with at least one')
     yield from _of_durations(written, "timeout")
 
 

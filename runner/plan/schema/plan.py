@@ -16,7 +16,9 @@ CHAIN_EVENTS = {
     "on_missed": "Scheduled firings were missed.",
     "on_alert": "Runs have failed `alerts.after_failures` times in a row.",
     "on_recover": "A run succeeds after an alert.",
-    "on_overdue": "A due firing has had no success for `alerts.overdue`.",
+    "on_overdue": "A run is late by `alerts.overdue`, `finish_by` or `expect_every`.",
+    "on_at_risk": "Recent durations say that `alerts.finish_by` will be missed.",
+    "on_approval": "A process waits for an approval.",
 }
 PROCESS_EVENTS = {
     "on_start": "The first attempt starts.",
@@ -205,7 +207,7 @@ CHAIN = s.record(
         "name": s.text(),
         "description": s.text(),
         "parameters": PARAMETERS,
-        "processes": s.array(PROCESS, minItems=1),
+        "processes": s.array(PROCESS, "Only a heartbeat, with `alerts.expect_every`, has none."),
         "finally": s.array(PROCESS, "Processes that run last, however the run ends."),
         "result": s.anything("What a process that calls it gets."),
         "timeout": s.duration("A run that takes longer fails."),
@@ -242,7 +244,7 @@ CHAIN = s.record(
         "meta": s.anything("Free for your own notes."),
         "runnerty.io": s.anything("Ignored."),
     },
-    required=["id", "processes"],
+    required=["id"],
 )
 
 CHAIN_PATH = s.record(

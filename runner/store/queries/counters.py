@@ -1,6 +1,6 @@
 """The rows of chains and queues: their counters, and the locks that admission takes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -61,6 +61,8 @@ class LockedRows(Generic[R]):
     def __init__(self, tx: Transaction, rows: _Rows[R], locked: Iterable[Row] = ()) -> None:
         self._tx = tx
         self._rows = rows
+        self.transient: set[str] = set()
+        """The rows to delete if they are left as new. Whoever needs one next makes it again."""
         self._locked = {found[0]: (rows.row_type(*found), tuple(found)) for found in locked}
 
     def __getitem__(self, name: str) -> R:
@@ -71,20 +73,14 @@ class LockedRows(Generic[R]):
             self._locked[name] = rows.row_type(*found), tuple(found)
         return self._locked[name][0]
 
-    def __iter__(self) -> Iterator[R]:
-        """The rows that this transaction has locked so far."""
-        return (row for row, _ in self._locked.values())
-
     def lock(self, name: str) -> None:
         """Take the row's lock now, for what it guards."""
         self.__getitem__(name)
 
-    def delete(self, name: str) -> None:
-        """Delete a locked row. Whoever needs it next makes it anew."""
-        del self._locked[name]
-        self._tx.defer(self._rows.delete, {self._rows.key: name})
-
     def save(self) -> None:
-        for row, as_read in self._locked.values():
-            if tuple(vars(row).values()) != as_read:
-                self._tx.defer(self._rows.save, vars(row))
+        tx, rows = self._tx, self._rows
+        for name, (row, as_read) in self._locked.items():
+            if name in self.transient and row == rows.row_type(name):
+                tx.defer(rows.delete, {rows.key: name})
+            elif tuple(vars(row).values()) != as_read:
+                tx.defer(rows.save, vars(row))
