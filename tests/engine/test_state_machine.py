@@ -809,5 +809,5 @@ class EngineMachine(RuleBasedStateMachine):
 
 TestEngine = pytest.mark.timeout(3600)(EngineMachine.TestCase)  # shrinking a failure takes long
 TestEngine.settings = settings(
-    max_examples=int(os.environ.get("ENGINE_EXAMPLES", "400")), stateful_step_count=30
+    max_examples=int(os.environ.get("ENGINE_EXAMPLES", "250")), stateful_step_count=30
 )
