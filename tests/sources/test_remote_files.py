@@ -275,6 +275,20 @@ def test_a_file_appears_whole_or_not_at_all(place, kind, mishap, size, monkeypat
         assert "<Upload>" not in uploads
 
 
+def test_a_download_outside_the_working_directory_can_be_sent_on(sandbox, place, tmp_path):
+    source, target = place("sftp"), place("s3")
+    source.put("a.csv", b"a")
+    trigger = {"id": "remote-files", "url": source.url, "initial": True, "settle": 0, **source.keys}
+    trigger["download_to"] = str(tmp_path / "inbox")
+    send = process(
+        "SEND", "transfer", {"from": "@GV(file_name)", "to": end(target, "/"), "move": True}
+    )
+    sandbox.write(chain("MAIN", send, triggers=[trigger]))
+    sandbox.start()
+    assert sandbox.wait_for_runs(1)[0]["reason"] is None
+    assert (target.files(), os.listdir(tmp_path / "inbox")) == ({"a.csv": b"a"}, [])
+
+
 def test_a_transfer_that_a_crash_cut_short_is_done_by_its_retry(sandbox, place):
     target = place("sftp")
     sandbox.write_file("a.csv", "content")
