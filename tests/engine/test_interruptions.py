@@ -125,11 +125,16 @@ def test_attempts_that_keep_parking_let_others_have_their_slot(simulate):
     assert [claim.process.id for claim in sim.running.values()] == ["P2", "P3"]
 
 
+def backfill(sim, *instants):
+    asked, (entry,) = Backfill(sim.project.chains["A"], 0, False), sim.project.triggers["A"]
+    firings = [(asked.firing(Slot(at), entry), entry) for at in instants]
+    sim.transact(partial(asked.queue, firings=firings))
+
+
 def test_replace_waits_for_a_backfill(simulate):
     hourly = [{"id": "schedule", "schedule_interval": "0 * * * *"}]
     sim = simulate([chain("A", "true", overlap="replace", triggers=hourly)])
-    slots = [(Slot(START - n * 3600), *sim.project.triggers["A"]) for n in (2, 1)]
-    sim.transact(partial(Backfill(sim.project.chains["A"], 0, False).queue, slots=slots))
+    backfill(sim, START - 7200, START - 3600)
     sim.start("A")
     sim.start("A")
     assert not sim.to_kill
@@ -152,8 +157,7 @@ def blocked_queue(simulate):
     sim.reload(
         [chain("A", "true", queue="south", triggers=hourly), chain("B", "true", queue="south")]
     )
-    slots = [(Slot(START - 3600), *sim.project.triggers["A"])]
-    sim.transact(partial(Backfill(sim.project.chains["A"], 0, False).queue, slots=slots))
+    backfill(sim, START - 3600)
     sim.start("B")
     assert sim.statuses("B") == ["queued"]
     return sim

@@ -1,5 +1,6 @@
 """The JSON Schemas of `general.servers` and `general.api`."""
 
+from runner.plan.schema.oidc import OIDC
 from runner.sdk import schema as s
 
 SIGNATURE_HEADERS = {
@@ -97,6 +98,7 @@ API = s.record(
         ),
         "secret": s.secret("Goes into the key that signs logins: change it to end them all."),
         "tokens": s.array(API_TOKEN, "Lasting tokens for scripts and Prometheus."),
+        "oidc": OIDC,
         "token_lifetime": s.duration("How long a login lasts. Default: 12h."),
         "basePath": s.text("The prefix of Runnerty's routes."),
         "cors": _CORS,
