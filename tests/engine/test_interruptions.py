@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from runner.engine import kill, pause, resume
+from runner.engine import kill, resume
 from runner.engine.admit import admit
 from runner.engine.backfill import Backfill
 from runner.engine.firings import ManualRun, manual_firing
@@ -149,31 +149,18 @@ def test_replace_works_with_no_backlog_allowed(simulate):
     assert sim.statuses("A") == ["killed", "skipped", "success"]
 
 
-def blocked_queue(simulate):
-    """A runs from `north`. Its next run heads `south`, with a run of B behind it."""
+def test_a_run_whose_chain_has_no_room_does_not_hold_up_its_new_queue(simulate):
     sim = simulate([chain("A", "true", queue="north")])
     sim.start("A")
     hourly = [{"id": "schedule", "schedule_interval": "0 * * * *"}]
-    sim.reload(
-        [chain("A", "true", queue="south", triggers=hourly), chain("B", "true", queue="south")]
-    )
+    other = chain("B", "true", queue="south")
+    sim.reload([chain("A", "true", queue="south", triggers=hourly), other])
     backfill(sim, START - 3600)
     sim.start("B")
-    assert sim.statuses("B") == ["queued"]
-    return sim
-
-
-def test_a_queue_that_a_chain_has_left_goes_on(simulate):
-    sim = blocked_queue(simulate)
-    sim.reload([chain("A", "true", queue="north"), chain("B", "true", queue="south")])
+    assert (sim.statuses("A"), sim.statuses("B")) == (["running", "queued"], ["running"])
+    sim.reload([chain("A", "true", queue="north"), other])
     sim.finish()
     assert (sim.statuses("A"), sim.statuses("B")) == (["success"] * 2, ["success"])
-
-
-def test_a_queue_goes_on_when_the_run_at_its_head_is_paused(simulate):
-    sim = blocked_queue(simulate)
-    sim.transact(partial(pause.pause, chain_id="A"))
-    assert sim.statuses("B") == ["running"]
 
 
 def test_ready_processes_start_although_the_clock_has_gone_back(simulate):
