@@ -60,9 +60,12 @@ class HttpExecutor(Executor):
 
     async def run(self, attempt: Attempt) -> Result:
         parameters = attempt.parameters
-        request, reply = Request(parameters), Reply(parameters)
+        try:
+            request, reply = Request(parameters), Reply(parameters)
+            file = confined_path(name) if (name := parameters.get("responseToFile")) else None
+        except ValueError as error:
+            return Result(str(error), is_own_fault=True)
         command = f"{request.method} {request.shown_url}"
-        file = confined_path(name) if (name := parameters.get("responseToFile")) else None
         limit = parse_duration(
             parameters.get("timeout", "1h" if file or parameters.get("files") else "60s")
         )

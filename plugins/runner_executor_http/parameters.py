@@ -38,7 +38,7 @@ SCHEMA = schema.record(
         ),
         "headers": schema.mapping(schema.scalar()),
         "auth": _CREDENTIALS,
-        "data": schema.whole(schema.anything("The body. An object or a list is sent as JSON.")),
+        "data": schema.json_body(schema.anything("The body. An object or a list is sent as JSON.")),
         "files": schema.array(_FILE, "Sent as a multipart form, with the keys of `data`."),
         "timeout": schema.duration("For all of it. Default: 60s, or 1h with files. 0 is none."),
         "maxRedirects": schema.integer("Default: 21.", minimum=0),

@@ -30,6 +30,7 @@ _KINDS = {
     "on_retry": "warning",
     "on_missed": "warning",
     "on_overdue": "warning",
+    "on_at_risk": "warning",
 }
 _MAX_MESSAGE_LENGTH = 2**15
 _TITLE_MARKUP_LENGTH = 16

@@ -56,6 +56,8 @@ _TITLES = {
     "on_alert": "{} is failing",
     "on_recover": "{} has recovered",
     "on_overdue": "{} is overdue",
+    "on_at_risk": "{} is at risk",
+    "on_approval": "{} waits for an approval",
 }
 
 
@@ -141,6 +143,8 @@ def post(
         names = values_read(compiled)
         kept = stored_values(uow, values or EventValues(), names, run)
         kept["own"] = passing | kept["own"]
+        if run_id := kept["own"].get("APPROVAL_RUN_ID"):  # which may be a child of this run
+            kept["own"]["APPROVAL_URL"] = built_ins.run_url(uow.project.config, run_id)
         payload = Payload(
             id=os.urandom(8).hex(),
             event=event,

@@ -1,21 +1,87 @@
-"""When a failing chain is worth an alert, and its recovery a notice."""
+"""When a chain that fails or is late is worth an alert, and its recovery a notice."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
+from runner.plan.deadlines import ANY_SOURCE, INSTANT, Due
 from runner.plan.model import AlertPolicy
+from runner.timing.wall import DAY
+
+BY_HAND = "manual"
+"""The source of a run that no trigger of the chain started. It can stand in for any of them."""
+
+Rule: TypeAlias = Literal["overdue", "finish_by", "expect_every"]
+
+
+class Done(NamedTuple):
+    """A source's success for its latest business instant."""
+
+    scheduled_at: float
+    created_at: float
+    ended_at: float
+    seq: int
+
+
+class Late(NamedTuple):
+    """A run that has not succeeded in the time that a rule gives it."""
+
+    rule: Rule
+    due: Due
+    limit: float
+    """When that time was up."""
+    reported_at: float = 0
+
+    @property
+    def key(self) -> str:
+        return f"{self.rule} {self.due.source}"
 
 
 @dataclass(frozen=True)
 class Streak:
-    """A chain's failures since its last success, and what has been reported of them."""
+    """A chain's failures since its last success, how late it is, and what has been reported."""
 
     failures: int = 0
     alerted_at: float | None = None
-    overdue_at: float | None = None
-    """When it was reported overdue, if it has not succeeded since."""
     watched_since: float | None = None
     """Firings that were due before runner knew of `overdue` do not count."""
+    last_success_at: float | None = None
+    """The latest that `done` has taken account of."""
+    done: Mapping[str, Done] = field(default_factory=dict)
+    """By source, so that one trigger's success hides no other's lateness."""
+    late: Mapping[str, Late] = field(default_factory=dict)
+    judged_until: float | None = None
+    """The deadlines up to here have been looked at."""
+    warned_of: float | None = None
+    """The last deadline that was reported to be at risk."""
+    made_up_at: float = 0
+    """When a success last made up for a missed deadline, which it cannot do for the next too."""
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> "Streak":
+        known = {one.name: stored[one.name] for one in fields(cls) if one.name in stored}
+        known["done"] = {source: Done(*one) for source, one in stored.get("done", {}).items()}
+        listed = stored.get("late", {}).values()
+        late = [Late(rule, Due(*due), *times) for rule, due, *times in listed]
+        if (at := stored.get("overdue_at")) is not None:  # as store format 0002 has it
+            late.append(Late("overdue", Due(ANY_SOURCE, at, at, at), at, at))
+        known["late"] = {one.key: one for one in late}
+        return cls(**known)
+
+
+def watches_lateness(alerts: AlertPolicy | None) -> bool:
+    rules = (alerts.overdue, alerts.finish_by, alerts.expect_every) if alerts else ()
+    return any(rule is not None for rule in rules)
+
+
+def with_success(streak: Streak, sources: Iterable[str], success: Done) -> Streak:
+    """Credit a success to these sources. One for an earlier date says nothing of a later one."""
+    newer = {
+        source: success
+        for source in sources
+        if source not in streak.done or success.scheduled_at >= streak.done[source].scheduled_at
+    }
+    return replace(streak, done={**streak.done, **newer}, last_success_at=success.ended_at)
 
 
 def after_run(
@@ -23,24 +89,55 @@ def after_run(
 ) -> tuple[Streak, Literal["on_alert", "on_recover"] | None]:
     """Return the streak after a run, and the event to send, if any."""
     if succeeded:
-        was_reported = streak.alerted_at is not None or streak.overdue_at is not None
-        return Streak(watched_since=streak.watched_since), "on_recover" if was_reported else None
+        late = {
+            key: one
+            for key, one in streak.late.items()
+            if getattr(alerts, one.rule) is not None and not is_met(one, streak)
+        }
+        has_recovered = (streak.alerted_at is not None or streak.late) and not late
+        after = replace(streak, failures=0, alerted_at=None, late=late)
+        missed = streak.late.get(f"finish_by {ANY_SOURCE}")
+        if missed and missed.key not in late and now - missed.limit < DAY / 2:
+            after = replace(after, made_up_at=now)
+        return after, "on_recover" if has_recovered else None
     streak = replace(streak, failures=streak.failures + 1)
     if streak.alerted_at is None:
         is_due = streak.failures >= alerts.after_failures
     else:
-        is_due = _may_repeat(streak.alerted_at, alerts, now)
+        is_due = alerts.repeat_after is not None and now - streak.alerted_at >= alerts.repeat_after
     return (replace(streak, alerted_at=now), "on_alert") if is_due else (streak, None)
 
 
-def overdue_at(streak: Streak, alerts: AlertPolicy, due_at: float | None) -> float | None:
-    """When to report a chain whose oldest firing without a success was due at `due_at`."""
-    if due_at is None or alerts.overdue is None:
-        return None
-    if streak.overdue_at is None:
-        return due_at + alerts.overdue
-    return None if alerts.repeat_after is None else streak.overdue_at + alerts.repeat_after
+def successes_for(source: str, streak: Streak) -> list[Done]:
+    """Return the successes that count for a source: its own, and those by hand."""
+    takes_any = source in (ANY_SOURCE, BY_HAND)
+    return [one for name, one in streak.done.items() if takes_any or name in (source, BY_HAND)]
 
 
-def _may_repeat(last: float, alerts: AlertPolicy, now: float) -> bool:
-    return alerts.repeat_after is not None and now - last >= alerts.repeat_after
+def is_met(late: Late, streak: Streak) -> bool:
+    """Return whether the chain has had the success that a rule asks for."""
+    due = late.due
+    if late.rule != "finish_by":
+        return any(one.ended_at >= due.at for one in successes_for(due.source, streak))
+    if due.source == ANY_SOURCE:
+        return any(one.created_at >= max(due.at, streak.made_up_at) for one in streak.done.values())
+    own, by_hand = streak.done.get(due.source), streak.done.get(BY_HAND)
+    if own and own.scheduled_at > due.at - INSTANT:
+        return True
+    return by_hand is not None and stands_in_for(due, by_hand.scheduled_at, by_hand.created_at)
+
+
+def stands_in_for(due: Due, scheduled_at: float, created_at: float) -> bool:
+    """Return whether a run by hand is for that instant, or for its date and no sooner than due."""
+    is_same = abs(scheduled_at - due.at) < INSTANT
+    return is_same or (scheduled_at >= due.date_start and created_at >= due.ready)
+
+
+def report_at(late: Late, streak: Streak, alerts: AlertPolicy) -> float | None:
+    """Return when to report it, first or again. None is never."""
+    before = streak.late.get(late.key)
+    if before is None and late.rule == "overdue":
+        before = streak.late.get(f"overdue {ANY_SOURCE}")
+    if before is None or (late.rule == "finish_by" and before.limit != late.limit):
+        return late.limit
+    return None if alerts.repeat_after is None else before.reported_at + alerts.repeat_after

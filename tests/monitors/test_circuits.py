@@ -101,6 +101,15 @@ def test_a_long_job_is_no_fault_unless_max_time_is_written(sandbox):
     assert (circuit["state"], circuit["settings"]["max_time"]) == ("closed", None)
 
 
+def test_a_call_that_was_never_made_does_not_count(sandbox, site):
+    call = process("P", "http", {"url": f"{site.url}/@GV(id)"}, circuit="c")
+    sandbox.write_served(chain("A", call), config={"circuits": {"c": {"max_failure_count": 0}}})
+    sandbox.start()
+    for values in ({}, {"id": ".."}, {"id": 1}):
+        sandbox.post("/A", values)
+    assert [run["status"] for run in sandbox.wait_for_runs(3)] == ["failed", "failed", "success"]
+
+
 def test_an_unknown_key_or_circuit_is_an_error(sandbox):
     sandbox.write(config={"circuits": [{"id": "c", "max_failures_count": 1}]})
     assert "did you mean 'max_failure_count'?" in sandbox.run("validate", code=2).stderr

@@ -255,6 +255,17 @@ def test_one_that_is_sent_late_tells_of_the_moment_of_its_event(sandbox, web):
     assert {one.path for one in web.requests} == {"/hook", "/1", "/2"}
 
 
+def test_a_result_keeps_its_type_in_a_body(sandbox, web):
+    web.routes["/rows"] = 200, [{"n": 1}]
+    body = {"rows": "@RESULT(GET)", "n": "@RESULT(GET.0.n)", "text": "n=@RESULT(GET.0.n)"}
+    get = process("GET", "http", {"url": f"{web.url}/rows"})
+    post = process("POST", "http", {"url": f"{web.url}/hook", "method": "post", "data": body})
+    sandbox.write(chain("MAIN", get, post, notifications={"on_end": [hook(web, payload=body)]}))
+    sandbox.force()
+    sent = {"rows": [{"n": 1}], "n": 1, "text": "n=1"}
+    assert [request.json for request in web.sent_to("/hook")] == [sent, sent]
+
+
 def test_a_payload_carries_the_secrets_that_it_names_and_no_others(web, notify):
     payload = {"routing_key": "@SECRET(KEY)", "token": "l1teral", "text": "@GV(error) @GV(ERROR)"}
     console = notify(

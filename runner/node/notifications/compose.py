@@ -10,7 +10,7 @@ from runner.engine.notify import Payload, paths_to_attach
 from runner.engine.values.scope import Overlay
 from runner.expressions.scope import Scope
 from runner.expressions.secrets import Secrets, is_secret_name
-from runner.expressions.template import evaluate, evaluate_parameters
+from runner.expressions.template import evaluate, evaluate_body, evaluate_parameters
 from runner.expressions.values import Json, Outside, Value, is_outside, join, pieces, show
 from runner.plan.build.processes import own_parameters
 from runner.plan.model import Project
@@ -38,7 +38,10 @@ def compose(
         for key, child in language.compile(own_parameters(payload["written"])).items():
             # An address made of a process's output has no use for its final newline.
             where = scope.trimming() if key in plugin.addressing else scope
-            own |= evaluate_parameters({key: child}, where)
+            if key == plugin.data_key:
+                own[key] = evaluate_body(child, scope)
+            else:
+                own |= evaluate_parameters({key: child}, where)
         paths = paths_to_attach(project, plugin, payload["written"], scope)
     except ValueError as error:
         raise UndeliverableError(error) from None
@@ -89,25 +92,32 @@ def _opener(
 
 
 def _facts(payload: Payload, scope: Scope) -> dict[str, Json]:
+    given = payload["facts"]
     facts = {
         "id": payload["id"],
         "event": payload["event"],
         "at": iso(payload["at"], scope.zone),
         "chain": payload["chain"],
-        "process": payload["process"] or show(scope.value("FAILED_PROCESS_ID")),
-        "run_id": show(scope.value("RUN_ID")),
-        "url": show(scope.value("RUN_URL")),
-        "error": payload["facts"]["outside"].get("ERROR"),
+        "process": payload["process"]
+        or given["own"].get("APPROVAL_PROCESS_ID")
+        or show(scope.value("FAILED_PROCESS_ID")),
+        "run_id": given["own"].get("APPROVAL_RUN_ID") or show(scope.value("RUN_ID")),
+        "url": given["own"].get("APPROVAL_URL") or show(scope.value("RUN_URL")),
+        "error": given["outside"].get("ERROR"),
+        "question": given["outside"].get("APPROVAL_MESSAGE"),
     }
     return {key: value for key, value in facts.items() if value}
 
 
 def _default_message(project: Project, payload: Payload, facts: Mapping[str, Json]) -> str:
     parts: list[Value] = [payload["title"]]
-    if "error" in facts:
+    if detail := facts.get("error") or facts.get("question"):
         culprit = f"{facts['process']}: " if "process" in facts and not payload["process"] else ""
-        parts += ": ", culprit, Outside(facts["error"])
+        parts += ": ", culprit, Outside(detail)
+    if deadline := payload["facts"]["own"].get("APPROVAL_DEADLINE"):
+        parts += "\nAnswer by ", deadline
     if "run_id" in facts:
+        command = "approve" if payload["event"] == "on_approval" else "show"
         served = project.config.public_url
-        parts += "\n", facts["url"] if served else f"runner show {facts['run_id']}"
+        parts += "\n", facts["url"] if served else f"runner {command} {facts['run_id']}"
     return join(parts)
