@@ -214,4 +214,5 @@ async def _run_ids(context: "Context") -> list[str]:
 
 complete_chain = _completer(_chain_ids)
 chain_argument = click.argument("chain", shell_complete=complete_chain)
-run_argument = click.argument("run", shell_complete=_completer(_run_ids))
+complete_run = _completer(_run_ids)
+run_argument = click.argument("run", shell_complete=complete_run)
