@@ -149,6 +149,12 @@ ALERTS = record(
         "after_failures": integer("Alert after this many failures in a row.", minimum=1),
         "repeat_after": duration("Alert again this often while it keeps failing."),
         "overdue": duration("Alert when a due firing has had no success for this long."),
+        "finish_by": text(
+            "Alert if the run that was due has not succeeded by this time of day.",
+            pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$",
+            examples=["07:00"],
+        ),
+        "expect_every": duration("Alert after this long with no success."),
     }
 )
 RETENTION = duration("How long its finished runs are kept. Default: general.retention.")
