@@ -62,9 +62,10 @@ def latest(estimates: Iterable[Estimate]) -> Estimate:
 def after(start: Estimate, chain_id: str, durations: Sequence[float]) -> Estimate:
     """Return the finish of a run that has yet to start."""
     finishes = [at + durations[n % len(durations)] for n, at in enumerate(start.finishes)]
-    if start.expected == math.inf:
-        return Estimate(finishes, start.cause)
-    return Estimate(finishes, f"{start.cause}; {chain_id} usually takes {brief(median(durations))}")
+    cause = start.cause.partition("; ")[0]  # the first in a long series, without those between
+    if start.expected < math.inf:
+        cause += f"; {chain_id} usually takes {brief(median(durations))}"
+    return Estimate(finishes, cause)
 
 
 def of_running(chain: Chain, run: Timeline, history: Sequence[Timeline], now: float) -> Estimate:

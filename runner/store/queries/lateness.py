@@ -42,7 +42,7 @@ _PROGRESS = (
 
 def recent_runs(connection: Connection, chain: str) -> list[RecentRun]:
     """Return a chain's latest runs, the newest first, without skips and child runs."""
-    return list(map(RecentRun._make, connection.execute(_RECENT, {"chain": chain})))
+    return list(map(RecentRun._make, connection.execute(_RECENT, {"chain": chain}).all()))
 
 
 def process_ends(connection: Connection, seqs: Sequence[int]) -> dict[int, dict[str, float]]:
