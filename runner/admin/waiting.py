@@ -58,7 +58,8 @@ def _of_attempt(run: RunState, attempt: AttemptRow, now: float) -> tuple[str, fl
     if process.delegates and attempt.started_at is not None:
         return None  # its child runs are at work
     if attempt.started_at is not None:  # its executor says until when
-        return (attempt.summary, None) if attempt.summary else None
+        is_waiting = attempt.is_parked or not process.repeat  # a round has the last one's summary
+        return (attempt.summary, None) if attempt.summary and is_waiting else None
     if not now < attempt.due_at < NEVER:
         return f"waits for a free slot in the group {attempt.worker_group}", None
     if attempt.retry:

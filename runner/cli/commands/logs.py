@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from functools import partial
+from typing import Any
 
 import click
 
@@ -13,8 +14,9 @@ from runner.admin import history
 from runner.admin.context import Context
 from runner.admin.logs import item_logs, read_log
 from runner.app.terminal import printable
+from runner.cli.log_search import print_matches, search_options
 from runner.cli.operate import operate
-from runner.cli.options import project_options, run_argument
+from runner.cli.options import complete_run, project_options
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions
 from runner.store.queries.logs import LogChunk
@@ -23,15 +25,23 @@ _POLL_SECONDS = 0.1
 
 
 @click.command()
-@run_argument
+@click.argument("run", required=False, shell_complete=complete_run)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
 @click.option("--process", metavar="ID", help="Only this process, without prefixes.")
+@search_options
 @project_options
-def logs(run: str, follow: bool, process: str | None, options: LoadOptions) -> None:
+def logs(
+    run: str | None, follow: bool, process: str | None, options: LoadOptions, **search: Any
+) -> None:
     """Print what a run's processes wrote. With several, each line names its process.
 
-    The output of the items of a for_each comes last, in their order.
+    The output of the items of a for_each comes last, in their order. With --grep and no RUN, it
+    searches the logs of all runs.
     """
+    if run is None and not (follow or process):
+        return print_matches(options, **search)
+    if run is None or any(search.values()):
+        raise click.UsageError("name a RUN, or search all runs with --grep, but not both")
 
     async def stream(context: Context) -> None:
         shown = await history.show_run(context, run)
@@ -48,7 +58,7 @@ def logs(run: str, follow: bool, process: str | None, options: LoadOptions) -> N
             async for chunk in _chunks(context, item, None, follow=False):
                 printer.print(chunk, name)
 
-    operate(options, stream, needs_plan=False)
+    return operate(options, stream, needs_plan=False)
 
 
 async def _chunks(

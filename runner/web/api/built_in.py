@@ -7,6 +7,7 @@ from runner.web.api.runnerty import RUNNERTY
 from runner.web.api.v1.chains import CHAINS
 from runner.web.api.v1.events import EVENTS
 from runner.web.api.v1.instance import INSTANCE
+from runner.web.api.v1.log_search import LOG_SEARCH
 from runner.web.api.v1.logs import LOGS
 from runner.web.api.v1.monitors import MONITORS
 from runner.web.api.v1.oidc import OIDC
@@ -14,8 +15,10 @@ from runner.web.api.v1.redoing import REDOING
 from runner.web.api.v1.runs import RUNS
 from runner.web.api.v1.schedules import SCHEDULES
 from runner.web.api.v1.stored import STORED
+from runner.web.api.v1.why import WHY
 
 BUILT_IN = (
+    *(WHY, LOG_SEARCH),
     *(INSTANCE, OPENAPI, CHAINS, STORED, SCHEDULES, RUNS, REDOING, LOGS, EVENTS, MONITORS),
     *(OIDC, HEALTH, METRICS, RUNNERTY),
 )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from starlette.responses import Response
@@ -14,7 +15,7 @@ from runner.admin.instance import GroupInfo, NodeInfo
 from runner.admin.monitors import MonitorInfo
 from runner.expressions.values import Json
 from runner.sdk.api import RouteGroup
-from runner.store.queries import chain_status, statistics
+from runner.store.queries import chain_status, durations, statistics
 from runner.store.queries.counters import ChainRow
 from runner.threads import in_thread
 from runner.web.api.calls import CoreCall
@@ -41,6 +42,7 @@ async def show_metrics(call: CoreCall) -> Json:
     ids = [name for name in project.chains if name not in project.monitors]
     scrape = _Scrape(
         chains=await context.store.read(lambda connection: chain_status.rows(connection, ids)),
+        durations=await context.store.read(partial(durations.read, now=context.store.now())),
         monitors=(await monitors.list_monitors(context)).monitors,
         circuits=await circuits.list_circuits(context),
         nodes=await instance.list_nodes(context),
@@ -75,6 +77,7 @@ class _Scrape:
     """The figures of one scrape. It is a collector, in prometheus-client's terms."""
 
     chains: list[ChainRow]
+    durations: durations.Durations
     monitors: list[MonitorInfo]
     circuits: list[CircuitInfo]
     nodes: list[NodeInfo]
@@ -129,6 +132,13 @@ class _Scrape:
             ("last_success_timestamp_seconds", "When a run last succeeded.", "last_success_at"),
         ):
             yield _metric(name, meaning, ((labels, getattr(row, field)) for labels, row in rows))
+        for name, meaning, seconds in (
+            ("last_run", "How long the last run took.", self.durations.of_last_run),
+            ("last_success", "How long the last success took.", self.durations.of_last_success),
+            ("running", "For how long the oldest run has been running.", self.durations.of_running),
+        ):
+            samples = ((labels, seconds.get(row.id)) for labels, row in rows)
+            yield _metric(f"{name}_duration_seconds", meaning, samples)
 
     def _of_monitors(self) -> Iterator["Metric"]:
         found = [({"monitor": monitor.id}, monitor) for monitor in self.monitors]

@@ -10,6 +10,7 @@ import { chainsPage } from "./pages/chains.js";
 import { circuitsPage } from "./pages/circuits.js";
 import { editorPage } from "./pages/editor.js";
 import { forecastPage } from "./pages/forecast.js";
+import { logSearchPage } from "./pages/log-search.js";
 import { loginPage } from "./pages/login.js";
 import { missingPage } from "./pages/missing.js";
 import { monitorPage } from "./pages/monitor.js";
@@ -31,6 +32,7 @@ const ROUTES = {
   "new/chain": (route) => editorPage("chain", route),
   runs: runsPage,
   "runs/:id": runPage,
+  logs: logSearchPage,
   forecast: forecastPage,
   monitors: monitorsPage,
   "monitors/:id": monitorPage,

@@ -4,7 +4,7 @@ import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { number } from "../core/format.js";
 import { pretty } from "../core/json.js";
-import { chainHref, monitorHref, path, runHref } from "../core/router.js";
+import { chainHref, currentRoute, monitorHref, path, runHref } from "../core/router.js";
 import {
   backfillButton,
   disableButton,
@@ -14,15 +14,20 @@ import {
 } from "../parts/actions.js";
 import { ago, at, callout, card, facts, heading, twoLines } from "../parts/blocks.js";
 import { button, choices } from "../parts/controls.js";
+import { durationsCard, RUNS_PLOTTED } from "../parts/durations.js";
 import { graph } from "../parts/graph.js";
 import { monthLoader } from "../parts/month-data.js";
 import { month } from "../parts/month.js";
 import { linkedReason, waits } from "../parts/run-notes.js";
 import { loadRuns, runTable, statusFilter } from "../parts/run-table.js";
 import { badge, historyBars, statusOf } from "../parts/status.js";
+import { whyCard } from "../parts/why.js";
 
 const HISTORY = 20;
-const TABS = [{ value: "", label: "Overview" }, { value: "forecast" }, { value: "definition" }];
+const TABS = [
+  { value: "", label: "Overview" },
+  ...["why", "forecast", "definition"].map((value) => ({ value })),
+];
 
 export function chainPage({ id }) {
   const loadMonth = monthLoader(id);
@@ -31,11 +36,14 @@ export function chainPage({ id }) {
     const chain = await get(path`chains/${id}`);
     if (query.tab === "forecast")
       return { chain, forecast: await loadMonth(query, scheduleZone(chain) ?? chain.timezone) };
+    if (query.tab === "why")
+      return { chain, why: await get(path`chains/${id}/why`, { for: query.for }) };
     if (query.tab === "definition") return { chain };
     const latest = chain.recent.find((run) => run.status === "running") ?? chain.last_run;
-    const [run, runs] = await Promise.all([
+    const [run, runs, plotted] = await Promise.all([
       latest && get(path`runs/${latest.id}`),
       loadRuns(query, { chain: id, limit: 20 }),
+      get("runs", { chain: id, limit: RUNS_PLOTTED }),
     ]);
     // The graph is today's, even if the run began with another definition.
     const progress = new Map(run?.processes.map((process) => [process.id, process]));
@@ -43,16 +51,18 @@ export function chainPage({ id }) {
       ...progress.get(process.id),
       ...process,
     }));
-    return { chain, run, runs, processes };
+    return { chain, run, runs, processes, plotted: plotted.runs };
   }
 
-  return { title: id, load, view, follows: (event) => event.chain === id };
+  // What it waits for may be any other chain.
+  const follows = (event) => event.chain === id || currentRoute().query.tab === "why";
+  return { title: id, load, view, follows };
 }
 
 const scheduleZone = (chain) => chain.triggers.find((trigger) => trigger.timezone)?.timezone;
 
 function view(data, query) {
-  const { chain, forecast, runs } = data;
+  const { chain } = data;
   return [
     heading({
       title: chain.id,
@@ -73,8 +83,14 @@ function view(data, query) {
     data.run && waits(data.run.waiting, "A run is waiting"),
     summary(chain),
     choices("tabs", "tab", TABS),
-    forecast ? month(forecast, query) : runs ? overview(data, query) : definition(chain),
+    tab(data, query),
   ];
+}
+
+function tab(data, query) {
+  if (data.forecast) return month(data.forecast, query);
+  if (data.why) return whyCard(data.why);
+  return data.runs ? overview(data, query) : definition(data.chain);
 }
 
 function notice({ paused, paused_at, last_run: last, triggers }) {
@@ -132,7 +148,7 @@ function summary(chain) {
   );
 }
 
-function overview({ chain, run, runs, processes }, query) {
+function overview({ chain, run, runs, processes, plotted }, query) {
   const note = run && [
     run.ended_at ? "as in the last run, " : "live, in run ",
     h("a.code", { href: runHref(run.id) }, run.id),
@@ -142,6 +158,7 @@ function overview({ chain, run, runs, processes }, query) {
     ran.has(process) ? runHref(run.id, { process }) : chainHref(chain.id, { tab: "definition" });
   return [
     card({ title: "Processes", note }, graph(processes, hrefOf)),
+    durationsCard(plotted),
     card({ title: "Runs", tools: statusFilter() }, runTable(runs, query, { withChain: false })),
   ];
 }

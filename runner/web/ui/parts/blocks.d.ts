@@ -3,7 +3,10 @@
 type Content = unknown;
 
 export function heading(parts: { title: Content; about?: Content; actions?: Content }): Content;
-export function card(header: { title?: string; note?: Content }, ...content: Content[]): Content;
+export function card(
+  header: { title?: string; note?: Content; tools?: Content },
+  ...content: Content[]
+): Content;
 export function table<Row>(
   columns: { label: string; class: string; cell: (row: Row) => Content }[],
   rows: Row[],

@@ -5,3 +5,5 @@ type Props = Record<string, unknown>;
 export function writeButton(label: string, props: Props): unknown;
 export function field(label: string, props: Props & { name: string }): unknown;
 export function checkbox(label: string, props: Props): unknown;
+export function searchField(label: string, props: Props): unknown;
+export function choices(look: string, key: string, options: Props[]): unknown;

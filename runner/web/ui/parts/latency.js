@@ -5,7 +5,7 @@ import { dateTime, latency } from "../core/format.js";
 import { runHref } from "../core/router.js";
 
 /** `checks` are newest first. Coordinates are percentages of the plot. */
-export function latencyPlot(checks) {
+export function latencyPlot(checks, label = `Latency of ${checks.length} checks`) {
   const ordered = checks.toReversed();
   const [first, last] = [ordered[0], ordered.at(-1)].map((check) => Date.parse(check.at));
   const top = roundUp(Math.max(1, ...ordered.map((check) => check.latency_ms ?? 0)));
@@ -34,7 +34,7 @@ export function latencyPlot(checks) {
   const failed = checks.filter((check) => !check.ok).length;
   return h(
     "div.plot",
-    { role: "img", "aria-label": `Latency of ${checks.length} checks, of which ${failed} failed` },
+    { role: "img", "aria-label": `${label}, of which ${failed} failed` },
     h(
       "div.scale",
       [top, top / 2, 0].map((value) => h("span", value ? latency(value) : "0")),
@@ -54,8 +54,9 @@ export function latencyPlot(checks) {
   );
 }
 
-/** The next round number whose half is round too. */
+/** The next round number of milliseconds, minutes or hours, whose half is round too. */
 function roundUp(value) {
-  const power = 10 ** Math.floor(Math.log10(value));
+  const unit = [3_600_000, 60_000, 1].find((size) => value >= size);
+  const power = unit * 10 ** Math.floor(Math.log10(value / unit));
   return power * [2, 4, 6, 8, 10].find((factor) => power * factor >= value);
 }

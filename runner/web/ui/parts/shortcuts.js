@@ -9,6 +9,7 @@ import { openDialog } from "./dialog.js";
 const SECTION_KEYS = {
   c: "chains",
   r: "runs",
+  l: "logs",
   f: "forecast",
   m: "monitors",
   b: "circuits",
