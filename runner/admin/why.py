@@ -1,5 +1,6 @@
 """Why a chain has not run, or has not finished."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -16,11 +17,13 @@ from runner.admin.lookup import find_chain
 from runner.admin.waiting import waits_of
 from runner.engine import pools
 from runner.engine.run_state import WHOLE_RUN, RunState
+from runner.node.estimator import Estimator
 from runner.node.triggers.followed import FollowedChains
 from runner.plan.business_dates import day_of
 from runner.plan.model import Chain, TriggerEntry
 from runner.plan.timetables import gate_of, next_firing
 from runner.sdk.api import IsoTime
+from runner.sdk.chains import ANY_TIME
 from runner.sdk.errors import InvalidError
 from runner.sdk.following import FollowingTrigger
 from runner.store.db.connect import Connection
@@ -73,6 +76,8 @@ async def explain(context: Context, chain_id: str, written_date: str | None = No
     def query(connection: Connection) -> Explanation:
         inquiry = _Inquiry(connection, context, nodes)
         state, reasons = inquiry.of_chain(chain, day, 0)
+        if state in ("running", "queued", "waiting"):
+            reasons += inquiry.outlook(chain, day)
         if state != "success" and not any(node.role == "daemon" for node in nodes):
             reasons.insert(0, Reason(0, chain.id, "no daemon is running, so no trigger fires"))
         return Explanation(
@@ -134,6 +139,23 @@ class _Inquiry:
         if is_due:
             reasons += self._pause(chain, depth)
         return _Found("waiting" if is_due else "not_due", reasons + waits)
+
+    def outlook(self, chain: Chain, day: date | None) -> Iterator[Reason]:
+        """When the run that is under way or due is likely to finish, and when it has to."""
+        span, store = _span(day, chain.zone) if day else None, self._context.store
+        estimator = Estimator(self._context.transactor.project, store, self._now)
+        if rows := queries.unfinished(self._connection, chain.id, span, "running", 1)[0]:
+            at, estimate = rows[0].scheduled_at, estimator.finish_of_run(rows[0])
+        elif span and (due := self._followed.last_due(chain.id, *span)) not in (None, ANY_TIME):
+            at, estimate = due or 0, estimator.finish(chain.id, due or 0)
+        else:
+            return
+        if estimate and math.isfinite(estimate.expected):
+            expected = self._time(chain.id, estimate.expected)
+            yield Reason(0, chain.id, f"by its recent runs, it will finish at about {expected}")
+        if deadline := estimator.deadline(chain.id, at):
+            tense = "was" if deadline < self._now else "is"
+            yield Reason(0, chain.id, f"its finish_by {tense} {self._time(chain.id, deadline)}")
 
     def _under_way(self, chain: Chain, span: queries.Span | None, depth: int) -> _Found | None:
         states, reasons = list[State](), list[Reason]()
