@@ -69,7 +69,7 @@ runs = Table(
     # Where it waits for its turn: "queue:NAME", or "chain:ID". A child run has none.
     Column("lane", Text, key="queue"),
     _required("priority", Double),
-    # Why a queued run may not start yet: "pause" or "blocked".
+    # Why a queued run may not start yet: "pause", "blocked" or "later".
     Column("held", Text),
     # The only node that may work on it, or "".
     _required("pinned", Text),
@@ -93,6 +93,10 @@ runs = Table(
     Column("result", Text),
     # The W3C traceparent of whoever caused it, while tracing is on.
     Column("traceparent", Text),
+    # The user, token or "os:NAME" that started it, or the run that led to it.
+    Column("started_by", Text),
+    # When a run that is held as "later" may start.
+    Column("not_before", Double),
     Index("runs_by_id", "id", unique=True),
     Index("runs_by_chain", "chain", "seq"),
     _partial("runs_by_key", "chain", "trigger", "key", where="key IS NOT NULL", unique=True),
@@ -103,6 +107,7 @@ runs = Table(
     _partial(
         "runs_by_position", "parent", "batch", "chain", "position", where="position IS NOT NULL"
     ),
+    _partial("runs_by_date", "chain", "scheduled_at", "seq", where="parent IS NULL"),
     _partial("runs_in_trouble", "status", "seq", where="reason IS NOT NULL"),
     _partial("runs_in_trouble_by_chain", "chain", "status", "seq", where="reason IS NOT NULL"),
     _partial("runs_not_quiet", "seq", where="quiet = 0"),
@@ -197,6 +202,10 @@ chains = Table(
     _required("queued", Integer),
     Column("paused_at", Double),
     Column("unpaused_at", Double),
+    # JSON: when each of its pauses ends, or null. "own" is by name, and "all" from `pause --all`.
+    Column("pauses", Text),
+    # When the last of them ends.
+    Column("paused_until", Double),
     # The skip that stands for the latest refusals.
     Column("refusal", BigInteger),
     Column("refusal_at", Double),
@@ -269,6 +278,21 @@ notification_faults = Table(
     Column("process", Text),
     _required("error", Text),
     Index("notification_faults_by_run", "run"),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    _required("at", Double),
+    _required("who", Text),
+    _required("action", Text),
+    Column("chain", Text),
+    # The run's id, since an entry outlasts its run.
+    Column("run", Text),
+    Column("note", Text),
+    Index("audit_by_time", "at"),
+    Index("audit_by_chain", "chain", "seq"),
 )
 
 nodes = Table(

@@ -1,4 +1,4 @@
-"""Pools, items and results, what processes use, and the files and faults of notifications."""
+"""Pools, items and results; who started a run, and when it may; pauses; the audit trail."""
 
 import time
 
@@ -21,9 +21,14 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("position", sa.Integer()))
     op.add_column("runs", sa.Column("result", sa.Text()))
     op.add_column("runs", sa.Column("traceparent", sa.Text()))
+    op.add_column("runs", sa.Column("started_by", sa.Text()))
+    op.add_column("runs", sa.Column("not_before", sa.Double()))
+    op.add_column("chains", sa.Column("pauses", sa.Text()))
+    op.add_column("chains", sa.Column("paused_until", sa.Double()))
     _partial_index(
         "runs_by_position", ["parent", "brood", "chain", "position"], "position IS NOT NULL"
     )
+    _partial_index("runs_by_date", ["chain", "scheduled_at", "seq"], "parent IS NULL")
     op.drop_index("runs_in_line")
     _partial_index(
         "runs_in_line",
@@ -53,3 +58,15 @@ def upgrade() -> None:
         sa.Column("error", sa.Text(), nullable=False),
     )
     op.create_index("notification_faults_by_run", "notification_faults", ["run"])
+    op.create_table(
+        "audit",
+        sa.Column("seq", _SERIAL, primary_key=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("chain", sa.Text()),
+        sa.Column("run", sa.Text()),
+        sa.Column("note", sa.Text()),
+    )
+    op.create_index("audit_by_time", "audit", ["at"])
+    op.create_index("audit_by_chain", "audit", ["chain", "seq"])
