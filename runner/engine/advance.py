@@ -214,5 +214,6 @@ def _start_dependents(uow: UnitOfWork, run: RunState) -> None:
             pinned=row.pinned,
             cause=row.id,
             traceparent=row.traceparent,
+            started_by=row.started_by,
         )
         admit(uow, firing)

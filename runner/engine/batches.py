@@ -169,6 +169,7 @@ def _new_child(
         link=part["link"],
         inputs=json.dumps(inputs),
         position=position,
+        started_by=above.started_by,
         traceparent=_traceparent(parent),
     )
     return row, inputs

@@ -30,6 +30,8 @@ class ChainRow:
     last_success_at: float | None = None
     successes: int = 0
     failures: int = 0
+    pauses: str | None = None
+    paused_until: float | None = None
 
 
 @dataclass

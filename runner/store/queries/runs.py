@@ -22,8 +22,8 @@ from runner.store.db.transaction import Transaction
 from runner.store.tables import attempts, runs
 
 Status: TypeAlias = RunStatus
-Hold: TypeAlias = Literal["pause", "blocked"]
-"""Why a queued run may not start: it was queued before a pause, or it fired while not allowed."""
+Hold: TypeAlias = Literal["pause", "blocked", "later"]
+"""Why a queued run may not start: a pause came, it fired while not allowed, or it is for later."""
 
 _COLUMNS = runs.c
 
@@ -64,6 +64,8 @@ class RunRow:
     pools: str | None = None
     position: int | None = None
     traceparent: str | None = None
+    started_by: str | None = None
+    not_before: float | None = None
 
 
 def select_runs(*conditions: Any) -> Select[Any]:
