@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
-from sqlalchemy import Connection, Select, bindparam, func, select
+from sqlalchemy import Connection, Select, bindparam, select
 
 from runner.expressions.values import Json
 from runner.sdk.events import RunStatus
@@ -268,24 +268,3 @@ def attended(tx: Transaction) -> list[RunRow]:
     roots = select(_COLUMNS.root_chain).where(_COLUMNS.seq.in_(with_work)).correlate(None)
     is_attended = (_COLUMNS.pinned != "") | _COLUMNS.chain.in_(roots)
     return _find(tx, *is_unfinished("running"), _COLUMNS.parent.is_(None), is_attended)
-
-
-# Alerts
-
-_FIRST_ACCEPTED = Statement(
-    lambda _: (
-        select(_COLUMNS.created_at, _COLUMNS.started_at)
-        .where(*matches(runs, "chain"), _COLUMNS.seq > bindparam("after"))
-        .where(_COLUMNS.status != "skipped", _COLUMNS.held.is_(None))
-        .where(func.coalesce(_COLUMNS.started_at, _COLUMNS.created_at) >= bindparam("since"))
-        .order_by(_COLUMNS.seq)
-        .limit(1)
-    )
-)
-
-
-def first_accepted(
-    tx: Transaction, chain: str, *, after: int, since: float
-) -> tuple[float | None, float | None]:
-    """When a chain's first run after that run and that time was created, and when it started."""
-    return tx.one(_FIRST_ACCEPTED, chain=chain, after=after, since=since) or (None, None)
