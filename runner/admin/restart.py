@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from runner.admin.audit import audited
 from runner.admin.context import Context
 from runner.engine.unit_of_work import UnitOfWork
 from runner.keeper.process_tree import start_time
@@ -50,7 +51,7 @@ async def restart(context: Context, node: NodeRow, on_wait: Callable[[str], None
 
     # Its pid means nothing here if it is on another machine, or in another container.
     is_visible = node.host == context.node.host and start_time(node.pid) is not None
-    await context.transact(ask)
+    await context.transact(audited(context, ask, "restart", note=f"{node.role} on {node.host}"))
     last, since = Progress("asked"), time.monotonic()
     while progress := await context.store.read(partial(restarts.read, node_id=node.id)):
         if progress != last:

@@ -199,6 +199,8 @@ class Keeper:
             job.is_attached = False
             job.transcript.spool()
         self._ledger.flush()
+        if self._active:  # a timeout will need it, and an upgrade may soon remove this install
+            import psutil  # noqa: F401
         if self._is_dismissed and not (self._held or self._active):
             self._leave_folder()  # first, as the node waits for the connection to close
         node.close()

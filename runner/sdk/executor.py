@@ -3,7 +3,7 @@
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import ClassVar, Literal, Protocol, TypeAlias, get_args
@@ -17,6 +17,7 @@ Pool: TypeAlias = Literal["process", "network", "idle"]
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")
 POOLS: tuple[str, ...] = get_args(Pool)
 StopReason: TypeAlias = Literal["kill", "timeout", "shutdown"]
+ANSWER_KEYS = "approved_by", "note"
 
 
 class Output(Protocol):
@@ -121,6 +122,23 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
+class Question:
+    """What a parked attempt asks of a person, who answers in the UI, the API or a command.
+
+    An approval ends the attempt, with its values and the `ANSWER_KEYS` as the data. A rejection
+    fails it.
+    """
+
+    message: str
+    approvers: Sequence[str] = ()
+    """Users or groups. With none, anyone who may operate."""
+    parameters: Mapping[str, Json] = field(default_factory=dict)
+    """The values to give, written as a chain's `parameters` are."""
+    four_eyes: bool = False
+    """Whether it bars whoever started the run."""
+
+
+@dataclass(frozen=True, slots=True)
 class Parked:
     """The attempt is not over, but holds no task and no slot while it waits.
 
@@ -134,6 +152,8 @@ class Parked:
     """Saved in the same commit, as by `Attempt.save`."""
     summary: str = ""
     """What it waits for, in a few words for people."""
+    question: Question | None = None
+    """It can be answered until `until`."""
 
 
 class Executor(Plugin, ABC):
@@ -147,6 +167,8 @@ class Executor(Plugin, ABC):
     resumable: ClassVar[bool] = False
     """True if running an attempt again does no harm. It then goes on after a shutdown or a crash,
     with the same `started_at` and `state`, and is never `lost`."""
+    asks_people: ClassVar[bool] = False
+    """True if it parks with a `Question`. Only full access may then skip its chain's processes."""
 
     @classmethod
     def check(cls, parameters: Parameters) -> None:

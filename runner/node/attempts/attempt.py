@@ -6,10 +6,11 @@ import logging
 import math
 import time
 from collections.abc import Mapping
+from dataclasses import asdict
 from datetime import tzinfo
 from functools import cached_property, partial
 
-from runner.engine import adoption, attempts
+from runner.engine import adoption, attempts, questions
 from runner.engine.effects import Claim
 from runner.engine.run_state import WHOLE_RUN, RunState
 from runner.engine.values.event_values import starting_values
@@ -17,7 +18,7 @@ from runner.engine.values.execution import exec_parameters
 from runner.engine.values.masking import run_secrets
 from runner.engine.values.scope import Overlay, RunScope
 from runner.expressions.template import evaluate_strictly
-from runner.expressions.values import ExpressionError, Json, join
+from runner.expressions.values import ExpressionError, Json, join, typed
 from runner.keeper.frames import Label
 from runner.keeper.link import HeldJob, Link
 from runner.keeper.process_tree import start_time
@@ -33,6 +34,7 @@ from runner.sdk.executor import Executor, Parked, Result, StopReason, overrides
 from runner.sdk.helpers.process import TranscriptReader, request_for, until_ended
 from runner.sdk.plugin import Parameters
 from runner.store.queries.attempts import NEVER, Chunk, note_pid
+from runner.store.queries.questions import STATE_KEY as QUESTION
 
 _NOTE_PID_AFTER = 0.25
 """A shorter-lived child is not worth a commit: its environment is enough to find it by."""
@@ -69,7 +71,6 @@ class RunningAttempt:
         """Its command runs on in the keeper, for the next node."""
         self.adopted_type = ""
         """The type of the executor that started its command on another node."""
-        self.is_unprepared = False
         self._transactor = transactor
         self._keepers = keepers
         self._concluder = ""
@@ -297,9 +298,20 @@ class RunningAttempt:
         if not (isinstance(until, int | float) and (until == 0 or until >= _MIN_UNTIL)):
             raise ValueError(f"`until` must be in epoch seconds, or 0 for now, not {until!r}")
         until = min(until - self._skew, self._deadline_at)
-        state = attempts.changed_state(self._state, parked.state)
+        state = attempts.changed_state(self._state, {**parked.state, **self._asking(parked)})
         summary = short_summary(self.secrets, str(parked.summary))
         return attempts.Parking(until, state, summary, until == self._deadline_at, leaves_node)
+
+    def _asking(self, parked: Parked) -> dict[str, Json]:
+        """The change of state that shows people its question, or withdraws an earlier one."""
+        if parked.question is None:
+            return {QUESTION: None} if QUESTION in self.state else {}
+        question = typed(self.secrets.mask_all(asdict(parked.question), lambda _: False))
+        question["approvers"] = list(parked.question.approvers)
+        language = self._transactor.project.registry.language
+        for name, parameter in questions.parameters_of(question["parameters"], language).items():
+            question["parameters"][name] = {**parameter.schema, **question["parameters"][name]}
+        return {QUESTION: question}
 
     @property
     def _deadline_at(self) -> float:

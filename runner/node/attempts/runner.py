@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, KeysView, Sequence
 from functools import partial
 from typing import TypeVar
 
-from runner.engine import attempts
+from runner.engine import attempts, questions
 from runner.engine.attempts import AttemptResult, executor_of
 from runner.engine.effects import Claim
 from runner.engine.node_state import NodeState
@@ -229,7 +229,6 @@ class AttemptRunner:
         try:
             executor = self._prepare(attempt)
         except (Exception, SystemExit) as error:
-            attempt.is_unprepared = True
             return Result(describe(error), is_own_fault=True)
         if executor.pool == "network":
             while self._descriptors.are_short and not attempt.stop_reason:
@@ -291,7 +290,8 @@ class AttemptRunner:
             await self._record(attempt, "failed", Result(f"it cannot be parked: {error}"))
         else:
             await self._store_output(attempt)
-            await self._persist(attempt, partial(attempts.park, claimed=attempt.claim, how=parking))
+            park = questions.park_and_ask if parked and parked.question else attempts.park
+            await self._persist(attempt, partial(park, claimed=attempt.claim, how=parking))
 
     async def _put_back(self, attempt: RunningAttempt) -> None:
         """Have any node go on with the attempt at once."""

@@ -1,0 +1,21 @@
+"""What `runner approve` and `runner reject` share."""
+
+from typing import Any
+
+import click
+
+from runner.admin import approvals, history
+from runner.admin.context import Context
+from runner.cli.operate import operate_on_run
+from runner.plan.load import LoadOptions
+from runner.sdk.api import RunInfo
+
+note_option = click.option("--note", help="Kept with the run, and in the audit trail.")
+process_option = click.option("--process", metavar="ID", help="If the run waits for several.")
+
+
+def answer(options: LoadOptions, run: str, *, wait: bool, as_json: bool, **given: Any) -> None:
+    async def action(context: Context) -> RunInfo:
+        return await history.get_run(context, await approvals.answer(context, run, **given))
+
+    operate_on_run(options, action, wait=wait, as_json=as_json)
