@@ -92,6 +92,7 @@ class ServerTrigger(Trigger):
             fallbacks={**request.fallbacks, **chosen} if request.is_signed else None,
             headers=usual,
             traceparent=headers.get("traceparent"),
+            started_by=request.user,
         )
         reply = await self._reply_to(outcome)
         if reply.status == 409 and "x-gitlab-event" in headers:

@@ -61,7 +61,7 @@ async def backfill(
     known_from = -math.inf
     if not (again or beyond_history):
         known_from = await context.transact(partial(history_begins, chain_id=chain_id), chain_id)
-    asked = Backfill(chain, known_from, again)
+    asked = Backfill(chain, known_from, again, context.actor.name)
 
     slots = slots_of(project, chain_id, start, min(end, time.time()))
 

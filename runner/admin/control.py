@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from runner.admin import pauses
 from runner.admin.context import Context
 from runner.admin.history import get_run
 from runner.admin.lookup import find_chain, find_run
@@ -16,22 +17,40 @@ from runner.engine.firings import ManualRun, manual_firing
 from runner.engine.parameters import bind
 from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.latest import LatestInStore
+from runner.plan.business_dates import instant_for, time_to_come
 from runner.sdk.api import RunInfo
-from runner.sdk.errors import ConflictError
+from runner.sdk.errors import ConflictError, InvalidError
 from runner.sdk.executor import Result
-from runner.store.queries import chain_status
 from runner.store.queries.runs import RunRow
 from runner.threads import in_thread
 
 _POLL_SECONDS = 0.05
 
 
-async def start(context: Context, chain_id: str, asked: ManualRun | None = None) -> RunInfo:
-    """Queue a run, whatever the calendars or a pause say. The chain's `overlap` may skip it."""
-    firing = manual_firing(find_chain(context.project, chain_id), asked or ManualRun(), "manual")
+async def start(
+    context: Context,
+    chain_id: str,
+    asked: ManualRun | None = None,
+    *,
+    date: str | None = None,
+    at: str | None = None,
+) -> RunInfo:
+    """Queue a run, whatever the calendars or a pause say. The chain's `overlap` may skip it.
+
+    It is for the business `date`, and is held until `at`. Both are as the operator wrote them.
+    """
+    chain, now = find_chain(context.project, chain_id), context.store.now()
+    firing = manual_firing(chain, asked or ManualRun(), "manual", started_by=context.actor.name)
+    try:
+        if at is not None:
+            firing.scheduled_at = firing.not_before = time_to_come(at, chain.zone, now)
+        if date is not None:
+            firing.scheduled_at = await in_thread(instant_for, context.project, chain, date, now)
+    except ValueError as error:
+        raise InvalidError(str(error)) from None
     if firing.chain.parameters:
-        run, shared = firing.as_run(context.store.now()), LatestInStore(context.store.read_now)
-        await in_thread(bind, context.project, run, shared=shared)
+        run, shared = firing.as_run(now), LatestInStore(context.store.read_now)
+        await in_thread(bind, context.transactor.project, run, shared=shared)
     outcome = await context.transact(partial(admit, firing=firing), chain_id)
     if outcome.run_id is None:
         raise ConflictError(outcome.reason)
@@ -82,19 +101,17 @@ async def complete(context: Context, marker: str, result: Result) -> None:
 
 async def pause(context: Context, chain_id: str) -> bool:
     """Skip a chain's firings and hold its backlog. Returns False if it was paused already."""
-    find_chain(context.project, chain_id)
-    return await context.transact(partial(pausing.pause, chain_id=chain_id), chain_id)
+    return bool((await pauses.pause(context, [chain_id])).changed)
 
 
 async def unpause(context: Context, chain_id: str) -> bool:
     """End a pause, also of a chain that has left the plan. Returns False if there was none."""
-    await _find_backlog(context, chain_id)
-    return await context.transact(partial(pausing.unpause, chain_id=chain_id), chain_id)
+    return bool((await pauses.unpause(context, [chain_id])).changed)
 
 
 async def drop_backlog(context: Context, chain_id: str) -> int:
     """End a chain's queued runs, also if it has left the plan. Returns how many there were."""
-    await _find_backlog(context, chain_id)
+    await pauses.check_known(context, [chain_id])
     dropped, drop = 0, partial(pausing.drop_backlog, chain_id=chain_id)
     while count := await context.transact(drop, chain_id):
         dropped += count
@@ -103,15 +120,8 @@ async def drop_backlog(context: Context, chain_id: str) -> int:
 
 async def stranded(context: Context) -> dict[str, int]:
     """Return how many runs are held for each chain that is no longer in the plan."""
-    return await context.store.read(partial(pausing.stranded, project=context.project))
-
-
-async def _find_backlog(context: Context, chain_id: str) -> None:
-    """Raise `NotFoundError` unless the chain is in the plan, is paused or has a backlog."""
-    if chain_id not in context.project.chains:
-        (row,) = await context.store.read(partial(chain_status.rows, chain_ids=[chain_id]))
-        if row.paused_at is None and not row.queued:
-            find_chain(context.project, chain_id)
+    held = await context.store.read(partial(pausing.stranded, project=context.transactor.project))
+    return {chain_id: count for chain_id, count in held.items() if context.may_see(chain_id)}
 
 
 async def _on_run(

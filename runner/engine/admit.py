@@ -3,12 +3,8 @@
 import json
 from typing import Literal
 
-from runner.engine import kill, start
-from runner.engine.firings import (
-    Firing,
-    needs_screening,
-    screen,
-)
+from runner.engine import kill, pause, start
+from runner.engine.firings import Firing, needs_screening, screen
 from runner.engine.notify import notify
 from runner.engine.parameters import bind, handed_on
 from runner.engine.run_state import RunState
@@ -16,11 +12,12 @@ from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.chain_parameters import InvalidParametersError
 from runner.plan.model import Chain, TriggerEntry
 from runner.sdk.trigger import Outcome
-from runner.store.queries import runs
+from runner.store.queries import backlogs, runs
 from runner.store.queries.runs import RunRow
 
 PAUSED = "the chain is paused"
 _REFUSALS_PER_ROW_SECONDS = 60
+_MAX_FOR_LATER = 1000
 
 
 def offer(uow: UnitOfWork, entry: TriggerEntry, firing: Firing) -> Outcome:
@@ -36,7 +33,7 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
     Raises `InvalidParametersError` for an operator's firing. Any other is recorded as a skip.
     """
     chain = firing.chain
-    counts = uow.chains[chain.id]
+    counts = pause.current(uow, chain.id)
     if firing.key is not None and (
         first := runs.by_key(uow.tx, chain.id, firing.trigger, firing.key)
     ):
@@ -49,7 +46,8 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
         return skip(uow, firing, firing.fault)
 
     paused = firing.obeys_pause and counts.paused_at is not None
-    overlap = "queue" if firing.is_backfill else chain.overlap or firing.overlap
+    is_for_later = firing.not_before is not None
+    overlap = "queue" if firing.is_backfill or is_for_later else chain.overlap or firing.overlap
     replaces = False
     if obstacle := firing.blocked or (PAUSED if paused else None):
         if not firing.waits_if_blocked:
@@ -62,14 +60,15 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
     has_room = counts.running < chain.max_concurrent_runs
     replaced = runs.replaceable(uow.tx, chain.id, "queued") if replaces else []
     # Even with no backlog allowed, one run may wait for a place that is free or being freed.
-    if counts.queued - len(replaced) >= (chain.max_queued_runs or int(has_room or replaces)):
+    limit = chain.max_queued_runs or int(has_room or replaces)
+    if counts.queued - len(replaced) >= limit and _is_full(uow, firing, limit + len(replaced)):
         return _refuse(uow, firing)
     if replaces:
         _make_way(uow, chain, replaced)
 
     starts_now = (
         has_room
-        and not (obstacle or counts.queued or chain.pools)
+        and not (obstacle or is_for_later or counts.queued or chain.pools)
         and uow.node.serves(firing.pinned)
     )
     row = firing.row("running" if starts_now else "queued", uow.now)
@@ -77,7 +76,8 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
     row.definition, row.queue = uow.keep_definition(chain), start.queue_of(chain)
     row.priority, row.inputs = chain.priority, json.dumps(firing.inputs)
     row.link = "backfill" if firing.is_backfill else None
-    row.held = "blocked" if obstacle else None
+    row.held = "blocked" if obstacle else "later" if is_for_later else None
+    row.not_before = firing.not_before
     row.started_at = uow.now if starts_now else None
     runs.insert(uow.tx, row)
     if "on_queue" in chain.notifications:
@@ -86,6 +86,8 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
         start.begin(uow, uow.new_run(row, chain, firing.inputs))
     else:
         start.join_queue(uow, row)
+    if is_for_later:
+        uow.announce_change()
     return _outcome("accepted", row)
 
 
@@ -114,6 +116,14 @@ def _refuse(uow: UnitOfWork, firing: Firing) -> Outcome:
         counts.refusal = _record_skip(uow, firing, reason, 1, None).seq
         counts.refusal_at = uow.now
     return Outcome("refused", reason=reason, backlog_full=True)
+
+
+def _is_full(uow: UnitOfWork, firing: Firing, limit: int) -> bool:
+    """Runs that wait for their start time have a limit of their own, and take no one's place."""
+    later = backlogs.count_later(uow.tx, firing.chain.id)
+    if firing.not_before is not None:
+        return later >= _MAX_FOR_LATER
+    return uow.chains[firing.chain.id].queued - later >= limit
 
 
 def _bind(uow: UnitOfWork, firing: Firing) -> None:

@@ -23,10 +23,12 @@ class Backfill:
     """Earlier slots may have had a run that is pruned by now, and are left out."""
     again: bool
     """Whether slots that have run are repeated."""
+    started_by: str | None = None
 
     def firing(self, slot: Slot, entry: TriggerEntry) -> Firing:
         firing = timed_firing(self.chain, entry, slot)
         firing.obeys_pause, firing.is_backfill = False, True
+        firing.started_by = self.started_by
         return firing
 
     def queue(

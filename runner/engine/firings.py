@@ -52,6 +52,8 @@ class Firing:
     """The id of the run whose success it follows."""
     traceparent: str | None = None
     started_by: str | None = None
+    not_before: float | None = None
+    """It is held until then."""
     is_screened: bool = False
     is_ignored: bool = False
     """It fails its trigger's `when`."""
@@ -77,6 +79,7 @@ class Firing:
             pinned=self.pinned,
             quiet=int(self.chain.quiet),
             cause=self.cause,
+            started_by=self.started_by,
             traceparent=self.traceparent,
         )
 

@@ -7,6 +7,7 @@ from datetime import tzinfo
 from operator import attrgetter
 from typing import NamedTuple
 
+from runner.engine import pause
 from runner.engine.admit import PAUSED, is_busy, offer, skip
 from runner.engine.firings import Firing, trigger_firing
 from runner.engine.notify import notify_without_run
@@ -70,7 +71,7 @@ def tick(
     chain = uow.project.chains.get(entry.chain)
     if chain is None or all(one.key != entry.key for one in uow.project.triggers[chain.id]):
         return Tick(known, was_refused=True)
-    counts = uow.chains[chain.id]
+    counts = pause.current(uow, chain.id)
     stored = cursors.read(uow.tx, chain.id, entry.key) or known
     if stored.at >= found.through:
         return Tick(stored._replace(schedule=known.schedule))

@@ -38,6 +38,8 @@ class Request:
     """Whether the server checks a signature. That covers the body alone."""
     fallbacks: Mapping[str, Json] = field(default_factory=dict)
     """If it is signed, the query and the segments are here, for `fire`, and not in `values`."""
+    user: str | None = None
+    """Which of the server's `users` sent it."""
 
 
 @dataclass(frozen=True, slots=True)

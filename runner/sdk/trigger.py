@@ -79,6 +79,7 @@ class TriggerContext(Protocol):
         fallbacks: Mapping[str, Json] | None = None,
         headers: Mapping[str, Json] | None = None,
         traceparent: str | None = None,
+        started_by: str | None = None,
     ) -> Outcome:
         """Offer a firing. When this returns, the run or its skip is on disk, with `state`.
 
@@ -86,7 +87,8 @@ class TriggerContext(Protocol):
         other value of the same name. A `key` that has started a run of this trigger before starts
         nothing, and gives that run. Concurrent calls share one commit and keep their order.
         `headers` come after the fallbacks, and since clients send them unasked, they supply no
-        parameter. `traceparent` is the W3C trace context that came with the firing.
+        parameter. `traceparent` is the W3C trace context that came with the firing, and
+        `started_by` is the name of whoever sent it, if they have proved it.
         """
 
     async def save(self, state: StateChanges) -> None:

@@ -58,7 +58,7 @@ class TriggerServer:
     async def _answer(self, scope: Scope, receive: Receive) -> Reply:
         server, method, headers = self._server, scope["method"], _headers_of(scope)
         query = bodies.parse_fields(scope["query_string"], "query") if scope["query_string"] else {}
-        guards.check_caller(server, headers, query)
+        user = guards.check_caller(server, headers, query)
         matches = self._router.match(method, scope["raw_path"].decode(errors="replace"))
         if not matches:  # a HEAD that only asks whether the path is there
             return Reply()
@@ -90,6 +90,7 @@ class TriggerServer:
                 data,
                 values=_keys_of(data) | ({} if signing else in_url) | raw,
                 idempotency_key=key,
+                user=user,
                 is_signed=signing is not None,
                 fallbacks=in_url if signing else {},
             )

@@ -32,7 +32,11 @@ def basic_credentials(header: str) -> tuple[str, str] | None:
     return (user, password) if scheme.lower() == "basic" else None
 
 
-def check_caller(server: Server, headers: Mapping[str, str], query: Mapping[str, Json]) -> None:
+def check_caller(
+    server: Server, headers: Mapping[str, str], query: Mapping[str, Json]
+) -> str | None:
+    """Raise `RefusalError` unless the caller may come in. Returns their user name, if any."""
+    user = None
     if server.api_key:
         given = headers.get(server.api_key_header, query.get("api_key"))
         spellings = {given, _BEARER.sub("", given)} if isinstance(given, str) else ()
@@ -47,6 +51,7 @@ def check_caller(server: Server, headers: Mapping[str, str], query: Mapping[str,
         raise RefusalError(
             403, "pages of other sites cannot call a server that has no authentication"
         )
+    return user
 
 
 def without_credentials(server: Server, headers: Mapping[str, str]) -> dict[str, str]:

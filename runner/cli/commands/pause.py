@@ -2,16 +2,29 @@
 
 import click
 
-from runner.admin import control
+from runner.admin import pauses
 from runner.cli.operate import operate
-from runner.cli.options import chain_argument, project_options
+from runner.cli.options import project_options
+from runner.cli.pausing import chains_argument, chosen
 from runner.plan.load import LoadOptions
 
 
 @click.command()
-@chain_argument
+@chains_argument
+@click.option("--all", "is_all", is_flag=True, help="Every chain and monitor.")
+@click.option("--until", metavar="TIME", help="End it then: an ISO time, 22:30 or 2h.")
 @project_options
-def pause(chain: str, options: LoadOptions) -> None:
-    """Skip a chain's firings and hold its backlog. It outlives restarts; running runs go on."""
-    changed = operate(options, lambda context: control.pause(context, chain))
-    click.echo(f"{chain} {'is paused' if changed else 'was paused already'}")
+def pause(chains: tuple[str, ...], is_all: bool, until: str | None, options: LoadOptions) -> None:
+    """Skip chains' firings and hold their backlogs. It outlives restarts; running runs go on.
+
+    \b
+    Example:
+      runner pause --all --until 06:00
+    """
+    named = chosen(chains, is_all)
+    done = operate(options, lambda context: pauses.pause(context, named, until))
+    end = f" until {done.until}" if done.until else ""
+    if named is None:
+        click.echo(f"all chains are paused{end}")
+    for chain in named or ():
+        click.echo(f"{chain} {'is paused' if chain in done.changed else 'was paused already'}{end}")

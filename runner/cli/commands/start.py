@@ -16,6 +16,8 @@ from runner.plan.load import LoadOptions
 @click.command()
 @chain_argument
 @set_option
+@click.option("--for", "date", metavar="DATE", help="Its business date, which @RUNDATE gives.")
+@click.option("--at", metavar="TIME", help="Hold it until then: an ISO time, 22:30 or 2h.")
 @click.option("--custom_values", type=JsonText(dict), help="Laid over the chain's custom_values.")
 @click.option("--input_values", type=JsonText(list, dict), help="The items for the chain's input.")
 @click.option("--process", metavar="ID", help="Run only this process.")
@@ -26,6 +28,8 @@ from runner.plan.load import LoadOptions
 def start(
     chain: str,
     assigned: dict[str, str],
+    date: str | None,
+    at: str | None,
     custom_values: Json,
     input_values: Json,
     process: str | None,
@@ -34,12 +38,13 @@ def start(
     options: LoadOptions,
     as_json: bool,
 ) -> None:
-    """Have the daemon run a chain now. Calendars and pauses do not apply.
+    """Have the daemon run a chain, now or later. Calendars and pauses do not apply.
 
     It prints the run's id. To run a chain with no daemon, use `runner -f CHAIN --end`.
 
     \b
-    Example:
+    Examples:
+      runner start REPORT --for yesterday --at 22:30
       runner start REPORT --set day=2030-01-31 --wait
     """
     if dependents and process is None:
@@ -47,7 +52,7 @@ def start(
     asked = ManualRun((custom_values or {}) | assigned, input_values, process, dependents)
     run = operate_on_run(
         options,
-        lambda context: control.start(context, chain, asked),
+        lambda context: control.start(context, chain, asked, date=date, at=at),
         wait=wait,
         as_json=as_json,
         needs_plan=True,

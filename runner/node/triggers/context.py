@@ -83,6 +83,7 @@ class Context:
         fallbacks: Mapping[str, Json] | None = None,
         headers: Mapping[str, Json] | None = None,
         traceparent: str | None = None,
+        started_by: str | None = None,
     ) -> Outcome:
         project = self._transactor.project
         chain = project.chains.get(self.chain_id)
@@ -102,7 +103,7 @@ class Context:
             inputs["fallbacks"] = {**(headers or {}), **(fallbacks or {})}
         firing = trigger_firing(chain, self.entry, inputs)
         firing.key, firing.scheduled_at = None if key is None else storable_key(key), scheduled_at
-        firing.traceparent = tracing.accepted(traceparent)
+        firing.traceparent, firing.started_by = tracing.accepted(traceparent), started_by
         if self.entry.trigger.is_local and self._transactor.store.postgres:
             firing.pinned, firing.inputs["host"] = self._node_id, socket.gethostname()
 
