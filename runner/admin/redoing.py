@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from runner.admin import approvals, audit
 from runner.admin.context import Context
 from runner.admin.history import get_run
 from runner.admin.lookup import find_visible_run
@@ -11,6 +12,7 @@ from runner.engine import resume as resuming
 from runner.engine.unit_of_work import UnitOfWork
 from runner.sdk.api import RunInfo
 from runner.sdk.errors import ConflictError, InvalidError
+from runner.sdk.trigger import Outcome
 
 MAX_NOTE_LENGTH = 1000
 
@@ -32,8 +34,9 @@ async def resume(context: Context, run_id: str, asked: Resumption | None = None)
     asked = asked or Resumption()
     if asked.note and not asked.done:
         raise InvalidError("a note says why a process counts as done: name one")
-    if len(asked.note or "") > MAX_NOTE_LENGTH:
-        raise InvalidError(f"a note has up to {MAX_NOTE_LENGTH} characters")
+    note = " ".join((asked.note or "").split())  # it is shown in one line, with the run's reason
+    if len(note) > MAX_NOTE_LENGTH or not note.isprintable():
+        raise InvalidError(f"a note has up to {MAX_NOTE_LENGTH} printable characters")
     found = await find_visible_run(context, run_id)
 
     def work(uow: UnitOfWork) -> None:
@@ -43,8 +46,12 @@ async def resume(context: Context, run_id: str, asked: Resumption | None = None)
             resuming.take_latest(uow, row)
         for process_id in dict.fromkeys(asked.done):
             run = resuming.with_process(uow, row, process_id)
-            resuming.mark_done(uow, run, process_id, context.actor.name, asked.note)
+            approvals.check_may_skip(context, run.chain)
+            resuming.mark_done(uow, run, process_id, context.actor.name, note or None)
         resuming.resume(uow, row)
+        done = ": ".join(filter(None, (", ".join(asked.done), note)))
+        told = "; ".join(filter(None, ("on the latest plan" * asked.latest, done)))
+        audit.record(uow, context, "resume-done" if done else "resume", row.chain, row.id, told)
 
     await context.transact(work, found.root_chain)
     return await get_run(context, found.id)
@@ -53,9 +60,14 @@ async def resume(context: Context, run_id: str, asked: Resumption | None = None)
 async def rerun(context: Context, run_id: str) -> RunInfo:
     """Queue a new run with the values and the date of one that has ended, on today's plan."""
     found = await find_visible_run(context, run_id)
-    outcome = await context.transact(
-        lambda uow: rerunning.rerun(uow, uow.row(found.seq), context.actor.name), found.root_chain
-    )
+
+    def work(uow: UnitOfWork) -> Outcome:
+        outcome = rerunning.rerun(uow, uow.row(found.seq), context.actor.name)
+        if outcome.run_id:
+            audit.record(uow, context, "rerun", found.chain, outcome.run_id, f"of {found.id}")
+        return outcome
+
+    outcome = await context.transact(work, found.root_chain)
     if outcome.run_id is None:
         raise ConflictError(outcome.reason)
     return await get_run(context, outcome.run_id)

@@ -54,6 +54,8 @@ def test_a_process_that_is_done_by_hand_lets_the_rest_run_and_the_run_says_so(on
     assert resumed["status"] == "success"
     assert resumed["reason"].startswith("LOAD was marked done by os:")
     assert resumed["reason"].endswith(": from the mail")
+    audited = project.query("SELECT action, note FROM audit WHERE action LIKE 'resume%'")
+    assert audited == [{"action": "resume-done", "note": "LOAD: from the mail"}]
 
 
 def test_the_latest_plan_reaches_items_and_called_chains_and_repeats_nothing(on_any_store):
