@@ -29,6 +29,7 @@ class FileSystemExecutor(Executor):
     """The `filesystem` executor. See docs/filesystem.md."""
 
     type = "filesystem"
+    gives_way = True
     pool = "network"
     schema = schema.record(
         {

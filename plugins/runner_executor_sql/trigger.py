@@ -22,6 +22,7 @@ class SqlTrigger(PollingTrigger):
     """The `sql` trigger. See docs/sources.md."""
 
     type = "sql"
+    gives_way = True
     schema = schema.record(
         {
             "command": schema.text("A query. Each row's columns become the values of a run."),

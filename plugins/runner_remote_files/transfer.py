@@ -33,6 +33,7 @@ class TransferExecutor(Executor):
     """The `transfer` executor. See docs/remote-files.md."""
 
     type = "transfer"
+    gives_way = True
     pool = "network"
     schema = schema.record(
         {

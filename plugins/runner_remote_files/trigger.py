@@ -34,6 +34,7 @@ class RemoteFilesTrigger(PollingTrigger):
     """The `remote-files` trigger. See docs/remote-files.md."""
 
     type = "remote-files"
+    gives_way = True
     schema = schema.record(
         {
             "url": schema.text("A folder, a file or a pattern under sftp:// or s3://."),

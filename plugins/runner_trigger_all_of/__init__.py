@@ -22,6 +22,7 @@ class AllOfTrigger(FollowingTrigger):
     """The `all_of` trigger. See docs/business-dates.md."""
 
     type = "all_of"
+    gives_way = True
     on_blocked = "next"
     every_node = False
     schema = schema.record(

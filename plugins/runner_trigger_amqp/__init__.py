@@ -20,6 +20,7 @@ class AmqpTrigger(Trigger):
     """The `amqp` trigger. See docs/sources.md."""
 
     type = "amqp"
+    gives_way = True
     on_blocked = "next"
     every_node = False
     schema = schema.record(

@@ -21,6 +21,7 @@ class MailTrigger(PollingTrigger):
     """The `mail` trigger. See docs/sources.md."""
 
     type = "mail"
+    gives_way = True
     aliases = ("imap",)
     fetches_at_once = 1
     schema = schema.record(

@@ -126,6 +126,8 @@ class Registry:
         for is_wanted in (lambda p: p.prefix == kind, lambda p: not p.is_bundled):
             if (kind, key) not in self._named:
                 self._load(is_wanted)
+        if _gives_way(self._named.get((kind, key))):
+            self._load(lambda provider: not provider.is_bundled)
         if found := self._named.get((kind, key)):
             self._found[kind, name] = found
         return found
@@ -252,12 +254,18 @@ class Registry:
     def _claim(self, key: tuple[str, str], by: Any, provider: Provider, what: str) -> None:
         self.origins.setdefault(by, provider)
         holder = self._named.setdefault(key, by)
-        if holder is not by:
+        if _gives_way(holder) and not _gives_way(by):
+            self._named[key] = by
+        elif holder is not by and _gives_way(holder) == _gives_way(by):
             first = self.origins[holder]
             # A clash that turns up only by chance must not stop every later reload.
             (self._warnings if holder in self._in_use else self.conflicts).append(
                 f"two plugins provide the {what}: {first} and {provider}; uninstall one"
             )
+
+
+def _gives_way(plugin: object) -> bool:
+    return bool(getattr(plugin, "gives_way", False))
 
 
 class _Functions(Mapping[str, Function]):

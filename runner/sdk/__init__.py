@@ -30,7 +30,16 @@ from runner.sdk.errors import (
     UnavailableError,
 )
 from runner.sdk.events import AttemptEvent, Observer, RunEvent
-from runner.sdk.executor import Attempt, Executor, Output, Parked, Result, StopReason, Stream
+from runner.sdk.executor import (
+    Attempt,
+    Executor,
+    Output,
+    Parked,
+    Question,
+    Result,
+    StopReason,
+    Stream,
+)
 from runner.sdk.helpers.paths import confined_path
 from runner.sdk.helpers.process import describe_exit, run_command, run_process
 from runner.sdk.hooks import hookimpl
@@ -75,6 +84,7 @@ __all__ = [
     "Parameters",
     "Parked",
     "Piece",
+    "Question",
     "Reply",
     "Request",
     "Result",

@@ -18,6 +18,8 @@ class Plugin:
     type: ClassVar[str]
     """The name that a config entry's `type` gives. Case, `-` and `_` make no difference."""
     aliases: ClassVar[tuple[str, ...]] = ()
+    gives_way: ClassVar[bool] = False
+    """Whether another plugin with the same type is used instead, where else the two would clash."""
     schema: ClassVar[Mapping[str, Any]] = {"type": "object"}
     """JSON Schema of the parameters. Make it with `runner.sdk.schema`."""
 

@@ -1,5 +1,7 @@
 """What a plan is told when it has a mistake, or asks for what is not installed."""
 
+import pytest
+
 from support import chain, process
 
 WITHOUT_EXTRAS = """
@@ -56,3 +58,24 @@ def test_mistakes_show_at_load(sandbox):
     said = sandbox.run("validate", code=2).stderr
     assert [words for words in triggers | transfers if words not in said] == []
     assert "open" not in said
+
+
+@pytest.mark.parametrize("name", ["executor_transfer", "trigger_own", "own"])
+def test_an_outside_plugin_keeps_a_type_that_runner_also_has(sandbox, name):
+    source = """
+from runner.sdk import Executor, Result, hookimpl
+
+class Own(Executor):
+    type = "transfer"
+
+    async def run(self, attempt):
+        return Result()
+
+@hookimpl
+def runner_executors():
+    return [Own]
+"""
+    sandbox.install(name, source)
+    sandbox.write(chain("MAIN", process("P", "transfer", {"amount": 5})))
+    sandbox.run("validate", "--strict")
+    sandbox.force()
