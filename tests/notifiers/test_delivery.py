@@ -266,6 +266,25 @@ def test_a_result_keeps_its_type_in_a_body(sandbox, web):
     assert [request.json for request in web.sent_to("/hook")] == [sent, sent]
 
 
+def test_an_approval_is_told_of_with_the_link_to_the_run_that_waits(sandbox, web):
+    asks = process("OK", "approval", {"message": "Pay @GV(sum)?", "deadline": "1h"})
+    told = {"on_approval": [hook(web), hook(web, message="@GV(APPROVAL_URL)")]}
+    call = {"id": "CALL", "call": "PAY", "with": {"sum": "@GV(sum)"}}
+    pay = chain("PAY", asks, parameters={"sum": {}}, triggers=[])
+    sandbox.write_served(
+        chain("MAIN", call, notifications=told), pay, public_url="https://r.example"
+    )
+    sandbox.start()
+    sandbox.post("/MAIN", {"sum": 5})
+    sandbox.wait(lambda: len(web.requests) == 2)
+    link = f"https://r.example/#/runs/{sandbox.runs('PAY')[0]['id']}"
+    default, own = (request.json for request in web.requests)
+    question, deadline, last = default["message"].splitlines()
+    assert question == "Chain MAIN waits for an approval: OK: Pay 5?"
+    assert deadline.startswith("Answer by 20")
+    assert last == default["url"] == own["message"] == link
+
+
 def test_a_payload_carries_the_secrets_that_it_names_and_no_others(web, notify):
     payload = {"routing_key": "@SECRET(KEY)", "token": "l1teral", "text": "@GV(error) @GV(ERROR)"}
     console = notify(
