@@ -182,7 +182,7 @@ class _Inquiry:
         if row.paused_at is None:
             return []
         what = f"{chain.id} has been paused since {self._time(chain.id, row.paused_at)}"
-        return [Reason(depth, chain.id, what, self._until(chain.id, None))]
+        return [Reason(depth, chain.id, what, self._until(chain.id, row.paused_until))]
 
     def _of_other_chain(self, chain_id: str, day: date | None, depth: int) -> _Found:
         chain = self._project.chains.get(chain_id)

@@ -48,6 +48,10 @@ def test_it_explains_a_date_from_the_plan_alone(sandbox, clock):
     assert why("LOAD", "--for", "2030-01-05")[1] == "its schedule has no run on 2030-01-05"
     assert "the store has no such run" in why("LOAD", "--for", "today")[1]
     assert why("BY_HAND")[0] == "not_due"
+    sandbox.run("pause", "LOAD", "--until", "2030-02-01")
+    assert ", until 2030-02-01 00:00:00+09:00" in sandbox.run("why", "LOAD").stdout
+    sandbox.run("start", "BY_HAND", "--at", "2030-03-01T09:00")
+    assert "start time, until 2030-03-01 09:00:00+00:00" in sandbox.run("why", "BY_HAND").stdout
     assert "is not a date" in sandbox.run("why", "LOAD", "--for", "31/1", code=2).stderr
     assert "did you mean 'LOAD'" in sandbox.run("why", "LOAF", code=2).stderr
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from runner.engine.run_state import RunState
 from runner.expressions.scope import Scope
 from runner.expressions.template import Template, evaluate
-from runner.expressions.values import Json, Value
+from runner.expressions.values import Json, Outside, Value
 from runner.plan.build.listeners import DEFAULT_API_PORT
 from runner.plan.model import Config, Process, Project
 from runner.timing.durations import humanized
@@ -71,6 +71,7 @@ OF_RUN: Mapping[str, Callable[[_Scope], Value]] = {
     "RUN_ID": lambda s: s.run.row.id,
     "RUN_URL": lambda s: run_url(s.project.config, s.run.row.id),
     "RUN_STATUS": lambda s: s.run.outcome or s.run.row.status,
+    "STARTED_BY": lambda s: s.run.row.started_by and Outside(s.run.row.started_by),
     "TRIGGER_ID": lambda s: s.run.row.trigger.partition("#")[0],
     "SCHEDULED_AT": lambda s: iso(s.scheduled_at, s.zone),
     "CHAIN_ID": lambda s: s.run.chain.id,
