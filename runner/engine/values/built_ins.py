@@ -54,6 +54,12 @@ def _process_uid(run: RunState | None, process_id: str | None) -> str:
     return f"{process_id}_{_hex(32, run.row.id, process_id)}" if run and process_id else ""
 
 
+def _started_by(run: RunState) -> Value:
+    if name := run.row.started_by:
+        return Outside(name)
+    return run.parent and _started_by(run.parent)
+
+
 def _duration(name: str) -> Callable[[_Scope], Value]:
     def value(scope: _Scope) -> Value:
         started, ended = scope.run.row.started_at, scope.run.row.ended_at
@@ -71,7 +77,7 @@ OF_RUN: Mapping[str, Callable[[_Scope], Value]] = {
     "RUN_ID": lambda s: s.run.row.id,
     "RUN_URL": lambda s: run_url(s.project.config, s.run.row.id),
     "RUN_STATUS": lambda s: s.run.outcome or s.run.row.status,
-    "STARTED_BY": lambda s: s.run.row.started_by and Outside(s.run.row.started_by),
+    "STARTED_BY": lambda s: _started_by(s.run),
     "TRIGGER_ID": lambda s: s.run.row.trigger.partition("#")[0],
     "SCHEDULED_AT": lambda s: iso(s.scheduled_at, s.zone),
     "CHAIN_ID": lambda s: s.run.chain.id,
