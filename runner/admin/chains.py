@@ -54,6 +54,7 @@ class ChainInfo:
     state: State
     paused: bool
     paused_at: IsoTime | None
+    paused_until: IsoTime | None
     unpaused_at: IsoTime | None
     running: int
     queued: int
@@ -218,7 +219,8 @@ def _describe(
 
     def describe(row: ChainRow) -> ChainInfo:
         chain, last = project.chains[row.id], last_by_number.get(row.last_run)
-        upcoming = None if row.paused_at else next_firing(project, chain.id, now)
+        since = row.paused_until if row.paused_at else now
+        upcoming = None if since is None else next_firing(project, chain.id, max(since, now))
         return ChainInfo(  # by position, which is quicker in a long listing
             chain.id,
             chain.name,
@@ -228,6 +230,7 @@ def _describe(
             state_of(row),
             row.paused_at is not None,
             iso_or_none(row.paused_at),
+            iso_or_none(row.paused_until),
             iso_or_none(row.unpaused_at),
             row.running,
             row.queued,

@@ -3,6 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 
+from runner.admin.audit import audited
 from runner.admin.context import Context
 from runner.admin.results import iso_or_none
 from runner.engine import circuits
@@ -82,4 +83,4 @@ async def reset_circuit(context: Context, name: str) -> None:
         else:
             rule_state.save(uow.tx, "circuit", name, stored | asdict(cleared))
 
-    await context.transact(work)
+    await context.transact(audited(context, work, "reset-circuit", note=name))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Annotated, Literal, TypeAlias, cast
 
-from runner.admin import documents
+from runner.admin import audit, documents
 from runner.admin.context import Context
 from runner.engine.unit_of_work import UnitOfWork
 from runner.expressions.secrets import MASK
@@ -130,6 +130,10 @@ class Editor:
                     return None  # another edit came first, and this one was not checked with it
                 if removed:
                     _forget(uow, removed)
+                    audit.record(uow, self.context, "remove", removed)
+                for row in written:  # noqa: B023
+                    action = "update" if row.id in before else "add"  # noqa: B023
+                    audit.record(uow, self.context, action, row.id)
                 uow.effects.wakes_peers = True
                 return stored_chains.change(uow.tx, written, before.keys() - after.keys())  # noqa: B023
 
@@ -228,5 +232,5 @@ def _forget(uow: UnitOfWork, chain_id: str) -> None:
     counts.successes = counts.failures = 0
     counts.last_run = counts.last_status = counts.last_success_run = counts.last_success_at = None
     if not counts.queued:
-        counts.paused_at = counts.unpaused_at = None
+        counts.paused_at = counts.paused_until = counts.unpaused_at = None
     rule_state.save(uow.tx, "alert", chain_id, {})

@@ -7,6 +7,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Annotated, NamedTuple, get_args
 
+from runner.admin import approvals
+from runner.admin.approvals import Approval
 from runner.admin.context import Context
 from runner.admin.lookup import find_chain, find_run, find_visible_run, visible_chains
 from runner.admin.processes import ItemCounts, ProcessInRun, process_in_run
@@ -58,6 +60,7 @@ class RunDetails(RunInfo):
     result: Annotated[Json, "What a called run or an item has given to its parent."]
     deadline: Annotated[IsoTime, "When the chain's `timeout` will end it."] | None
     waiting: list[Wait]
+    waiting_for: Annotated[list[Approval], "Its approvals, and its child runs'."] | None
     notification_faults: list[NotificationFault]
     can_resume: Annotated[bool, "False for an item or a called run, which its parent resumes."]
     in_plan: Annotated[bool, "False for an item of a `for_each`, and if its chain is gone."]
@@ -115,7 +118,10 @@ async def list_runs(
         )
         children = _states(connection, project, history.with_items(connection, rows))
         items = {seq: _item(shown_values(project, run)) for seq, run in children.items()}
-        return [describe_run(project, row, items.get(row.seq)) for row in rows]
+        listed = {row.seq: describe_run(project, row, items.get(row.seq)) for row in rows}
+        for seq, asked in _approvals(context, connection, rows).items():
+            listed[seq].reason = f"waiting for approval of {asked[0].process}"
+        return list(listed.values())
 
     return await context.store.read(query)
 
@@ -147,6 +153,7 @@ async def show_run(context: Context, run_id: str) -> RunDetails:
             result=shown_stored(project, run, result) if run else None,
             deadline=iso_or_none(deadline),
             waiting=list(waits_of(project, run, attempts, context.store.now())) if run else [],
+            waiting_for=_approvals(context, connection, [row]).get(row.seq),
             notification_faults=[
                 NotificationFault(
                     iso_millis(one.at), one.notifier, one.event, one.process, one.error
@@ -202,7 +209,15 @@ def describe_run(project: Project, row: RunRow, item: str | None = None) -> RunI
         row.cause,
         row.parent_process,
         item,
+        row.started_by,
     )
+
+
+def _approvals(
+    context: Context, connection: Connection, rows: Sequence[RunRow]
+) -> dict[int, list[Approval]]:
+    running = [row.seq for row in rows if row.status == "running"]
+    return approvals.of_runs(context, connection, running)
 
 
 def _why_queued(row: RunRow) -> str | None:

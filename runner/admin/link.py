@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Mapping
 
+from runner.admin.audit import audited
 from runner.admin.context import Context
 from runner.engine.unit_of_work import UnitOfWork
 from runner.expressions.values import Json
@@ -30,7 +31,7 @@ async def renew_token(context: Context) -> None:
         settings.save(uow.tx, _SETTING, _new_token())
         uow.announce_change()  # ends the streams that are open with the old one
 
-    await context.transact(work)
+    await context.transact(audited(context, work, "renew-link"))
 
 
 async def login_link(context: Context, base_url: str) -> str:

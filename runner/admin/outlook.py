@@ -16,8 +16,8 @@ class Outlook:
     """The firings of a project's chains. A dependent's are at the times of those it follows."""
 
     project: Project
-    paused_at: Mapping[str, float]
-    """By chain."""
+    pauses: Mapping[str, tuple[float, float]]
+    """When each paused chain's pause began, and when it ends."""
     _known: dict[tuple[str, float, float, int], list[tuple[Slot, str]]] = field(
         default_factory=dict
     )
@@ -43,10 +43,10 @@ class Outlook:
     def _merged(
         self, chain_id: str, start: float, end: float, limit: int
     ) -> list[tuple[Slot, str]]:
-        paused_at = self.paused_at.get(chain_id)
+        since, until = self.pauses.get(chain_id, (0, 0))
 
         def unless_paused(slot: Slot) -> Slot:
-            is_paused = slot.runs and paused_at is not None and slot.at >= paused_at
+            is_paused = slot.runs and since <= slot.at < until
             return Slot(slot.at, False, PAUSED) if is_paused else slot
 
         own = islice(slots_of(self.project, chain_id, start, end), limit)

@@ -42,6 +42,8 @@ def _in_backlog(project: Project, run: RunState, now: float) -> tuple[str, float
         gate = gate_of_run(project, run.chain, row.trigger) if row.chain in project.chains else None
         if gate and (obstacle := gate.obstacle(now)):
             return f"waits, {obstacle}", gate.opens_at(now, now + _DAYS_AHEAD * DAY)
+    if row.held == "later":
+        return "waits for its start time", row.not_before
     if row.held:
         return "waits for the chain to be unpaused", None
     if pool := pools.describe(row.queue):

@@ -44,6 +44,7 @@ class RunInfo:
     cause: str | None
     parent_process: str | None
     item: Annotated[str, "The start of a child run's item."] | None = None
+    started_by: Annotated[str, "The user, token or `os:NAME` that asked for it."] | None = None
 
 
 @dataclass

@@ -12,6 +12,7 @@ from contextlib import suppress
 import jwt
 
 from runner.admin.actors import Actor
+from runner.admin.audit import record
 from runner.admin.context import Context
 from runner.admin.link import generated_token, has_sign_in
 from runner.expressions.values import Json
@@ -100,7 +101,13 @@ class Authenticator:
         if not (checked and await self._matches(password, checked["password"]) and name in users):
             return None
         mark_successful()
+        await self.record_sign_in(Actor.of(name, users[name], "full"), address)
         return self._sign({"sub": name}, self._user_key(users[name]))
+
+    async def record_sign_in(self, actor: Actor, address: str) -> None:
+        context = self._context.acting_as(actor)
+        with suppress(StoreError):  # somebody has to get in to make room on a full disk
+            await context.transact(lambda uow: record(uow, context, "sign-in", note=address))
 
     async def _matches(self, given: str, written: str) -> bool:
         if not written.startswith(passwords.PREFIX):

@@ -55,7 +55,7 @@ def test_operating_chains_and_runs(api_on_any_store):
     api.post(f"runs/{failed['id']}/resume", status=409)
 
     slow, queued = (api.post("chains/SLOW/start")["id"] for _ in range(2))
-    assert api.post("chains/SLOW/pause") == {"paused": True, "changed": True}
+    assert api.post("chains/SLOW/pause") == {"paused": True, "changed": True, "until": None}
     assert api.post("chains/SLOW/pause")["changed"] is False
     metrics = samples(api)
     assert metrics["runner_runs_running", "SLOW"] == metrics["runner_runs_queued", "SLOW"] == 1

@@ -45,6 +45,7 @@ def runs(chain: str | None, options: LoadOptions, as_json: bool, **filters: Json
             run.chain,
             run.status,
             run.trigger,
+            run.started_by,
             _subject(run),
             local_time(run.started_at or run.created_at),
             took(run.seconds),
@@ -53,7 +54,7 @@ def runs(chain: str | None, options: LoadOptions, as_json: bool, **filters: Json
         )
         for run in listed
     )
-    headings = "RUN", "CHAIN", "STATUS", "TRIGGER", "FOR", "WHEN", "TOOK", "FIRINGS", "REASON"
+    headings = "RUN", "CHAIN", "STATUS", "TRIGGER", "BY", "FOR", "WHEN", "TOOK", "FIRINGS", "REASON"
     return print_table(headings, rows, if_empty="no runs")
 
 

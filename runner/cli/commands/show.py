@@ -82,6 +82,7 @@ async def _tails(context: Context, run: RunDetails, where: str = "") -> dict[str
 def _summary(run: RunDetails) -> Iterator[tuple[str, str | None]]:
     yield "reason", run.reason
     yield "trigger", run.trigger
+    yield "started by", run.started_by
     yield "caused by", run.cause
     yield "scheduled", local_time(run.scheduled_at)
     yield "started", local_time(run.started_at)
@@ -99,6 +100,8 @@ def _summary(run: RunDetails) -> Iterator[tuple[str, str | None]]:
     for wait in run.waiting:
         until = f" until {local_time(wait.until)}" if wait.until else ""
         yield "waiting", ": ".join(filter(None, (wait.process, wait.what))) + until
+    for asked in run.waiting_for or ():
+        yield "approval", f"{asked.process}: {asked.message} (runner approve {asked.run_id})"
     for fault in run.notification_faults:
         event = f"{fault.event} of {fault.process}" if fault.process else fault.event
         yield "not sent", f"{event} to {fault.notifier}: {fault.error}"

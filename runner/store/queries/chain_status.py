@@ -1,5 +1,6 @@
 """Reading how chains stand, for listings."""
 
+import math
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, case, select
@@ -39,10 +40,11 @@ def failing(connection: Connection) -> set[str]:
     return set(connection.scalars(select(_CHAINS.id).where(_CHAINS.last_status == "failed")))
 
 
-def pauses(connection: Connection) -> dict[str, float]:
-    """Return when each paused chain was paused."""
-    query = select(_CHAINS.id, _CHAINS.paused_at).where(_CHAINS.paused_at.is_not(None))
-    return dict(connection.execute(query).all())
+def pauses(connection: Connection) -> dict[str, tuple[float, float]]:
+    """Return when the pause of each paused chain began, and when it ends."""
+    query = select(_CHAINS.id, _CHAINS.paused_at, _CHAINS.paused_until)
+    rows = connection.execute(query.where(_CHAINS.paused_at.is_not(None)))
+    return {name: (since, until or math.inf) for name, since, until in rows}
 
 
 def last_statuses(connection: Connection) -> list[tuple[str, float | None, str | None]]:

@@ -8,7 +8,17 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from runner.admin import chains, circuits, forecast, history, instance, monitors, pools, processes
+from runner.admin import (
+    approvals,
+    chains,
+    circuits,
+    forecast,
+    history,
+    instance,
+    monitors,
+    pools,
+    processes,
+)
 from runner.admin.results import optional_fields
 from runner.sdk import schema as s
 from runner.sdk.api import CheckInfo, RunInfo
@@ -29,6 +39,7 @@ _COMPONENTS: dict[Any, str] = {
     circuits.CircuitInfo: "Circuit",
     forecast.FiringInfo: "Firing",
     instance.NodeInfo: "Node",
+    approvals.Approval: "Approval",
     pools.PoolInfo: "Pool",
     pools.PoolUser: "PoolUser",
 }

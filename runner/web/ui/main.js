@@ -5,6 +5,8 @@ import { followEvents } from "./core/live.js";
 import { currentRoute, matchRoute } from "./core/router.js";
 import * as screen from "./core/screen.js";
 import { adoptTokenFromAddress, onSessionChange, session } from "./core/session.js";
+import { approvalsPage } from "./pages/approvals.js";
+import { auditPage } from "./pages/audit.js";
 import { chainPage } from "./pages/chain.js";
 import { chainsPage } from "./pages/chains.js";
 import { circuitsPage } from "./pages/circuits.js";
@@ -33,6 +35,7 @@ const ROUTES = {
   runs: runsPage,
   "runs/:id": runPage,
   logs: logSearchPage,
+  approvals: approvalsPage,
   forecast: forecastPage,
   monitors: monitorsPage,
   "monitors/:id": monitorPage,
@@ -41,6 +44,7 @@ const ROUTES = {
   circuits: circuitsPage,
   pools: poolsPage,
   nodes: nodesPage,
+  audit: auditPage,
 };
 
 const app = document.getElementById("app");

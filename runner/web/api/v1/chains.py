@@ -2,14 +2,15 @@
 
 from typing import Annotated
 
-from runner.admin import chains, control
+from runner.admin import chains, control, pauses
 from runner.engine.firings import ManualRun
 from runner.expressions.values import Json
 from runner.sdk import schema as s
-from runner.sdk.api import OFFSET, RouteGroup, RunInfo, page_size
+from runner.sdk.api import OFFSET, IsoTime, RouteGroup, RunInfo, page_size
 from runner.web.api.calls import CoreCall
 from runner.web.api.inputs import flag
 from runner.web.api.shapes import schema_of, shape
+from runner.web.api.v1.pauses import TIME_TO_COME
 
 CHAINS = RouteGroup("Chains", "/api/v1")
 
@@ -19,10 +20,12 @@ _START = s.record(
         "input_values": {"type": ["array", "object", "null"], "description": "Its input items."},
         "process": {"type": ["string", "null"], "description": "Run only this process."},
         "process_dependents": s.boolean("And those that depend on it."),
+        "for": {"type": ["string", "null"], "description": "Its business date, in ISO form."},
+        "at": TIME_TO_COME,
     },
     additionalProperties=False,
 )
-_PAUSE = shape(paused=bool, changed=Annotated[bool, "False if it was so already."])
+_CHANGED = Annotated[bool, "False if it was so already."]
 
 
 @CHAINS.route(
@@ -65,7 +68,9 @@ async def show_chain(call: CoreCall) -> Json:
     answer=schema_of(RunInfo),
 )
 async def start_chain(call: CoreCall) -> Json:
-    return await control.start(call.context, call.path["id"], ManualRun(**call.body))
+    body = dict(call.body)
+    date, at = body.pop("for", None), body.pop("at", None)
+    return await control.start(call.context, call.path["id"], ManualRun(**body), date=date, at=at)
 
 
 @CHAINS.route(
@@ -73,14 +78,20 @@ async def start_chain(call: CoreCall) -> Json:
     "Skip its firings from now on",
     access="operate",
     is_scoped=True,
-    answer=_PAUSE,
+    body=s.record({"until": TIME_TO_COME}, additionalProperties=False),
+    answer=shape(paused=bool, changed=_CHANGED, until=IsoTime | None),
 )
 async def pause_chain(call: CoreCall) -> Json:
-    return {"paused": True, "changed": await control.pause(call.context, call.path["id"])}
+    done = await pauses.pause(call.context, [call.path["id"]], call.body.get("until"))
+    return {"paused": True, "changed": bool(done.changed), "until": done.until}
 
 
 @CHAINS.route(
-    "POST /chains/{id}/unpause", "End a pause", access="operate", is_scoped=True, answer=_PAUSE
+    "POST /chains/{id}/unpause",
+    "End a pause",
+    access="operate",
+    is_scoped=True,
+    answer=shape(paused=bool, changed=_CHANGED),
 )
 async def unpause_chain(call: CoreCall) -> Json:
     return {"paused": False, "changed": await control.unpause(call.context, call.path["id"])}

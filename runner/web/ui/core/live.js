@@ -15,6 +15,7 @@ const instance = new Paced(async () => {
     const described = await get("instance");
     const seesNodes = described.cluster && !described.scope;
     const { groups } = seesNodes ? await get("nodes") : { groups: [] };
+    described.approvals = (await get("approvals", { limit: 1 })).total;
     if (token === session.token) Object.assign(session, { instance: described, groups });
     redraw();
   } catch {

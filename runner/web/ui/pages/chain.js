@@ -18,6 +18,7 @@ import { durationsCard, RUNS_PLOTTED } from "../parts/durations.js";
 import { graph } from "../parts/graph.js";
 import { monthLoader } from "../parts/month-data.js";
 import { month } from "../parts/month.js";
+import { pauseUntilButton } from "../parts/pausing.js";
 import { linkedReason, waits } from "../parts/run-notes.js";
 import { loadRuns, runTable, statusFilter } from "../parts/run-table.js";
 import { badge, historyBars, statusOf } from "../parts/status.js";
@@ -76,6 +77,7 @@ function view(data, query) {
         chain.stored && disableButton(`${chain.kind}s`, chain.id),
         scheduleZone(chain) && backfillButton(chain.id, scheduleZone(chain)),
         pauseButton(chain.id, chain.paused),
+        !chain.paused && pauseUntilButton(chain.id),
         startButton(chain.id),
       ],
     }),
@@ -93,7 +95,7 @@ function tab(data, query) {
   return data.runs ? overview(data, query) : definition(data.chain);
 }
 
-function notice({ paused, paused_at, last_run: last, triggers }) {
+function notice({ paused, paused_at, paused_until, last_run: last, triggers }) {
   const outage = ({ id, down_since, problem }) =>
     callout("bad", [`The source of ${id} went down `, ago(down_since)], h("p.reason", problem));
   return [
@@ -101,7 +103,7 @@ function notice({ paused, paused_at, last_run: last, triggers }) {
     paused &&
       callout(
         "warn",
-        ["Paused ", ago(paused_at)],
+        ["Paused ", ago(paused_at), paused_until && [", until ", at(paused_until)]],
         h("p", "Firings are skipped, and queued runs wait."),
       ),
     last?.status === "failed" &&

@@ -1,11 +1,12 @@
 // Every chain with its state, next run and recent history.
 
 import { h } from "../core/dom.js";
-import { duration, elapsed, number } from "../core/format.js";
+import { dateTime, duration, elapsed, number } from "../core/format.js";
 import { chainHref, runHref } from "../core/router.js";
 import { pauseButton, startButton } from "../parts/actions.js";
 import { ago, rowTitle, twoLines } from "../parts/blocks.js";
 import { listingPage } from "../parts/listing.js";
+import { pauseAllButtons } from "../parts/pausing.js";
 import { badge, historyBars, mark, statusOf } from "../parts/status.js";
 
 const HISTORY = 14;
@@ -36,6 +37,7 @@ export function chainsPage() {
     states: ["failed", "running", "queued", "paused"],
     firstStep: "Write one in plan.json, and it shows here when you save. Or make one here.",
     filters: { monitors: false, history: HISTORY },
+    tools: ({ found, counts }) => found > 0 && pauseAllButtons(counts.paused > 0),
   });
 }
 
@@ -62,13 +64,14 @@ function lastRun(run) {
   return twoLines(link, run.reason ?? `took ${duration(elapsed(run))}`);
 }
 
-function nextRun({ next_run, paused, triggers, after, called_by }) {
+function nextRun({ next_run, paused, paused_until, triggers, after, called_by }) {
   const causes = [
     ...triggers.map((trigger) => trigger.description),
     ...after.map((id) => `after ${id}`),
     ...called_by.map((id) => `called by ${id}`),
   ];
   const otherwise = paused ? "Paused" : causes.length ? "When triggered" : "By hand";
+  if (paused_until) return twoLines(h("span.note", "Paused"), `until ${dateTime(paused_until)}`);
   const down = triggers.find((trigger) => trigger.problem);
   if (down) return twoLines(badge("down", "Source down"), down.problem);
   return twoLines(next_run ? ago(next_run) : h("span.note", otherwise), causes.join(", "));

@@ -7,6 +7,7 @@ import { asText } from "../core/json.js";
 import { chainHref, hrefWith, path, queryString, runHref } from "../core/router.js";
 import { session } from "../core/session.js";
 import { killButton, startButton } from "../parts/actions.js";
+import { ApprovalCards } from "../parts/approval.js";
 import { ago, at, card, facts, heading, table, twoLines } from "../parts/blocks.js";
 import { button, choices, offsetOf, pager, searchBox } from "../parts/controls.js";
 import { report } from "../parts/dialog.js";
@@ -25,6 +26,7 @@ const FEWEST_TO_FILTER = 12;
 export function runPage({ id, signal }) {
   let run = null;
   let log = null;
+  const approvals = new ApprovalCards();
 
   signal.addEventListener("abort", () => log?.close());
   // A hidden tab gives its connection up, and the refresh on its return takes it again.
@@ -55,6 +57,7 @@ export function runPage({ id, signal }) {
     const results = run.processes.filter((process) => process.result !== null);
     return [
       header(run),
+      approvals.view(run.waiting_for ?? []),
       runNotes(run),
       summary(run),
       run.processes.length > 0 && [
@@ -106,6 +109,9 @@ function summary(run) {
     {},
     facts({
       Trigger: run.trigger,
+      "Started by":
+        run.started_by &&
+        twoLines(run.started_by, h("a", { href: `#/audit?run=${run.id}` }, "Audit trail")),
       "Parent run": run.parent && twoLines(link(run.parent), run.parent_process),
       "Caused by": run.cause !== run.parent && run.cause && link(run.cause),
       Item: run.item,

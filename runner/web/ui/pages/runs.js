@@ -5,6 +5,7 @@ import { h } from "../core/dom.js";
 import { go, runHref, setQuery } from "../core/router.js";
 import { card, heading } from "../parts/blocks.js";
 import { checkbox, searchField } from "../parts/controls.js";
+import { filterField } from "../parts/filters.js";
 import { loadRuns, runTable, statusFilter } from "../parts/run-table.js";
 
 const MOST_SUGGESTED = 200;
@@ -30,18 +31,7 @@ function view(page, query) {
     h(
       "div.toolbar",
       statusFilter(),
-      h("input.chain-filter", {
-        "aria-label": "Only this chain",
-        placeholder: "Only this chain",
-        list: "chain-ids",
-        value: query.chain ?? "",
-        onchange: (event) => setQuery({ chain: event.target.value.trim(), before: null }),
-      }),
-      h(
-        "datalist",
-        { id: "chain-ids" },
-        page.chainIds.map((id) => h("option", id)),
-      ),
+      filterField("Only this chain", "chain", page.chainIds),
       checkbox("Passing checks and quiet chains too", {
         checked: Boolean(query.quiet),
         onchange: (event) => setQuery({ quiet: event.target.checked || null, before: null }),

@@ -13,6 +13,7 @@ export function table<Row>(
   keyOf: (row: Row) => string,
 ): Content;
 export function rowTitle(label: string, href: string, detail?: Content): Content;
+export function twoLines(first: Content, second?: Content): Content;
 export function empty(iconName: string, title: string, ...explanation: Content[]): Content;
 export function callout(tone: string, title: Content, ...content: Content[]): Content;
 export function ago(instant: string): Content;

@@ -2,6 +2,7 @@
 
 type Props = Record<string, unknown>;
 
+export function button(label: string, props: Props): unknown;
 export function writeButton(label: string, props: Props): unknown;
 export function field(label: string, props: Props & { name: string }): unknown;
 export function checkbox(label: string, props: Props): unknown;

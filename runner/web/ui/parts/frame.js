@@ -1,7 +1,7 @@
 // What surrounds every page: the navigation, and banners about the daemon itself.
 
 import { h } from "../core/dom.js";
-import { browserZone, clock, plural, sentence } from "../core/format.js";
+import { browserZone, clock, number, plural, sentence } from "../core/format.js";
 import { isLimited } from "../core/rights.js";
 import { currentRoute } from "../core/router.js";
 import { refresh } from "../core/screen.js";
@@ -66,12 +66,14 @@ export function frame({ key, content, error }) {
 function sidebar() {
   const [first, second] = currentRoute().path.split("/");
   const open = first === "new" ? `${second}s` : first || "chains";
+  const waiting = session.instance?.approvals;
   const link = (name) =>
     h(
       "a",
       { href: `#/${name}`, "aria-current": name === open && "page" },
       icon(name),
       sentence(name),
+      name === "approvals" && waiting > 0 && h("span.count.warn", number(waiting)),
     );
   const sections = SECTIONS.filter((name) => name !== "nodes" || !isLimited());
   const [tone, connection] = CONNECTIONS[session.connection];

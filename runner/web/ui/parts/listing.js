@@ -9,7 +9,8 @@ import { disabledTable, loadDisabled } from "./disabled.js";
 const PAGE_SIZE = 50;
 
 // `filters` go with every request. `firstStep` is the advice when there is nothing to list.
-export function listingPage({ kind, title, columns, states, firstStep, filters = {} }) {
+// `tools(page)` are more buttons for the heading.
+export function listingPage({ kind, title, columns, states, firstStep, filters = {}, tools }) {
   const plural = `${kind}s`;
 
   async function load(query) {
@@ -34,7 +35,7 @@ export function listingPage({ kind, title, columns, states, firstStep, filters =
         ? empty("search", `No ${kind} matches`, "Try other words, or another state.")
         : empty(plural, `No ${plural} yet`, firstStep);
     return [
-      heading({ title, actions: add }),
+      heading({ title, actions: [tools?.(page), add] }),
       h(
         "div.toolbar",
         stateFilter(page, states, { value: "disabled" }),

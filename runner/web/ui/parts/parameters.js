@@ -19,42 +19,61 @@ import { field } from "./controls.js";
  */
 /** @typedef {{name: string, required: boolean, schema: Schema}} Parameter */
 /** @typedef {{path: string, message: string}} Problem */
+/** @typedef {{status?: number, message: string, problems?: Problem[]}} Refusal */
 
-/** Keeps a parameter's field apart from the dialog's own. */
-const PREFIX = "parameter-";
+export class ParameterForm {
+  #parameters;
+  #prefix;
+  /** @type {Problem[]} */
+  #problems = [];
 
-/**
- * @param {Parameter[]} parameters
- * @param {Problem[]} problems
- */
-export function parameterFields(parameters, problems) {
-  const fields = parameters.map((parameter) => {
-    const { name, required, schema } = parameter;
-    return field(schema.title ?? name, {
-      name: PREFIX + name,
-      required,
-      hint: hintOf(schema),
-      errors: problems.filter(({ path }) => path === name).map(({ message }) => message),
-      ...control(parameter),
+  /**
+   * @param {Parameter[]} parameters
+   * @param {string} prefix Keeps its fields apart from the others on the page.
+   */
+  constructor(parameters, prefix) {
+    this.#parameters = parameters;
+    this.#prefix = `${prefix}-`;
+  }
+
+  fields() {
+    const fields = this.#parameters.map((parameter) => {
+      const { name, required, schema } = parameter;
+      return field(schema.title ?? name, {
+        name: this.#prefix + name,
+        required,
+        hint: hintOf(schema),
+        errors: this.#problems.filter(({ path }) => path === name).map(({ message }) => message),
+        ...control(parameter),
+      });
     });
-  });
-  return fields.length > 0 && h("div.fields", fields);
-}
+    return fields.length > 0 && h("div.fields", fields);
+  }
 
-/**
- * The values of a submitted form. An empty field is left out, so that its default applies.
- * @param {Parameter[]} parameters
- * @param {Record<string, string>} form
- */
-export function parameterValues(parameters, form) {
-  const given = parameters.filter(({ name }) => form[PREFIX + name]);
-  return Object.fromEntries(
-    given.map(({ name, schema }) => {
-      const text = form[PREFIX + name];
-      const options = optionsOf(schema);
-      return [name, options ? options[Number(text)] : text];
-    }),
-  );
+  /**
+   * The values to send. An empty field is left out, so that its default applies.
+   * @param {Record<string, unknown>} typed The submitted form's fields.
+   */
+  values(typed) {
+    this.#problems = [];
+    const given = this.#parameters.filter(({ name }) => typed[this.#prefix + name]);
+    return Object.fromEntries(
+      given.map(({ name, schema }) => {
+        const [text, options] = [typed[this.#prefix + name], optionsOf(schema)];
+        return [name, options ? options[Number(text)] : text];
+      }),
+    );
+  }
+
+  /**
+   * Show a refusal at its fields. Returns false if it is about anything else.
+   * @param {Refusal} refusal
+   */
+  takes({ problems = [] }) {
+    const names = new Set(this.#parameters.map(({ name }) => name));
+    this.#problems = problems.every(({ path }) => names.has(path)) ? problems : [];
+    return this.#problems.length > 0;
+  }
 }
 
 /** @param {Schema} schema */

@@ -11,12 +11,14 @@ import { statusOf, toneOf } from "./status.js";
 /** @typedef {{notifier: string, event: string, process: string | null, error: string}} Fault */
 /**
  * @typedef {object} Run
+ * @property {string} id
  * @property {string} status
  * @property {string | null} reason
  * @property {number} count
  * @property {{id: string, status: string}[]} processes
  * @property {Record<string, number>} children
  * @property {Wait[]} waiting
+ * @property {{run_id: string, process: string}[] | null} waiting_for
  * @property {Fault[]} notification_faults
  */
 
@@ -32,7 +34,10 @@ const VERDICTS = {
 
 /** @param {Run} run */
 export function runNotes(run) {
-  return [verdict(run), waits(run.waiting), faults(run.notification_faults)];
+  const isAsked = (/** @type {Wait} */ { process }) =>
+    run.waiting_for?.some((one) => one.run_id === run.id && one.process === process);
+  const others = run.waiting.filter((wait) => !isAsked(wait));
+  return [verdict(run), waits(others), faults(run.notification_faults)];
 }
 
 /**

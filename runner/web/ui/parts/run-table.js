@@ -3,9 +3,10 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { dateTime, duration, elapsed, number } from "../core/format.js";
-import { hrefWith, runHref } from "../core/router.js";
+import { runHref } from "../core/router.js";
 import { ago, at, empty, table, twoLines } from "./blocks.js";
-import { button, choices } from "./controls.js";
+import { choices } from "./controls.js";
+import { olderPages } from "./filters.js";
 import { runBadge } from "./status.js";
 
 const LATE_MS = 60_000;
@@ -35,7 +36,7 @@ export function runTable({ runs, next }, query, { withChain = true } = {}) {
   const columns = [
     { label: "Status", class: "snug", cell: runBadge },
     { label: "Run", class: "clip grow", cell: (run) => nameAndReason(run, withChain) },
-    { label: "Trigger", class: "clip wide", cell: (run) => h("span.note", run.trigger) },
+    { label: "Trigger", class: "clip wide", cell: startedBy },
     { label: "Started", class: "snug wide", cell: (run) => at(run.started_at ?? run.created_at) },
     {
       label: "When",
@@ -46,14 +47,12 @@ export function runTable({ runs, next }, query, { withChain = true } = {}) {
   ];
   return [
     table(columns, runs, (run) => run.id),
-    (next || query.before) &&
-      h(
-        "footer",
-        button("Newest", { href: hrefWith({ before: null }), disabled: !query.before }),
-        button("Older", { href: hrefWith({ before: next }), disabled: !next }),
-      ),
+    olderPages(query.before, next),
   ];
 }
+
+const startedBy = ({ trigger, started_by }) =>
+  h("span.note", started_by ? `${trigger}, by ${started_by}` : trigger);
 
 /** What tells a run from its siblings: its item, or the date that it stands for. */
 function subjectOf({ item, scheduled_at, created_at }) {

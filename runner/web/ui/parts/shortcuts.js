@@ -10,11 +10,13 @@ const SECTION_KEYS = {
   c: "chains",
   r: "runs",
   l: "logs",
+  a: "approvals",
   f: "forecast",
   m: "monitors",
   b: "circuits",
   p: "pools",
   n: "nodes",
+  u: "audit",
 };
 export const SECTIONS = Object.values(SECTION_KEYS);
 

@@ -2,12 +2,13 @@
 
 import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { instantOf } from "../core/instants.js";
 import { asText, parseJson } from "../core/json.js";
 import { go, path, runHref } from "../core/router.js";
 import { callout } from "./blocks.js";
 import { button, checkbox, field } from "./controls.js";
 import { openDialog, STAY_OPEN } from "./dialog.js";
-import { parameterFields, parameterValues } from "./parameters.js";
+import { ParameterForm } from "./parameters.js";
 
 const WHEN_BUSY = {
   replace: "This kills the run that is under way, as the chain has overlap: replace.",
@@ -22,13 +23,13 @@ export async function openStartDialog(id) {
     .filter(([name]) => !parameters.some((parameter) => parameter.name === name))
     .map(([name, value]) => ({ name, value: "", usual: asText(value) }));
   const warning = chain.running >= chain.max_concurrent_runs && WHEN_BUSY[chain.overlap];
-  let problems = [];
+  const form = new ParameterForm(parameters, "parameter");
   const processes = chain.processes.map((process) => [process.id, `Only ${process.id}`]);
 
   const body = (redraw) => [
     h("p", "It starts whatever its calendars or a pause say."),
     warning && callout("warn", warning),
-    parameterFields(parameters, problems),
+    form.fields(),
     (rows.length > 0 || !parameters.length) &&
       h(
         "fieldset.pairs",
@@ -52,6 +53,15 @@ export async function openStartDialog(id) {
         required: Boolean(chain.iterable),
         hint: "A JSON list, or one object.",
       }),
+    h(
+      "details",
+      h("summary", "For another date, or later"),
+      h(
+        "div.fields",
+        field("Business date", { name: "date", type: "date", hint: "Empty: when it starts." }),
+        field("Start at", { name: "at", type: "datetime-local", hint: "Empty: now." }),
+      ),
+    ),
     processes.length > 1 && [
       field("Processes", {
         tag: "select",
@@ -65,27 +75,19 @@ export async function openStartDialog(id) {
     ],
   ];
 
-  async function submit(form) {
-    problems = [];
-    try {
-      await start(form);
-    } catch (error) {
-      if (!error.problems?.length || !error.problems.every(isAtField)) throw error;
-      problems = error.problems;
-      return STAY_OPEN;
-    }
-  }
+  const submit = (typed) =>
+    start(typed).catch((error) => (form.takes(error) ? STAY_OPEN : Promise.reject(error)));
 
-  const isAtField = (problem) => parameters.some(({ name }) => name === problem.path);
-
-  async function start({ items, process, dependents, ...form }) {
+  async function start({ items, process, dependents, date, at, ...typed }) {
     const given = rows.filter((row) => row.value !== "" || (row.name && row.usual === undefined));
     if (given.some((row) => !row.name.trim())) throw new Error("Each value needs a name.");
     const run = await post(path`chains/${id}/start`, {
       custom_values: {
         ...Object.fromEntries(given.map((row) => [row.name.trim(), row.value])),
-        ...parameterValues(parameters, form),
+        ...form.values(typed),
       },
+      for: date || undefined,
+      at: instantOf(at),
       ...(items?.trim() && { input_values: parseItems(items) }),
       ...(process && { process, process_dependents: Boolean(dependents) }),
     });
