@@ -29,11 +29,14 @@ CALLERS = [
 
 
 def team(name):
-    """A chain that leaves something in every listing: items, a failure, a pool and a circuit."""
+    """A chain that leaves something in every listing: items, a pool, a circuit, an approval."""
     loop = {"id": "each", "for_each": [name], "run": f"echo {name}", "circuit": f"c-{name}"}
     holder = {"id": "hold", "run": f"echo {name}; sleep 600", "pools": ["p-@GV(CHAIN_ID)"]}
+    asking = {"id": "ask", "exec": {"id": "approval", "message": name}}
     triggers = [{"id": "schedule", "schedule_interval": "0 0 29 2 *"}]
-    return chain(name, loop, holder | {"depends_process": "each"}, triggers=triggers, zebra=1)
+    return chain(
+        name, loop, holder | {"depends_process": "each"}, asking, triggers=triggers, zebra=1
+    )
 
 
 @pytest.fixture
@@ -46,7 +49,7 @@ def shared(api_on_any_store):
     api.post("monitors", monitor, status=201)
     api.run(monitor["id"])
     api.own, api.other = (api.post(f"chains/{n.replace('/', '%2F')}/start")["id"] for n in names)
-    api.sandbox.wait(lambda: len(api.get("pools")["pools"]) == 2)
+    api.sandbox.wait(lambda: len(api.get("pools")["pools"]) == api.get("approvals")["total"] == 2)
     return api
 
 
@@ -102,6 +105,13 @@ def test_every_route_with_each_kind_of_caller(shared):
     for query in (f"chain={HIDDEN}-job", f"parent={api.other}", f"before={api.other}"):
         api.get(f"runs?{query}", status=404, **limited)
     api.get(f"forecast?chain={HIDDEN}-job", status=404, **limited)
+    api.post("pause", {"chains": [f"{HIDDEN}-job"]}, status=404, **limited)
+    assert api.post("pause", {"all": True}, **limited)["changed"] == ["etl/load"]
+    assert api.get(f"logs?grep={HIDDEN}") != api.get("logs?grep=absent")
+    assert HIDDEN not in str(api.get(f"logs?grep={HIDDEN}", **limited))
+    for path in (f"audit?chain={HIDDEN}-off", f"audit?run={api.other}", "chains/etl%2Fload/why"):
+        answer = api.request("GET", path, **limited)
+        assert answer.status == 404 or HIDDEN not in str(answer.body), (path, answer)
     listed = api.get("runs?quiet=true", **limited)["runs"]
     assert [run["chain"] for run in listed] == ["etl/load/each", "etl/load"]
     assert api.get(f"runs/{listed[0]['id']}/log", **limited) == "etl/load\n"

@@ -23,8 +23,11 @@ export function button(label, { icon: iconName, look = "", ...props }) {
 /** A button that changes something, for which the token `needs` a level of access. */
 export function writeButton(label, { needs = "operate", ...props }) {
   const locked = !may(needs) && { disabled: true, title: `This needs ${needs} access` };
-  // The second click of a double click may land on what the first has made of the button.
-  const onclick = props.onclick && ((event) => event.detail < 2 && props.onclick(event));
+  // The second click of a double click may land on what the first has put in the button's place.
+  const onclick = (event) => {
+    if (event.detail < 2) props.onclick?.(event);
+    else event.preventDefault();
+  };
   return button(label, { ...props, onclick, ...locked });
 }
 
