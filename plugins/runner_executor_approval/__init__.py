@@ -33,6 +33,7 @@ class ApprovalExecutor(Executor):
     pool = "idle"
     resumable = True
     asks_people = True
+    gives_way = True
     schema = schema.record(
         {
             "message": schema.text("What is being approved."),
