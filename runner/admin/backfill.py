@@ -8,11 +8,13 @@ from functools import partial
 from itertools import islice
 from typing import Annotated
 
+from runner.admin.audit import record
 from runner.admin.context import Context
 from runner.admin.forecast import check_range, slots_of
 from runner.admin.lookup import find_chain
 from runner.engine.backfill import Backfill, history_begins
 from runner.engine.firings import Firing, needs_screening, screen
+from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.latest import LatestInStore
 from runner.plan.model import TriggerEntry
 from runner.plan.timetables import timed_entries
@@ -78,10 +80,19 @@ async def backfill(
                     )
         return batch
 
+    def queue(
+        uow: UnitOfWork, batch: list[tuple[Firing, TriggerEntry]]
+    ) -> tuple[Counter[str], float | None]:
+        counts, stopped_at = asked.queue(uow, batch)
+        if counts["queued"] and not total["queued"]:
+            span = f"from {iso(start, chain.zone)} to {iso(min(end, uow.now), chain.zone)}"
+            record(uow, context, "backfill", chain_id, note=span)
+        return counts, stopped_at
+
     total: Counter[str] = Counter()
     stopped_at = None
     while stopped_at is None and (batch := await in_thread(next_batch)):
-        counts, stopped_at = await context.transact(partial(asked.queue, firings=batch), chain_id)
+        counts, stopped_at = await context.transact(partial(queue, batch=batch), chain_id)
         total += counts
     stopped = None if stopped_at is None else iso(stopped_at, chain.zone)
     return BackfillResult(chain_id, **total, stopped_at=stopped)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 from runner.admin import pauses
+from runner.admin.approvals import check_may_skip
+from runner.admin.audit import audited, record
 from runner.admin.context import Context
 from runner.admin.history import get_run
 from runner.admin.lookup import find_chain, find_run
@@ -21,6 +23,7 @@ from runner.plan.business_dates import instant_for, time_to_come
 from runner.sdk.api import RunInfo
 from runner.sdk.errors import ConflictError, InvalidError
 from runner.sdk.executor import Result
+from runner.sdk.trigger import Outcome
 from runner.store.queries.runs import RunRow
 from runner.threads import in_thread
 
@@ -41,6 +44,8 @@ async def start(
     """
     chain, now = find_chain(context.project, chain_id), context.store.now()
     firing = manual_firing(chain, asked or ManualRun(), "manual", started_by=context.actor.name)
+    if asked and asked.process is not None:
+        check_may_skip(context, chain)
     try:
         if at is not None:
             firing.scheduled_at = firing.not_before = time_to_come(at, chain.zone, now)
@@ -51,7 +56,16 @@ async def start(
     if firing.chain.parameters:
         run, shared = firing.as_run(now), LatestInStore(context.store.read_now)
         await in_thread(bind, context.transactor.project, run, shared=shared)
-    outcome = await context.transact(partial(admit, firing=firing), chain_id)
+    asks = {"for": date, "at": at, "process": asked and asked.process}
+    note = ", ".join(f"{name} {value}" for name, value in asks.items() if value)
+
+    def work(uow: UnitOfWork) -> Outcome:
+        outcome = admit(uow, firing)
+        if outcome.run_id:
+            record(uow, context, "start", chain_id, outcome.run_id, note)
+        return outcome
+
+    outcome = await context.transact(work, chain_id)
     if outcome.run_id is None:
         raise ConflictError(outcome.reason)
     return await get_run(context, outcome.run_id)
@@ -59,7 +73,8 @@ async def start(
 
 async def kill(context: Context, run_id: str) -> RunInfo:
     """Kill a run. It stays `running` until its processes have ended."""
-    return await _on_run(context, run_id, partial(killing.kill_run, reason="killed by an operator"))
+    work = partial(killing.kill_run, reason="killed by an operator")
+    return await _on_run(context, run_id, work, "kill")
 
 
 async def kill_process(context: Context, run_id: str, process_id: str) -> RunInfo:
@@ -68,7 +83,7 @@ async def kill_process(context: Context, run_id: str, process_id: str) -> RunInf
     def work(uow: UnitOfWork, row: RunRow) -> None:
         killing.kill_process(uow, resuming.with_process(uow, row, process_id), process_id)
 
-    return await _on_run(context, run_id, work)
+    return await _on_run(context, run_id, work, "kill", process_id)
 
 
 async def end_process(
@@ -77,13 +92,14 @@ async def end_process(
     """Count a process as succeeded without running it. `go_on` then resumes an ended run."""
 
     def work(uow: UnitOfWork, row: RunRow) -> None:
-        resuming.mark_done(
-            uow, resuming.with_process(uow, row, process_id), process_id, context.actor.name
-        )
+        run = resuming.with_process(uow, row, process_id)
+        check_may_skip(context, run.chain)
+        resuming.mark_done(uow, run, process_id, context.actor.name)
         if go_on and row.ended_at:
             resuming.resume(uow, row)
+            record(uow, context, "resume", row.chain, row.id)
 
-    return await _on_run(context, run_id, work)
+    return await _on_run(context, run_id, work, "mark-done", process_id)
 
 
 async def wait_for_end(context: Context, run: RunInfo) -> RunInfo:
@@ -96,7 +112,10 @@ async def wait_for_end(context: Context, run: RunInfo) -> RunInfo:
 
 async def complete(context: Context, marker: str, result: Result) -> None:
     """Give a parked attempt its result. A second result is a `ConflictError`."""
-    await context.transact(partial(attempts.complete, marker=marker, result=result))
+    work = partial(attempts.complete, marker=marker, result=result)
+    await context.transact(
+        audited(context, work, "complete", run=marker.partition(".")[0], note=marker)
+    )
 
 
 async def pause(context: Context, chain_id: str) -> bool:
@@ -113,7 +132,8 @@ async def drop_backlog(context: Context, chain_id: str) -> int:
     """End a chain's queued runs, also if it has left the plan. Returns how many there were."""
     await pauses.check_known(context, [chain_id])
     dropped, drop = 0, partial(pausing.drop_backlog, chain_id=chain_id)
-    while count := await context.transact(drop, chain_id):
+    first = audited(context, drop, "drop-backlog", chain_id)
+    while count := await context.transact(drop if dropped else first, chain_id):
         dropped += count
     return dropped
 
@@ -125,8 +145,17 @@ async def stranded(context: Context) -> dict[str, int]:
 
 
 async def _on_run(
-    context: Context, run_id: str, work: Callable[[UnitOfWork, RunRow], None]
+    context: Context,
+    run_id: str,
+    change: Callable[[UnitOfWork, RunRow], None],
+    action: str,
+    note: str | None = None,
 ) -> RunInfo:
     found = await context.store.read(partial(find_run, prefix=run_id))
-    await context.transact(lambda uow: work(uow, uow.row(found.seq)), found.root_chain)
+
+    def work(uow: UnitOfWork) -> None:
+        record(uow, context, action, found.chain, found.id, note)
+        change(uow, uow.row(found.seq))
+
+    await context.transact(work, found.root_chain)
     return await get_run(context, found.id)

@@ -1,10 +1,11 @@
 """Pausing and unpausing chains: some by name, or all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
+from runner.admin.audit import record
 from runner.admin.context import Context
 from runner.admin.lookup import find_chain
 from runner.engine import pause as pausing
@@ -49,24 +50,25 @@ async def pause(
     except ValueError as error:
         raise InvalidError(str(error)) from None
     kind: pausing.Kind = "all" if chain_ids is None else "own"
+    shown = None if end is None else iso(end, zone)
+    note = ", ".join(["all"] * (kind == "all") + [f"until {shown}"] * bool(shown))
     work = partial(pausing.pause, until=end, kind=kind)
-    changed = await _for_each(context, [chain.id for chain in chains], work)
-    return Paused(changed, None if end is None else iso(end, zone))
+    return Paused(await _for_each(context, [one.id for one in chains], work, "pause", note), shown)
 
 
 async def unpause(context: Context, chain_ids: Sequence[str] | None) -> Unpaused:
     """End all pauses of these chains or, with None, the one that paused all chains."""
     if chain_ids is not None:
         await check_known(context, chain_ids)
-        return Unpaused(await _for_each(context, chain_ids, pausing.unpause), [])
-    paused = list(filter(context.may_see, await context.store.read(chain_status.pauses)))
+        return Unpaused(await _for_each(context, chain_ids, pausing.unpause, "unpause"), [])
 
-    def ends(uow: UnitOfWork, chain_id: str) -> bool:
-        pausing.unpause(uow, chain_id, "all")
-        return uow.chains[chain_id].paused_at is None
+    async def paused() -> set[str]:
+        return set(filter(context.may_see, await context.store.read(chain_status.pauses)))
 
-    changed = await _for_each(context, paused, ends)
-    return Unpaused(changed, sorted(set(paused).difference(changed)))
+    before = await paused()
+    await _for_each(context, before, partial(pausing.unpause, kind="all"), "unpause", "all")
+    after = await paused()
+    return Unpaused(sorted(before - after), sorted(after))
 
 
 async def check_known(context: Context, chain_ids: Sequence[str]) -> None:
@@ -78,12 +80,19 @@ async def check_known(context: Context, chain_ids: Sequence[str]) -> None:
 
 
 async def _for_each(
-    context: Context, chain_ids: Sequence[str], work: Callable[[UnitOfWork, str], bool]
+    context: Context,
+    chain_ids: Iterable[str],
+    work: Callable[[UnitOfWork, str], bool],
+    action: str,
+    note: str = "",
 ) -> list[str]:
-    """Return the chains for which the work is true. They are locked in the order of their ids."""
+    """Return the chains that the work changed. They are locked in the order of their ids."""
 
     def some(uow: UnitOfWork, part: Sequence[str]) -> list[str]:
-        return [chain_id for chain_id in part if work(uow, chain_id)]
+        changed = [chain_id for chain_id in part if work(uow, chain_id)]
+        for chain_id in changed:
+            record(uow, context, action, chain_id, note=note)
+        return changed
 
     ordered, found = sorted(set(chain_ids)), []
     for first in range(0, len(ordered), _MAX_AT_ONCE):

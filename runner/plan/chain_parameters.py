@@ -12,9 +12,9 @@ from runner.expressions.template import Compiled
 from runner.expressions.values import Json, as_number
 from runner.plan.problems import Problem, unknown
 from runner.plan.schema.checker import explain
-from runner.plan.schema.parameters import KEYWORDS_BY_TYPE, TYPES
 from runner.plan.values.names import is_built_in
 from runner.sdk.errors import InvalidError
+from runner.sdk.helpers.parameter_schema import KEYWORDS_BY_TYPE, TYPES
 from runner.sdk.plugin import ParameterError
 from runner.sdk.schema import Schema
 from runner.sdk.validation import Validator
