@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from runner.plan.schema.parameters import PARAMETERS
 from runner.sdk import schema as s
+from runner.sdk.helpers.parameter_schema import PARAMETERS
 from runner.sdk.plugin import Plugin
 from runner.sdk.schema import Schema
 
