@@ -10,9 +10,7 @@ from runner.store.queries.runs import RunRow
 from runner.store.tables import chains, runs
 
 
-def last_runs(
-    connection: Connection, days: Mapping[str, tuple[float, float]]
-) -> dict[str, RunRow]:
+def last_runs(connection: Connection, days: Mapping[str, tuple[float, float]]) -> dict[str, RunRow]:
     """Return each chain's last run within its day. A skip counts only if there is nothing else.
 
     It looks up one row for each chain, however many runs the day has.
