@@ -31,18 +31,39 @@ const STATES = ["failed", "late", "at_risk", "not_run", "running", "waiting", "d
 const PAGE_SIZE = 50;
 const MOST_IN_GRAPH = 150;
 const MOST_NAMED = 3;
+const DATE_INPUT = {
+  type: "date",
+  min: "1971-01-01",
+  "aria-label": "Date",
+  style: { width: "10rem" },
+};
 
 export function boardPage() {
-  return { title: "Board", load, view, follows: () => true };
+  /** @type {{query: Query, board: Board} | null} */
+  let last = null;
+
+  /** @param {Query} query */
+  async function load(query) {
+    const hasChanged = JSON.stringify(query) !== JSON.stringify(last?.query);
+    const kept = hasChanged && last?.query.for === query.for && last?.board; // only a filter has
+    last = { query, board: kept || (await get("board", { for: query.for })) };
+    return arranged(last.board, query);
+  }
+
+  function follows() {
+    last = null;
+    return true;
+  }
+
+  return { title: "Board", load, view, follows };
 }
 
 /**
  * All that does not change with the clock is worked out here, as a page is drawn each second.
+ * @param {Board} board
  * @param {Query} query
  */
-async function load(query) {
-  /** @type {Board} */
-  const board = await get("board", { for: query.for });
+function arranged(board, query) {
   const search = (query.search ?? "").trim().toLowerCase();
   const found = board.chains.filter(({ chain }) => chain.toLowerCase().includes(search));
   const byState = Map.groupBy(found, ({ state }) => state);
@@ -77,7 +98,7 @@ function nodesAround(rows, all) {
 }
 
 /**
- * @param {Awaited<ReturnType<typeof load>>} data
+ * @param {ReturnType<typeof arranged>} data
  * @param {Query} query
  */
 function view({ board, counts, rows, nodes }, query) {
@@ -122,16 +143,17 @@ function summary({ date, expected_at, chains }) {
 
 /** @param {string} date */
 function datePicker(date) {
+  const hrefOf = (/** @type {string | null} */ other) => hrefWith({ for: other, offset: null });
   /** @type {(label: string, icon: string, days: number) => unknown} */
   const step = (label, icon, days) =>
-    button(label, { icon, look: "bare", href: hrefWith({ for: addDays(date, days), offset: null }) });
+    button(label, { icon, look: "bare", href: hrefOf(addDays(date, days)) });
   /** @param {{target: HTMLInputElement}} event */
   const onchange = ({ target }) => target.validity.valid && setQuery({ for: target.value });
   return [
     step("Previous day", "left", -1),
-    h("input", { type: "date", "aria-label": "Date", min: "1971-01-01", value: date, onchange }),
+    h("input", { ...DATE_INPUT, value: date, onchange }),
     step("Next day", "right", 1),
-    button("Today", { href: hrefWith({ for: null, offset: null }) }),
+    button("Today", { href: hrefOf(null) }),
   ];
 }
 
