@@ -21,6 +21,7 @@ COMMANDS = (
     *("import", "migrate-cron", "mc"),
     *("chains", "runs", "show", "why", "logs", "nodes", "pools"),
     *("start", "kill", "resume", "rerun", "pause", "unpause", "backfill", "prune"),
+    *("approve", "reject", "audit"),
     *("add", "update", "remove", "export", "monitors", "circuits"),
     *("link", "hash-password", "completion", "restart", "worker", "migrate"),
 )

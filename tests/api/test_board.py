@@ -17,7 +17,10 @@ def states(board):
 
 
 def start_for(api, chain_id, date):
-    return api.post(f"chains/{chain_id}/start", {"for": date})["id"]
+    api.post(
+        f"chains/{chain_id}/backfill", {"from": date, "to": f"{date}T23:59", "beyond_history": True}
+    )
+    return api.sandbox.runs(chain_id)[-1]["id"]
 
 
 def test_each_state_of_a_date(api_on_any_store):
@@ -34,11 +37,10 @@ def test_each_state_of_a_date(api_on_any_store):
         chain("AFTER", "true", depends_chains=["SLOW"]),
         chain("JOIN", "true", triggers=[join]),
         chain("BY_HAND", "true"),
-        chain("IDLE", "true"),
         api={"tokens": [*TOKENS, {"token": LIMITED, "chains": ["JOIN", "SALES"]}]},
     )
     slow = start_for(api, "SLOW", day)
-    for name in ("SALES", "STOCK", "BY_HAND"):
+    for name in ("SALES", "STOCK"):
         api.ended(start_for(api, name, day))
     board = api.get(f"board?for={day}")
     assert states(board) == {
@@ -49,7 +51,6 @@ def test_each_state_of_a_date(api_on_any_store):
         "LATE": "late",
         "AFTER": "waiting",
         "JOIN": "waiting",
-        "BY_HAND": "done",
     }
     found = {one["chain"]: one for one in board["chains"]}
     assert found["STOCK"]["reason"].endswith("no stock")
@@ -66,6 +67,8 @@ def test_each_state_of_a_date(api_on_any_store):
 
     api.sandbox.write_file("go", "")
     api.sandbox.wait(lambda: states(api.get(f"board?for={day}"))["AFTER"] == "done")
+    api.run("BY_HAND")
+    assert states(api.get("board"))["BY_HAND"] == "done"
     assert states(api.get("board?for=tomorrow"))["MISSED"] == "due"
     assert "not a date" in api.get("board?for=31/01/2020", status=400)["error"]
 

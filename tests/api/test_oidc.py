@@ -115,6 +115,8 @@ def test_a_sign_in_gives_the_roles_rights_until_the_mapping_changes(api, provide
     me = api.get("instance", token=token)
     assert (me["user"], me["access"], me["groups"]) == ("a@example.org", "operate", ["data"])
     assert [one["id"] for one in api.get("chains", token=token)["chains"]] == ["etl/load"]
+    (entry,) = api.sandbox.json("audit")
+    assert (entry["who"], entry["action"]) == ("a@example.org", "sign-in")
 
     provider.key, provider.user_info = new_key(), {"sub": "7", "groups": ["admins"]}
     thin = finish(api, begun, provider.grant(begun["url"], groups=None))["token"]

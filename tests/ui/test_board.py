@@ -19,7 +19,9 @@ def test_a_date_is_picked_followed_and_filtered(own_site, visit):
     expect(page.get_by_text("0 of 62 chains done")).to_be_visible()
     expect(page.locator("tbody tr")).to_have_count(50)
 
-    run = site.run_to_end("sales", **{"for": "2020-01-31"})
+    day = {"from": "2020-01-31", "to": "2020-02-01", "beyond_history": True}
+    site.call("POST", "chains/sales/backfill", day)
+    run = site.sandbox.wait_for_runs(1)[0]["id"]
     expect(page.locator("tbody tr").first).to_contain_text("Failed")
     expect(page.locator(".node")).to_contain_text(["Failed", "Waiting"])
     page.get_by_role("navigation", name="State").get_by_text("Waiting").click()
