@@ -6,7 +6,6 @@ from typing import Annotated
 
 from starlette.responses import JSONResponse
 
-from runner.admin import audit
 from runner.expressions.values import Json
 from runner.plan.build.oidc import is_on_this_machine
 from runner.sdk.api import IsoTime, RouteGroup
@@ -68,10 +67,7 @@ async def finish_sign_in(call: CoreCall) -> Json:
     except RefusalError as error:
         log.warning("a sign-in from %s failed: %s", call.address, error, extra={"once": True})
         raise
-    signed_in = call.context.acting_as(actor)
-    await signed_in.transact(
-        lambda uow: audit.record(uow, signed_in, "sign-in", note="OpenID Connect")
-    )
+    await call.services.auth.record_sign_in(actor, call.address)
     token, expires_at = call.services.auth.issue(actor)
     return JSONResponse({"token": token, "expires_at": iso_millis(expires_at)})
 
