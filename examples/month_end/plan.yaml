@@ -1,7 +1,8 @@
 # Closes a month once its sales, its stock and the bank's statement are in. To try it, start runner
-# with SMTP_URL set, and then:
+# with SMTP_URL and ANN_PASSWORD set, and then:
 #   runner start SALES --for 2030-01-31 && runner start STOCK --for 2030-01-31
 #   echo 500 > inbox/bank-20300131.csv
+# Ann approves the report in the web UI, or you do with `runner approve RUN`.
 chains:
   - id: SALES
     triggers: [{id: schedule, schedule_interval: "0 1 L * *"}]
@@ -21,6 +22,11 @@ chains:
         chains: [SALES, STOCK]
         files: ["inbox/bank-{date}.csv"]
     timeout: 3d
+    alerts: {finish_by: "07:00"}
+    notifications:
+      on_approval: [{id: console}]
+      on_at_risk: [{id: console}]
+      on_overdue: [{id: console}]
     processes:
       - id: LOCK
         run: mkdir locks/month-end
@@ -38,7 +44,10 @@ chains:
           id: python
           function: "reports:write"
           parameters: {totals: "@RESULT(TOTALS)", month: "@RUNDATE(YYYY-MM)"}
+      - id: SIGN_OFF
+        exec: {id: approval, message: "Send @RESULT(REPORT.path)?", approvers: [finance], deadline: 2d}
       - id: SEND
+        depends_process: SIGN_OFF
         exec:
           id: mail
           to: [board@example.org]
