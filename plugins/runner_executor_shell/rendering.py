@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from runner.sdk import Json, Outside, Parameters, Piece, Text, authored, join, pieces, show
 from runner.sdk.helpers.environment import encode, environment, passable
-from runner_executor_shell.errexit import with_errexit
+from runner_executor_shell.errexit import shell_of, with_errexit
 from runner_executor_shell.marks import VARIABLE, mark
 
 if TYPE_CHECKING:
@@ -59,7 +59,8 @@ def render(parameters: Parameters) -> Invocation:
         _checked(tuple(_shape(word, values) for word in words), values, named)
         command = ["".join(map(_verbatim, pieces(word))) for word in words]
     if isinstance(command, str) and parameters.get("errexit"):
-        command = with_errexit(command)
+        shell, command = shell_of(command), with_errexit(command)
+        command = [*shell, "-c", command] if shell else command
     return Invocation(_shown(line), command, variables, None if stdin is None else encode(stdin))
 
 

@@ -5,11 +5,14 @@ as `candidates`, has `checks` compare each with its stored `state`, and fires.
 """
 
 import asyncio
+import os
 import time
 from datetime import tzinfo
 
 from runner.sdk import Parameters, Trigger, hookimpl, schema
+from runner.sdk.helpers.dated import DATE_FORMAT
 from runner.sdk.helpers.files import DEFAULT_SETTLE
+from runner.sdk.helpers.globs import split_root
 from runner_trigger_filewatcher.settings import CONDITIONS, read_settings
 
 _WORDS = {
@@ -30,6 +33,7 @@ class FileWatcherTrigger(Trigger):
     schema = schema.record(
         {
             "file_name": schema.text("A file, a folder or a pattern."),
+            "date_format": DATE_FORMAT,
             "condition": schema.texts(f"Any of {', '.join(CONDITIONS)}. Default: add."),
             "ignore": schema.texts("Patterns of files and folders to leave out."),
             "settle": schema.duration(f"How long a file must be quiet. Default: {DEFAULT_SETTLE}."),
@@ -53,15 +57,19 @@ class FileWatcherTrigger(Trigger):
 
     def describe(self) -> str:
         events = " or ".join(_WORDS[condition] for condition in self._settings.conditions)
-        return f"when {events} at {self._settings.file_name}"
+        return f"when {events} at {os.path.normpath(self.parameters['file_name'])}"
 
     def supplies(self) -> tuple[str, ...]:
         return "file_name", "file_event"
 
+    def folders(self) -> list[str]:
+        return [split_root(self._settings.file_name)[0]]
+
     async def run(self) -> None:
         from runner_trigger_filewatcher.watch import Watcher
 
-        await Watcher(self.context, self._settings).run(self._made_at, self._is_watching.set)
+        watcher = Watcher(self.context, self._settings, self.zone)
+        await watcher.run(self._made_at, self._is_watching.set)
 
     async def started(self) -> None:
         await self._is_watching.wait()

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from runner.sdk import ParameterError, Parameters, parse_duration
+from runner.sdk.helpers.dated import DATE, DatedPattern
 from runner.sdk.helpers.files import DEFAULT_SETTLE
 from runner.sdk.helpers.globs import Glob, ignoring
 
@@ -24,12 +25,20 @@ class Settings:
     marker: str
     initial: bool
     shared: bool
+    dated: DatedPattern | None
+    """If `file_name` was written with `{date}`."""
 
 
 def read_settings(parameters: Parameters) -> Settings:
     file_name = str(parameters["file_name"])
     if not file_name.strip() or "\0" in file_name:
         raise ParameterError("it must name a file, a folder or a pattern", "file_name")
+    dated = None
+    if DATE in file_name:
+        dated = DatedPattern(file_name, parameters.get("date_format", "YYYYMMDD"))
+        file_name = dated.glob
+    elif "date_format" in parameters:
+        raise ParameterError(f"it has no effect, as file_name has no {DATE}", "date_format")
     Glob(file_name)
     ignore = parameters.get("ignore")
     return Settings(
@@ -41,6 +50,7 @@ def read_settings(parameters: Parameters) -> Settings:
         marker=_marker(parameters.get("marker", "")),
         initial=parameters.get("initial", False),
         shared=parameters.get("shared", True),
+        dated=dated,
     )
 
 

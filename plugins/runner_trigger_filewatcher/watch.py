@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import tzinfo
 
 from runner.sdk import TriggerContext
 from runner_trigger_filewatcher.candidates import Candidate, Candidates
@@ -26,8 +27,9 @@ _REFIRE_SECONDS = 1.0
 class Watcher:
     """The loop of one trigger: it checks the candidates that are due, and fires for them."""
 
-    def __init__(self, context: TriggerContext, settings: Settings) -> None:
+    def __init__(self, context: TriggerContext, settings: Settings, zone: tzinfo) -> None:
         self._context = context
+        self._dated, self._zone = settings.dated, zone
         self._state = WatchState(context, settings)
         self._candidates = Candidates()
         self._detector = ChangeDetector(context, settings, self._state, self._candidates)
@@ -79,6 +81,11 @@ class Watcher:
         if finding.condition is None:
             return True
         path, state = candidate.path, self._state
+        date = self._dated and self._dated.date_of(path)
+        if self._dated and not date:
+            self._context.log.warning("%s has no real date in its name, so it starts no run", path)
+            await state.save(finding.changes)
+            return True
         # The key settles a commit whose answer was lost, and a mount that came back after a gap.
         event = finding.condition, path, finding.stamp, candidate.nonce
         outcome = await self._context.fire(
@@ -87,6 +94,7 @@ class Watcher:
                 "file_event": finding.condition,
             },
             key=json.dumps([state.scope, state.origin.since, *event]),
+            scheduled_at=date.replace(tzinfo=self._zone).timestamp() if date else None,
             state=state.as_rows(finding.changes),
         )
         if outcome.status != "refused":

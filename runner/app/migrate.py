@@ -53,7 +53,7 @@ def copy_from_sqlite(file: Path, target: Store) -> Mapping[str, int]:
     """Copy a SQLite store that no runner works on. Returns the number of rows of each table."""
     from runner.node.backends.postgres.install import enqueue_waiting
 
-    with closing(Store(f"sqlite:///{file}", migrates=True)) as source:
+    with closing(Store(f"sqlite:///{file}", even_if_moved=True)) as source:
         peers = LocalPeers(file, nodes.NodeRow("command"))
         if working := asyncio.run(peers.living(source.read_now(nodes.read_all))):
             raise StoreError(

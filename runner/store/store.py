@@ -39,10 +39,10 @@ _READERS = 6
 class Store:
     """An open database. Every method raises `StoreError` while the database is out of reach."""
 
-    def __init__(self, url: str, *, migrates: bool = False) -> None:
+    def __init__(self, url: str, *, migrates: bool = False, even_if_moved: bool = False) -> None:
         """A SQLite store is made or upgraded as needed; PostgreSQL only if it `migrates`.
 
-        A store that was copied into another opens only if it `migrates`.
+        A store that was copied into another opens only with `even_if_moved`.
         """
         self.url = parse_store_url(url)
         self.file = sqlite_file(self.url)
@@ -69,17 +69,17 @@ class Store:
                         )
                     schema.migrate(self.engine)
             if self.file:
-                self._take_up_file(self.file, migrates=migrates)
+                self._take_up_file(self.file, even_if_moved=even_if_moved)
         except BaseException:
             self.close()
             raise
 
-    def _take_up_file(self, file: Path, *, migrates: bool) -> None:
+    def _take_up_file(self, file: Path, *, even_if_moved: bool) -> None:
         with self.translating("opened"):
             # Kept open, so that the journal stays the same file for as long as the store is in use.
             self._anchor = self.engine.connect()
             moved_to = settings.read(self._anchor, MOVED_TO)
-        if moved_to and not migrates:
+        if moved_to and not even_if_moved:
             raise StoreError(
                 f"the store {file} was moved to {moved_to}, which now has its queue:"
                 " set general.store or RUNNER_STORE to that URL"

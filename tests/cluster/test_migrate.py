@@ -34,7 +34,7 @@ def test_a_sqlite_store_moves_up_whole(sandbox, postgres):
     daemon.kill()
     assert "copied 5 run(s)" in sandbox.run("migrate", "--from", ".runner", env=moved).stdout
     assert "in use" in sandbox.run("migrate", "--from", ".runner", env=moved, code=1).stderr
-    for arguments in ([], ["runs"], ["-f", "DONE", "--end"]):
+    for arguments in ([], ["runs"], ["migrate"], ["-f", "DONE", "--end"]):
         assert "was moved to postgresql://" in sandbox.run(*arguments, code=1).stderr
 
     def in_postgres(sql):

@@ -3,10 +3,11 @@
 import os
 import shutil
 import sys
+from datetime import datetime
 
 import pytest
 
-from support import chain
+from support import chain, process
 
 LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="it needs inotify and leases")
 BOTH_WAYS = pytest.mark.parametrize("how", [{}, {"poll": "50ms"}], ids=["events", "polling"])
@@ -222,3 +223,29 @@ def test_a_wider_pattern_loses_no_file_that_came_meanwhile(sandbox, drop):
     drop.plan(MAIN={"file_name": "in/*.{csv,txt}"})
     sandbox.start()
     drop.expect(MAIN=["in/first.csv", "in/meanwhile.csv"])
+
+
+def test_the_date_in_a_name_is_the_runs(sandbox, drop):
+    watch = {"file_name": "in/bank-{date}.csv", "date_format": "YYYY-MM-DD"}
+    drop.plan(drop.chain("MAIN", watch, timezone="Asia/Tokyo"))
+    daemon = sandbox.start()
+    for name in ("bank-2030-01-31.csv", "bank-2030-02-31.csv", "bank-latest.csv"):
+        drop.write(f"in/{name}")
+    drop.expect(MAIN=["in/bank-2030-01-31.csv"])
+    (run,) = sandbox.runs("MAIN")
+    assert run["scheduled_at"] == datetime.fromisoformat("2030-01-31T00:00+09:00").timestamp()
+    assert "bank-2030-02-31.csv has no real date" in daemon.log
+
+
+@pytest.mark.parametrize("watched", ["", "*.json", "items.json"])
+def test_a_file_of_an_absolute_folder_can_be_read(sandbox, drop, watched):
+    folder = sandbox.scratch / "elsewhere"
+    folder.mkdir()
+    trigger = {"id": "file-watcher", "file_name": str(folder / watched), "settle": "100ms"}
+    reads = process("P", "iterable", {"jsonFile": "@GV(file_name)"})
+    sandbox.write(chain("MAIN", reads, triggers=[trigger]))
+    sandbox.start()
+    (folder / "items.json").write_text("[]")
+    assert [(run["status"], run["reason"]) for run in sandbox.wait_for_runs(1)] == [
+        ("success", None)
+    ]

@@ -43,6 +43,8 @@ def test_it_stops_with_the_code_of_the_line(sh, line, code):
     "lines",
     [
         "false || true",
+        "[ -e /absent ] && echo no",
+        "set +e\nfalse && echo no\nfalse",
         "false && echo no || true",
         "if true && false\nthen echo no\nfi",
         "while true && ! true\ndo echo no\ndone",
@@ -61,3 +63,16 @@ def test_values_and_line_numbers_are_kept(sh):
     code, words, errors = outcome(sh, filled("true && echo §\n\nno-such-program\necho b", "a&&!"))
     assert (code, words) == (127, ["a&&!"])
     assert " 3: no-such-program" in errors
+
+
+@pytest.mark.parametrize("first", ["#!/bin/bash", "#! /usr/bin/env bash", "#!/bin/bash -u "])
+def test_the_first_line_may_name_the_shell(first):
+    script = f"{first}\nset -o pipefail\n[[ a = a ]]\necho a\n(exit 3) | cat\necho b"
+    command = render({"command": script, "errexit": True}).command
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (3, "a\n")
+
+
+def test_another_language_is_not_run_as_shell():
+    with pytest.raises(ValueError, match="may name sh, bash or dash"):
+        render({"command": "#!/usr/bin/env python3\nimport os", "errexit": True})
