@@ -16,6 +16,7 @@ class MailExecutor(Executor):
 
     type = "mail"
     pool = "network"
+    gives_way = True
     schema = mail_schema(
         {
             "title": schema.text("Same as `subject`."),
