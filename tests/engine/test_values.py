@@ -221,3 +221,27 @@ def test_the_immediate_trigger_fires_at_start_up_with_its_values(sandbox):
     sandbox.start()
     sandbox.wait_for_runs(2)
     assert sandbox.read() == "X,y,z,X,y,z,"
+
+
+def test_a_triggers_path_may_lie_in_its_own_folder_and_nowhere_else(sandbox):
+    inbox = sandbox.scratch / "in box"
+    inbox.mkdir()
+    watch = {"id": "filewatcher", "file_name": f"{inbox}/*.json", "settle": "50ms"}
+    escaping = "@GV(file_name)/../../out.txt"
+    sandbox.write(
+        chain(
+            "MAIN",
+            process("READ", "iterable", {"jsonFile": "@GV(file_name)"}),
+            shell("COUNT", "echo @RESULT(READ) $(wc -l < @GV(file_name)) > out.txt"),
+            writes(
+                "x", file_name="@REPLACE(@GV(file_name), .json, .done)", depends_process="COUNT"
+            ),
+            writes("x", file_name=escaping, depends_process="W") | {"id": "ESCAPE"},
+            triggers=[watch],
+        )
+    )
+    sandbox.start()
+    (inbox / "a.json").write_text("[1]\n")
+    (run,) = sandbox.wait_for_runs(1)
+    assert (sandbox.lines(), (inbox / "a.done").read_text()) == (["[1] 1"], "x")
+    assert run["reason"].startswith("ESCAPE: output: a value from outside takes the path")
