@@ -6,6 +6,7 @@ from runner.web.api.openapi import OPENAPI
 from runner.web.api.runnerty import RUNNERTY
 from runner.web.api.v1.approvals import APPROVALS
 from runner.web.api.v1.audit import AUDIT
+from runner.web.api.v1.board import BOARD
 from runner.web.api.v1.chains import CHAINS
 from runner.web.api.v1.events import EVENTS
 from runner.web.api.v1.instance import INSTANCE
@@ -23,5 +24,5 @@ from runner.web.api.v1.why import WHY
 BUILT_IN = (
     *(PAUSES, WHY, LOG_SEARCH, APPROVALS, AUDIT),
     *(INSTANCE, OPENAPI, CHAINS, STORED, SCHEDULES, RUNS, REDOING, LOGS, EVENTS, MONITORS),
-    *(OIDC, HEALTH, METRICS, RUNNERTY),
+    *(BOARD, OIDC, HEALTH, METRICS, RUNNERTY),
 )

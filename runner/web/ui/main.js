@@ -7,6 +7,7 @@ import * as screen from "./core/screen.js";
 import { adoptTokenFromAddress, onSessionChange, session } from "./core/session.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { auditPage } from "./pages/audit.js";
+import { boardPage } from "./pages/board.js";
 import { chainPage } from "./pages/chain.js";
 import { chainsPage } from "./pages/chains.js";
 import { circuitsPage } from "./pages/circuits.js";
@@ -36,6 +37,7 @@ const ROUTES = {
   "runs/:id": runPage,
   logs: logSearchPage,
   approvals: approvalsPage,
+  board: boardPage,
   forecast: forecastPage,
   monitors: monitorsPage,
   "monitors/:id": monitorPage,

@@ -78,7 +78,7 @@ function describe(processes, hrefOf, selected) {
   };
   return h(
     "div.graph",
-    { role: "group", "aria-label": "Graph of the processes", tabindex: -1, onkeydown },
+    { role: "group", "aria-label": "Graph of what waits for what", tabindex: -1, onkeydown },
     h(
       "div.cells",
       { style },

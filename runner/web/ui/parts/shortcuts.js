@@ -11,6 +11,7 @@ const SECTION_KEYS = {
   r: "runs",
   l: "logs",
   a: "approvals",
+  d: "board",
   f: "forecast",
   m: "monitors",
   b: "circuits",

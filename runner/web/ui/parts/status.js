@@ -6,13 +6,13 @@ import { runHref } from "../core/router.js";
 import { icon } from "./icons.js";
 
 const LOOKS = [
-  ["good", "good", "success up closed serving"],
-  ["bad", "bad", "failed timeout lost down open dead unserved"],
+  ["good", "good", "success done up closed serving"],
+  ["bad", "bad", "failed late timeout lost down open dead unserved"],
   ["busy", "busy", "running"],
   ["busy", "waiting", "due"],
-  ["warn", "waiting", "queued not_yet half_open draining standby"],
+  ["warn", "waiting", "queued waiting not_yet half_open draining standby"],
   ["warn", "held", "paused"],
-  ["warn", "warning", "partial"],
+  ["warn", "warning", "partial at_risk not_run"],
   ["warn", "stopped", "killed"],
   ["quiet", "passed", "skipped ignored disabled"],
 ];
