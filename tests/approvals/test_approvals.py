@@ -40,6 +40,7 @@ def test_only_an_approver_who_did_not_start_it_answers_and_only_once(on_any_stor
     (asked,) = waiting(api, 1, token=BOB)
     assert (asked["run_id"], asked["message"], asked["barred"]) == (run, "Pay with ***?", None)
     api.daemon.wait_for_log("ASKS Pay with ***?")
+    on_any_store.wait(lambda: not on_any_store.query("SELECT 1 FROM notifications"))
 
     api.daemon.kill()
     api.daemon = on_any_store.start()
