@@ -189,18 +189,33 @@ def usage(connection: Connection, config: Config) -> list[PoolUsage]:
 
     for name in config.pools:
         usage_of(POOL + name)
-    users: list[tuple[Waiter, str, str]] = [
+    for name, user, waits in _users(connection):
+        pool = usage_of(_base(name))
+        if waits:
+            pool.waiters.append(user)
+        elif not name.startswith(_LENT):
+            pool.holders.append(user)
+            pool.used += user.weight
+    return list(found.values())
+
+
+def in_the_way(connection: Connection) -> dict[str, list[PoolUser]]:
+    """For each line, who holds its pool. For a share that is lent, that is who has borrowed it."""
+    holders: dict[str, list[PoolUser]] = {}
+    for name, user, waits in _users(connection):
+        if not waits:
+            holders.setdefault(name, []).append(user)
+    return holders
+
+
+def _users(connection: Connection) -> Iterator[tuple[str, PoolUser, bool]]:
+    """Each use of a pool, in the order of the lines, with whether it is still waited for."""
+    rows: list[tuple[Waiter, str, str]] = [
         *((row, row.id, row.chain) for row in runs.read_pooled(connection)),
         *attempts.read_pooled(connection),
     ]
-    for row, run_id, chain in sorted(users, key=lambda user: rank(user[0])):
+    for row, run_id, chain in sorted(rows, key=lambda found: rank(found[0])):
         process = row.process if isinstance(row, AttemptRow) else None
         waits = row.status == ("queued" if process is None else "held")
         for name, weight in needs_of(row).items():
-            pool, user = usage_of(_base(name)), PoolUser(run_id, chain, process, weight)
-            if waits:
-                pool.waiters.append(user)
-            elif not name.startswith(_LENT):
-                pool.holders.append(user)
-                pool.used += weight
-    return list(found.values())
+            yield name, PoolUser(run_id, chain, process, weight), waits

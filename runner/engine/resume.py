@@ -35,6 +35,9 @@ def resume(uow: UnitOfWork, row: RunRow) -> None:
         raise ConflictError(f"run {row.id} can go on only with the latest plan, as {error}")
     row.status, row.reason, row.ended_at, row.pinned = "queued", None, None, ""
     row.traceparent = tracing.of_run(row.id, row.traceparent)  # a new span, inside the old one
+    if row.not_before and row.not_before > uow.now:  # it was cancelled before its start time
+        row.held = "later"
+        uow.announce_change()
     runs.save(uow.tx, row)
     start.join_queue(uow, row)
 

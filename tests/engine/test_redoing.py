@@ -88,3 +88,10 @@ def test_the_latest_plan_reaches_items_and_called_chains_and_repeats_nothing(on_
     assert {one["id"]: one["status"] for one in shown} == dict.fromkeys(
         ("FIRST", "EACH", "CALL", "ADDED"), "success"
     )
+
+
+def test_a_run_that_was_cancelled_before_its_start_time_waits_for_it_again(sandbox):
+    sandbox.write(chain("MAIN", "true"))
+    run_id = sandbox.json("start", "MAIN", "--at", "1h")["id"]
+    sandbox.run("kill", run_id)
+    assert sandbox.json("resume", run_id)["reason"] == "waiting for its start time"
