@@ -15,7 +15,7 @@ from runner.sdk import (
 from runner.sdk.command import Command, Exit
 from runner.sdk.helpers import command_keys
 from runner.sdk.helpers.process import run_command
-from runner_executor_shell import rendering
+from runner_executor_shell import errexit, rendering
 
 _SSH_KEYS = ("port", "username", "password", "privateKey", "passphrase", "agent", "known_hosts")
 
@@ -60,6 +60,8 @@ class ShellExecutor(Executor):
             raise ValueError('"command" is missing: give it, or "argv" to run with no shell')
         if parameters.get("errexit") and "argv" in parameters:
             raise ParameterError('"errexit" needs "command": there is no shell', "errexit")
+        if parameters.get("errexit"):
+            errexit.shell_of(parameters["command"])
         if "host" in parameters:
             require("asyncssh", "ssh")
             if key := next((key for key in command_keys.KEYS if key in parameters), None):

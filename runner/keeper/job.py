@@ -11,7 +11,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from runner.keeper import simple_commands
 from runner.keeper.frames import Kind
 from runner.keeper.masking import Masker
 from runner.keeper.process_tree import KILL_AFTER, ProcessTree
@@ -31,17 +30,6 @@ _SURVEY_EVERY = 0.1
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _KINDS = Kind.STDOUT, Kind.STDERR, Kind.ANSWER
 """Of descriptors 1, 2 and 3."""
-
-
-class Environment:
-    """The variables that jobs inherit."""
-
-    def __init__(self, variables: dict[str, str]) -> None:
-        self.variables = {os.fsencode(name): os.fsencode(text) for name, text in variables.items()}
-        self.passes_shell = simple_commands.passes_on(self.variables)
-
-
-NO_VARIABLES = Environment({})
 
 
 class Loop:
@@ -78,7 +66,7 @@ class Job:
     _program: Program | None = None
     _input: memoryview | None = None
     _input_pipe: int | None = None
-    _is_watched = _has_skipped_shell = False
+    _is_watched = False
     _watch_at = _deadline = _linger_until = _seal_at = math.inf
     _kill_at: float | None = None
     _exited_at: float | None = None
@@ -113,22 +101,17 @@ class Job:
     def prepare(
         self,
         request: dict[str, Any],
-        inherited: Environment,
+        inherited: dict[bytes, bytes],
         masker: Masker,
         stdin: bytes | None,
         passed: dict[int, int],
     ) -> None:
         """Take a START request. `passed` maps descriptors of the program to those received."""
-        own = {os.fsencode(name): os.fsencode(text) for name, text in request.pop("env").items()}
-        base, get = inherited if request["inherits"] else NO_VARIABLES, request.get
-        self._program = Program(
-            request.pop("argv"),
-            base.variables | own,
-            get("cwd"),
-            get("user"),
-            get("nice"),
-            may_skip_shell=base.passes_shell and simple_commands.passes_on(own),
-        )
+        env = inherited.copy() if request["inherits"] else {}
+        for name, value in request.pop("env").items():
+            env[os.fsencode(name)] = os.fsencode(value)
+        get = request.get
+        self._program = Program(request.pop("argv"), env, get("cwd"), get("user"), get("nice"))
         self._request, self._masker, self._passed = request, masker, passed
         if stdin is not None:
             self._input = memoryview(stdin)
@@ -153,7 +136,6 @@ class Job:
             return True
         finally:
             _close_all(its)
-        self._has_skipped_shell = self._program.has_skipped_shell
         self._drop_program()
         self._follow(self.pid, ours)
         return True
@@ -336,10 +318,6 @@ class Job:
         if self.has_ended:
             return
         self._read_rest()
-        if self._has_skipped_shell and self._cause is None:
-            self._code, said = simple_commands.as_the_shell_reports(status)
-            if said:
-                self._gather(Kind.STDERR, said)
         if self._cause is not None:
             self.survey_at = 0
             self._schedule()

@@ -15,7 +15,7 @@ from typing import Any
 
 from runner.keeper import spool
 from runner.keeper.frames import VERSION, Frame, Kind, Label, pack, pack_json, parse
-from runner.keeper.job import NO_VARIABLES, Environment, Job, Loop
+from runner.keeper.job import Job, Loop
 from runner.keeper.masking import Masker
 from runner.keeper.process_tree import ProcessTree, survey
 from runner.keeper.spool import Ledger, Transcript
@@ -52,7 +52,7 @@ class Keeper:
         self._passed: deque[int] = deque()
         self._label = b""
         self._stdin: bytes | None = None
-        self._environment = NO_VARIABLES
+        self._environment: dict[bytes, bytes] = {}
         self._spellings: frozenset[bytes] = frozenset()
         self._masker = Masker(self._spellings)
         self._idle_since = math.inf
@@ -153,7 +153,8 @@ class Keeper:
         elif kind == Kind.ATTACH:
             self._unsent += pack_json(Kind.EXIT, number, {"cause": "lost"})
         elif kind == Kind.ENVIRONMENT:
-            self._environment = Environment(json.loads(data))
+            variables = json.loads(data).items()
+            self._environment = {os.fsencode(name): os.fsencode(text) for name, text in variables}
         elif kind == Kind.SECRETS:
             add, remove = (set(map(bytes.fromhex, json.loads(data)[k])) for k in ("add", "remove"))
             self._spellings = self._spellings - remove | add

@@ -9,11 +9,10 @@ import signal
 import stat
 from collections.abc import Iterator, Mapping
 
-from runner.keeper import simple_commands
-
 SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM})
 """Errors that pass when other work ends."""
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_NOT_FOUND = (errno.ENOENT, errno.ENOTDIR)
 _STEPS = ("set the priority", "become the user {user}", "enter the folder {cwd}", "start {program}")
 _NICE, _USER, _FOLDER, _START = range(4)
 
@@ -32,12 +31,8 @@ class Program:
         cwd: str | None,
         user: str | None,
         nice: int | None,
-        *,
-        may_skip_shell: bool,
     ) -> None:
         self._argv, self._env, self._cwd, self._user, self._nice = argv, env, cwd, user, nice
-        self._may_skip_shell = may_skip_shell
-        self.has_skipped_shell = False
 
     def spawn(self, descriptors: Mapping[int, int]) -> int:
         """Start it and return its pid. `descriptors` maps each of the program's to one of ours.
@@ -47,32 +42,40 @@ class Program:
         try:
             with _out_of_the_way(descriptors) as sources:
                 if self._user is None and self._nice is None:
-                    return self._spawn(sources)
+                    return self._spawn_directly(sources)
                 return self._fork(sources)
         except ValueError as error:  # a NUL byte, or an empty name
             raise StartError(f"cannot start {self._argv[0]}: {error}") from None
 
-    def _spawn(self, descriptors: Mapping[int, int]) -> int:
-        step = _FOLDER
+    def _paths(self) -> list[bytes]:
+        name = os.fsencode(self._argv[0])
+        if b"/" in name:
+            return [name]
+        folders = self._env.get(b"PATH", os.defpath.encode()).split(b":")
+        paths = (os.path.join(folder, name) for folder in folders)
+        return [path for path in paths if os.path.lexists(path)]
+
+    def _spawn_directly(self, descriptors: Mapping[int, int]) -> int:
+        actions = [(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in descriptors.items()]
+        step, number = _FOLDER, errno.ENOENT
         try:
             with _in_folder(self._cwd):
                 step = _START
-                if self._may_skip_shell and (pid := self._spawn_without_shell(descriptors)):
-                    self.has_skipped_shell = True
-                    return pid
-                return _spawn_from_path(self._argv, self._env, descriptors)
+                for path in self._paths():
+                    try:
+                        return os.posix_spawn(
+                            path,
+                            self._argv,
+                            self._env,
+                            file_actions=actions,
+                            setpgroup=0,
+                            setsigdef=_IGNORED_BY_PYTHON,
+                        )
+                    except OSError as error:
+                        number = error.errno or 0 if number in _NOT_FOUND else number
         except OSError as error:
-            raise self._failure(step, error.errno or 0) from None
-
-    def _spawn_without_shell(self, descriptors: Mapping[int, int]) -> int | None:
-        """None leaves the command to the shell, which also has its own words for any failure."""
-        with contextlib.suppress(OSError):
-            if argv := simple_commands.words_of(self._argv, self._env):
-                folder = simple_commands.working_folder(self._env.get(b"PWD", b""))
-                env = {**self._env, b"PWD": folder}
-                for path in _paths(argv[0], env):
-                    return _posix_spawn(path, argv, env, descriptors)
-        return None
+            number = error.errno or 0
+        raise self._failure(step, number)
 
     def _fork(self, descriptors: Mapping[int, int]) -> int:
         """The slower way, for what `posix_spawn` cannot set."""
@@ -131,39 +134,6 @@ class Program:
         if self._user and step in (_FOLDER, _START):
             what += f" as the user {self._user}"
         return StartError(f"cannot {what}: {os.strerror(number)}")
-
-
-def _paths(program: str, env: Mapping[bytes, bytes]) -> Iterator[bytes]:
-    name = os.fsencode(program)
-    if b"/" in name:
-        yield name
-        return
-    for folder in env.get(b"PATH", os.defpath.encode()).split(b":"):
-        if os.access(path := b"%s/%s" % (folder or b".", name), os.F_OK):
-            yield path
-
-
-def _spawn_from_path(
-    argv: list[str], env: Mapping[bytes, bytes], descriptors: Mapping[int, int]
-) -> int:
-    failures = []
-    for path in _paths(argv[0], env):
-        try:
-            return _posix_spawn(path, argv, env, descriptors)
-        except OSError as error:
-            if error.errno in SHORTAGES:  # a later folder may have another program of this name
-                raise
-            failures.append(error)
-    raise failures[0] if failures else FileNotFoundError(errno.ENOENT, "")
-
-
-def _posix_spawn(
-    path: bytes, argv: list[str], env: Mapping[bytes, bytes], descriptors: Mapping[int, int]
-) -> int:
-    actions = [(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in descriptors.items()]
-    return os.posix_spawn(
-        path, argv, env, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_BY_PYTHON
-    )
 
 
 def _switch_to(account: pwd.struct_passwd) -> None:
