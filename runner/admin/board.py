@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 from datetime import date, timedelta, tzinfo
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Literal, TypeAlias
 
 from runner.admin.context import Context
+from runner.engine import pools
 from runner.node.estimator import Estimator
 from runner.node.triggers.followed import FollowedChains
 from runner.plan.business_dates import day_of
@@ -29,6 +30,7 @@ _YEARS = range(1971, 9000)
 _START_GRACE = 60
 """Seconds after its instant for which a run that is not there yet is still due."""
 _MAX_LACKS_NAMED = 3
+_HELD_FOR = {"later": "its start time", "blocked": "its calendars", "pause": "the end of a pause"}
 
 
 @dataclass
@@ -39,7 +41,7 @@ class BoardEntry:
     state: State
     reason: Annotated[str, "What it waits for, or why it failed, is late or is at risk."] | None
     after: Annotated[list[str], "The chains on the board that it waits for or follows."]
-    run_id: Annotated[str, "Its last run for the date."] | None
+    run_id: Annotated[str, "Its run that is under way, or else the last to end."] | None
     due_at: Annotated[IsoTime, "Its last instant of the date."] | None
     deadline: Annotated[IsoTime, "Its `alerts.finish_by`."] | None
     expected_at: Annotated[IsoTime, "When it should end, by its recent runs."] | None
@@ -83,7 +85,9 @@ class _BoardReader:
         days = {chain.id: bounds(chain.zone) for chain in chains}
         self._due = {name: self._followed.last_due(name, *span) for name, span in days.items()}
         self._starts = {name: start for name, (start, _) in days.items()}
-        self._runs = context.store.read_now(lambda connection: board.last_runs(connection, days))
+        self._days = context.store.read_now(partial(board.days_of_chains, days=days))
+        self._runs = {name: day.run for name, day in self._days.items()}
+        self._parked = context.store.read_now(board.parked_for)
         self._paused = context.store.read_now(chain_status.pauses)
 
     def read(self) -> Board:
@@ -105,6 +109,8 @@ class _BoardReader:
         due = None if due == ANY_TIME else due
         after = [name for name in self._upstream(chain) if name in shown]
         state, reason = self._progress(chain, due, row, after)
+        if (day := self._days.get(chain.id)) and day.failed and state in ("done", "due"):
+            reason = reason or f"{day.failed} of its {day.ended} runs failed"
         stands_for_date = row is not None and state in ("done", "failed", "running")
         at = row.scheduled_at if row and stands_for_date else due or self._starts[chain.id]
         deadline, expected = self._estimator.deadline(chain.id, at), math.inf
@@ -132,12 +138,13 @@ class _BoardReader:
         status, is_to_come = row and row.status, due is not None and due + _START_GRACE > self._now
         if row and status in ("failed", "killed"):
             return "failed", row.reason
-        if status == "running":
-            return "running", None
+        if row and status == "running":
+            return "running", self._parked.get(row.seq)
         if row and status == "success" and not (is_to_come and row.scheduled_at < (due or 0)):
             return "done", row.reason
-        if status == "queued":
-            return "waiting", "the chain is paused" if chain.id in self._paused else "it is queued"
+        if row and status == "queued":
+            turn = pools.describe(row.queue) or "its turn"
+            return "waiting", f"it waits for {_HELD_FOR.get(row.held or '', turn)}"
         if row and status == "skipped" and not is_to_come:
             return "not_run", row.reason
         if chain.id in self._paused and (is_to_come or after):

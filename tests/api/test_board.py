@@ -1,6 +1,6 @@
 """The board of a business date."""
 
-from support import chain
+from support import chain, process
 from support.api_client import TOKENS
 from support.calendars import WallClock, ics, scheduled
 
@@ -88,3 +88,30 @@ def test_recent_durations_give_the_finish_and_the_risk(api):
     assert (entry["state"], entry["deadline"]) == ("at_risk", "2030-01-20T23:30:00+00:00")
     assert board["expected_at"] == entry["expected_at"]
     assert entry["expected_at"].startswith("2030-01-21T00:00")
+
+
+def test_the_run_that_counts_is_the_one_under_way_or_the_last_to_end(api_on_any_store):
+    api, day = api_on_any_store, "2020-01-31"
+    waits = process("W", "wait", {"time": "1d"})
+    api.serve(nightly("A", "0 2 * * *", "test -e mended"), nightly("B", "0 2 * * *", waits))
+
+    def start(chain_id, time, **more):
+        return api.post(f"chains/{chain_id}/start", {"for": f"{day}T{time}", **more})["id"]
+
+    def standing():
+        found = api.get(f"board?for={day}")["chains"]
+        return [(one["state"], one["reason"]) for one in found]
+
+    api.ended(start("A", "15:00"))
+    later = start("A", "16:00", at="1d")
+    assert standing()[0][0] == "failed"
+    api.sandbox.write_file("mended", "")
+    api.ended(start("A", "02:00"))
+    api.post(f"runs/{later}/kill")
+    start("B", "03:00", at="1d")
+    assert standing() == [
+        ("done", "1 of its 2 runs failed"),
+        ("waiting", "it waits for its start time"),
+    ]
+    start("B", "02:00")
+    api.sandbox.wait(lambda: "waits until" in (standing()[1][1] or ""))
