@@ -52,6 +52,11 @@ async def pause(
     kind: pausing.Kind = "all" if chain_ids is None else "own"
     shown = None if end is None else iso(end, zone)
     note = ", ".join(["all"] * (kind == "all") + [f"until {shown}"] * bool(shown))
+    if chain_ids is None:
+        patterns = context.actor.chains
+        await context.transact(
+            lambda uow: pausing.note_pause_of_all(uow, patterns, project.chains, end)
+        )
     work = partial(pausing.pause, until=end, kind=kind)
     return Paused(await _for_each(context, [one.id for one in chains], work, "pause", note), shown)
 
@@ -65,6 +70,7 @@ async def unpause(context: Context, chain_ids: Sequence[str] | None) -> Unpaused
     async def paused() -> set[str]:
         return set(filter(context.may_see, await context.store.read(chain_status.pauses)))
 
+    await context.transact(partial(pausing.forget_pause_of_all, patterns=context.actor.chains))
     before = await paused()
     await _for_each(context, before, partial(pausing.unpause, kind="all"), "unpause", "all")
     after = await paused()

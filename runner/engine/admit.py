@@ -18,6 +18,7 @@ from runner.store.queries.runs import RunRow
 PAUSED = "the chain is paused"
 _REFUSALS_PER_ROW_SECONDS = 60
 _MAX_FOR_LATER = 1000
+_SHORT_BACKLOG = 100
 
 
 def offer(uow: UnitOfWork, entry: TriggerEntry, firing: Firing) -> Outcome:
@@ -61,7 +62,7 @@ def admit(uow: UnitOfWork, firing: Firing) -> Outcome:
     replaced = runs.replaceable(uow.tx, chain.id, "queued") if replaces else []
     # Even with no backlog allowed, one run may wait for a place that is free or being freed.
     limit = chain.max_queued_runs or int(has_room or replaces)
-    if counts.queued - len(replaced) >= limit and _is_full(uow, firing, limit + len(replaced)):
+    if _is_full(uow, firing, limit + len(replaced)):
         return _refuse(uow, firing)
     if replaces:
         _make_way(uow, chain, replaced)
@@ -119,11 +120,17 @@ def _refuse(uow: UnitOfWork, firing: Firing) -> Outcome:
 
 
 def _is_full(uow: UnitOfWork, firing: Firing, limit: int) -> bool:
-    """Runs that wait for their start time have a limit of their own, and take no one's place."""
-    later = backlogs.count_later(uow.tx, firing.chain.id)
+    """Runs that wait for their start time have a limit of their own, and leave a short line free.
+
+    A long backlog is not searched for them, as that would slow each refusal.
+    """
+    chain_id = firing.chain.id
     if firing.not_before is not None:
-        return later >= _MAX_FOR_LATER
-    return uow.chains[firing.chain.id].queued - later >= limit
+        return backlogs.count_later(uow.tx, chain_id) >= _MAX_FOR_LATER
+    excess = uow.chains[chain_id].queued - limit
+    return excess >= 0 and (
+        limit > _SHORT_BACKLOG or excess >= backlogs.count_later(uow.tx, chain_id)
+    )
 
 
 def _bind(uow: UnitOfWork, firing: Firing) -> None:

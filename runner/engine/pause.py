@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Literal, TypeAlias
 
 from runner.engine import pools
@@ -12,7 +13,7 @@ from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.model import Project
 from runner.plan.timetables import gate_of, gate_of_run
 from runner.store.db.connect import Connection
-from runner.store.queries import backlogs, runs
+from runner.store.queries import backlogs, rule_state, runs
 from runner.store.queries.counters import ChainRow
 from runner.timing.gate import Gate
 from runner.timing.wall import DAY
@@ -51,6 +52,37 @@ def unpause(uow: UnitOfWork, chain_id: str, kind: Kind | None = None) -> bool:
         _set_pauses(uow, counts, left)
         return kind in before
     return _end(uow, counts, uow.now) or bool(before)
+
+
+def note_pause_of_all(
+    uow: UnitOfWork, patterns: Sequence[str] | None, chain_ids: Iterable[str], until: float | None
+) -> None:
+    """Keep a pause of all the chains that match, so that it covers those that are added later."""
+    state = {"until": until, "chains": list(chain_ids)}
+    rule_state.save(uow.tx, "pause", json.dumps(patterns), state)
+
+
+def forget_pause_of_all(uow: UnitOfWork, patterns: Sequence[str] | None) -> None:
+    for name in rule_state.read_all(uow.tx.connection, "pause"):
+        if patterns is None or name == json.dumps(patterns):
+            rule_state.delete(uow.tx, "pause", name)
+
+
+def pause_new_chains(uow: UnitOfWork) -> None:
+    """Have each pause of all cover the chains that have come into the plan since it began."""
+    for name, state in rule_state.read_all(uow.tx.connection, "pause").items():
+        patterns, until = json.loads(name), state["until"]
+        new = [
+            chain_id
+            for chain_id in sorted(uow.project.chains.keys() - state["chains"])
+            if patterns is None or any(fnmatchcase(chain_id, one) for one in patterns)
+        ]
+        if until is not None and until <= uow.now:
+            rule_state.delete(uow.tx, "pause", name)
+        elif new:
+            for chain_id in new:
+                pause(uow, chain_id, until, "all")
+            note_pause_of_all(uow, patterns, (*state["chains"], *new), until)
 
 
 def current(uow: UnitOfWork, chain_id: str) -> ChainRow:
@@ -97,9 +129,7 @@ def release_due(uow: UnitOfWork, chain_id: str) -> None:
     """End a chain's pause, and let its runs go that were asked for later, if it is time."""
     counts = current(uow, chain_id)
     for row in backlogs.due(uow.tx, chain_id, uow.now):
-        # Whoever asked for it did not know of a pause that came afterwards.
-        is_paused = counts.paused_at is not None and counts.paused_at > row.created_at
-        row.held = "pause" if is_paused else None
+        row.held = None if counts.paused_at is None else "pause"
         runs.save(uow.tx, row)
         uow.queues_to_promote |= dict.fromkeys(filter(None, [row.queue]))
         _announce(uow)
@@ -108,7 +138,7 @@ def release_due(uow: UnitOfWork, chain_id: str) -> None:
 def drop_backlog(uow: UnitOfWork, chain_id: str) -> int:
     """End some of a chain's queued runs, few enough to hold up nothing. Returns how many."""
     uow.lock(chain_id)
-    rows = backlogs.oldest(uow.tx, chain_id, _MAX_DROPPED_AT_ONCE)
+    rows = backlogs.oldest(uow.tx, chain_id, _MAX_DROPPED_AT_ONCE, _OPERATOR_TRIGGERS)
     for row in rows:
         drop_queued(uow, row, "killed", "dropped from the backlog by an operator")
     uow.announce_change()

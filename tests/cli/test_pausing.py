@@ -54,6 +54,22 @@ def test_the_pause_of_all_and_a_chain_s_own_are_separate(on_any_store):
     ]
 
 
+def test_the_pause_of_all_covers_new_chains_and_dropping_spares_a_run_for_later(on_any_store):
+    project = on_any_store
+    project.write_served(chain("old", "true"), chain("freed", "true"))
+    daemon = project.start()
+    project.run("pause", "--all")
+    project.run("start", "freed", "--at", "2100-01-01")
+    assert "dropped 0" in project.run("unpause", "freed", "--drop").stdout
+    project.write_served(chain("renamed", "true"), chain("freed", "true"))
+    daemon.wait_for_log("reloaded")
+    assert [project.post(path).status for path in ("/renamed", "/freed")] == [409, 200]
+    project.run("unpause", "--all")
+    project.write_served(chain("renamed", "true"), chain("newer", "true"))
+    daemon.wait_for_log("reloaded", 2)
+    assert [project.post(path).status for path in ("/renamed", "/newer")] == [200, 200]
+
+
 def test_a_pause_ends_at_its_time_also_while_no_daemon_runs(on_any_store):
     project = on_any_store
     held = [{"id": "server", "server": {"id": "web"}, "on_blocked": "next"}]

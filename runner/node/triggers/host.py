@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from functools import partial
 
-from runner.engine import trigger_keys
+from runner.engine import pause, trigger_keys
 from runner.expressions.values import Json
 from runner.node.backends.base import Peers
 from runner.node.events import EventBus
@@ -82,6 +82,7 @@ class TriggerHost:
             self._contexts[name].clear_problem()
         identities = await in_thread(trigger_keys.identities, project)
         await self._transactor.persist(partial(trigger_keys.remember, by_chain=identities))
+        await self._transactor.persist(pause.pause_new_chains)
         states = await self._read_states()
         self._contexts = {
             name: kept.get(name) or self._start(entry, states.get(name, {}))

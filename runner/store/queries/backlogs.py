@@ -1,5 +1,6 @@
 """The queued runs of chains, as a whole."""
 
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Connection, func, select
@@ -27,9 +28,11 @@ def held(connection: Connection) -> dict[str, int]:
     return dict(connection.execute(query.group_by(_C.chain)).all())
 
 
-def oldest(tx: Transaction, chain: str, limit: int) -> list[RunRow]:
-    query = select_runs(*is_unfinished("queued"), _C.chain == chain, _C.parent.is_(None))
-    return fetch(tx.connection, RunRow, query.order_by(_C.seq).limit(limit))
+def oldest(tx: Transaction, chain: str, limit: int, spared: Collection[str]) -> list[RunRow]:
+    """A chain's first queued runs, without those of the `spared` triggers that no pause holds."""
+    own = *is_unfinished("queued"), _C.chain == chain, _C.parent.is_(None)
+    is_wanted = _C.trigger.not_in(spared) | (_C.held == "pause")
+    return fetch(tx.connection, RunRow, select_runs(*own, is_wanted).order_by(_C.seq).limit(limit))
 
 
 def count_later(tx: Transaction, chain: str) -> int:

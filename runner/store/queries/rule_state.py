@@ -11,9 +11,9 @@ from runner.store.db.statements import Statement, matches, upsert_into
 from runner.store.db.transaction import Transaction
 from runner.store.tables import rule_state
 
-Kind: TypeAlias = Literal["circuit", "alert", "pruned", "triggers", "source"]
+Kind: TypeAlias = Literal["circuit", "alert", "pruned", "triggers", "source", "pause"]
 """A circuit's counters. For a chain: its failures in a row, the latest instant of its pruned runs,
-the triggers that it has had, and those whose source is down."""
+the triggers that it has had, and those whose source is down. The chains of a pause of all."""
 State: TypeAlias = dict[str, Json]
 
 _COLUMNS = rule_state.c
