@@ -1,6 +1,7 @@
 """Why a chain has not run, or has not finished."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -14,7 +15,7 @@ from runner.admin.forecast import slots_of
 from runner.admin.history import read_progress
 from runner.admin.instance import NodeInfo
 from runner.admin.lookup import find_chain
-from runner.admin.waiting import waits_of
+from runner.admin.waiting import Wait, waits_of
 from runner.engine import pools
 from runner.engine.run_state import WHOLE_RUN, RunState
 from runner.node.estimator import Estimator
@@ -27,9 +28,9 @@ from runner.sdk.chains import ANY_TIME
 from runner.sdk.errors import InvalidError
 from runner.sdk.following import FollowingTrigger
 from runner.store.db.connect import Connection
-from runner.store.queries import chain_status, sources
+from runner.store.queries import chain_status, history, sources
 from runner.store.queries import why as queries
-from runner.store.queries.attempts import AttemptRow
+from runner.store.queries.attempts import NEVER, AttemptRow
 from runner.store.queries.runs import RunRow
 from runner.timing.instants import iso, parse_instant
 from runner.timing.wall import DAY
@@ -43,6 +44,7 @@ _MAX_REASONS = 200
 _MAX_DEPTH = 12
 _DAYS_AHEAD = 366
 _YEARS = range(1900, 9000)
+_UNTIL_IN_WORDS = re.compile(r",? until \d{4}-\d\d-\d\d[T ]\S+$")
 _ENDINGS = {"success": "succeeded", "failed": "failed", "killed": "was killed"}
 
 
@@ -126,8 +128,21 @@ class _Inquiry:
     def of_chain(self, chain: Chain, day: date | None, depth: int) -> _Found:
         self._explained.add((chain.id, day))
         span = _span(day, chain.zone) if day else None
-        if found := self._under_way(chain, span, depth):
+        found = self._under_way(chain, span, depth)
+        if found is None:
+            return self._at_rest(chain, day, span, depth)
+        if found.state == "running" or not queries.all_start_later(
+            self._connection, chain.id, span
+        ):
             return found
+        # What was booked with `start --at` does not keep the chain from running meanwhile.
+        state, reasons = self._at_rest(chain, day, span, depth)
+        pause = [one for one in self._pause(chain, depth) if one not in reasons]
+        return _Found(state if state == "waiting" else "queued", reasons + pause + found.reasons)
+
+    def _at_rest(
+        self, chain: Chain, day: date | None, span: queries.Span | None, depth: int
+    ) -> _Found:
         ran = queries.last_ended(self._connection, chain.id, span, counts_skips=False)
         last = queries.last_ended(self._connection, chain.id, span, counts_skips=True)
         ended = [row for row in (ran, last) if row][: 1 + (ran != last)]
@@ -315,20 +330,35 @@ class _Inquiry:
             yield from self._behind_run(row, depth + 2)
         for attempt in islice((one for one in attempts if one.ended_at is None), _MAX_LACKS):
             if wait := waits.get(attempt.process):
-                yield reason(_sentence(attempt.process, wait.what), wait.until)
+                yield reason(*_sentence(attempt, wait))
+                yield from self._of_rounds(run, attempt.process, attempts, depth + 2)
                 yield from self._behind_attempt(run, attempt, depth + 2, is_due=not wait.until)
             elif attempt.process not in run.open_batches:
                 since = self._time(row.chain, attempt.started_at or self._now)
                 yield reason(f"{attempt.process} has been running since {since}")
+                yield from self._of_rounds(run, attempt.process, attempts, depth + 2)
+        counts = history.count_children(self._connection, row.seq) if run.open_batches else {}
         for process_id in sorted(run.open_batches)[:_MAX_LACKS]:
-            yield reason(f"{process_id or 'it'} waits for its child runs")
-            batch = run.batches[process_id].number
+            batch, size = run.batches[process_id].number, run.batches[process_id].size
+            progress = f": {_progress(counts.get(batch, {}), size)}" if size > 1 else ""
+            yield reason(f"{process_id or 'it'} waits for its child runs{progress}")
             children = queries.unfinished_children(self._connection, row.seq, batch, _MAX_LISTED)
             for child in children:
                 if self._context.may_see(child.chain):
                     yield from self._of_run(child, depth + 2)
         if deadline := run.deadlines.get(WHOLE_RUN):
             yield reason(f"its timeout ends it at {self._time(row.chain, deadline)}")
+
+    def _of_rounds(
+        self, run: RunState, process: str, attempts: Sequence[AttemptRow], depth: int
+    ) -> Iterator[Reason]:
+        """What the last round of a `repeat` found, and when it gives up."""
+        chain = run.row.chain
+        rounds = [one for one in attempts if one.process == process and one.summary]
+        if rounds and (said := rounds[-1].summary or "").startswith("not yet"):
+            yield Reason(depth, chain, self._project.secrets.mask(f"its last round said {said}"))
+        if deadline := run.deadlines.get(process):
+            yield Reason(depth, chain, f"its deadline is {self._time(chain, deadline)}")
 
     def _behind_run(self, row: RunRow, depth: int) -> Iterator[Reason]:
         chain = self._project.chains.get(row.chain)
@@ -351,9 +381,11 @@ class _Inquiry:
         return not self._context.store.postgres or any(group in one.groups for one in self._nodes)
 
     def _holders(self, chain_id: str, line: str | None, depth: int) -> Iterator[Reason]:
-        wanted = pools.describe(line)
-        found = (one for one in self._pools if pools.describe(f"{one.kind}:{one.name}") == wanted)
-        holders = [holder for pool in found for holder in pool.holders] if wanted else []
+        if line is None or pools.describe(line) is None:
+            return
+        if not (holders := self._holders_by_line.get(line, [])):
+            what = "nobody holds it: it is kept for a waiter that comes first and needs more"
+            yield Reason(depth, chain_id, what)
         shown = [one for one in holders if self._context.may_see(one.chain)][:_MAX_LISTED]
         for run_id, chain, process, _ in shown:
             who = f"process {process} in run {run_id}" if process else f"run {run_id}"
@@ -362,8 +394,8 @@ class _Inquiry:
             yield Reason(depth, chain_id, f"other runs hold it: {others}")
 
     @cached_property
-    def _pools(self) -> list[pools.PoolUsage]:
-        return pools.usage(self._connection, self._project.config)
+    def _holders_by_line(self) -> dict[str, list[pools.PoolUser]]:
+        return pools.in_the_way(self._connection)
 
     def _until(self, chain_id: str, instant: float | None) -> str | None:
         """An instant in the zone of a chain."""
@@ -374,6 +406,16 @@ class _Inquiry:
         return f"{self._until(chain_id, instant)}".replace("T", " ")
 
 
-def _sentence(process: str, what: str) -> str:
-    """An executor words its own wait, with or without a verb."""
-    return f"{process} {what}" if what.startswith("waits") else f"{process}: {what}"
+def _sentence(attempt: AttemptRow, wait: Wait) -> tuple[str, str | None]:
+    """An executor words its own wait, with or without a verb, and with or without its end."""
+    what, until = wait.what, wait.until
+    if attempt.is_parked and (attempt.started_at or 0) < attempt.due_at < NEVER:
+        what, has_end = _UNTIL_IN_WORDS.subn("", what)
+        until = iso(attempt.due_at) if has_end else None  # otherwise it may only look again then
+    return f"{attempt.process}{'' if what.startswith('waits') else ':'} {what}", until
+
+
+def _progress(counts: dict[str, int], size: int) -> str:
+    ended = sum(count for status, count in counts.items() if status not in ("running", "queued"))
+    failed = f", {counts['failed']:,} failed" if counts.get("failed") else ""
+    return f"{ended:,} of {size:,} have ended{failed}"

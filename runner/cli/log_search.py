@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
+from datetime import datetime, tzinfo
 from typing import Any
 
 import click
 
-from runner.admin.log_search import MAX_MATCHES, search_logs
+from runner.admin.context import Context
+from runner.admin.log_search import MAX_MATCHES, LogMatches, search_logs
 from runner.app.terminal import printable
 from runner.cli.operate import operate
 from runner.cli.options import complete_chain
-from runner.cli.output import EXIT_FAILED, json_option, local_time, print_json
+from runner.cli.output import EXIT_FAILED, json_option, print_json
 from runner.plan.load import LoadOptions
 
 _DEFAULT_LIMIT = 100
@@ -49,22 +50,23 @@ def print_matches(
     """Print the lines that hold a text, the newest last. With none, exit with 1, as grep does."""
     if text is None:
         raise click.UsageError("name a RUN, or search all runs with --grep TEXT")
-    search = partial(
-        search_logs,
-        text=text,
-        chain_id=chain,
-        since=since,
-        ignore_case=ignore_case,
-        limit=limit or _DEFAULT_LIMIT,
-    )
-    found = operate(options, search, needs_plan=False)
+
+    async def search(context: Context) -> tuple[LogMatches, tzinfo]:
+        most = limit or _DEFAULT_LIMIT
+        found = await search_logs(
+            context, text, chain_id=chain, since=since, ignore_case=ignore_case, limit=most
+        )
+        return found, context.project.zone
+
+    found, zone = operate(options, search, needs_plan=False)
     if as_json:
         print_json(found)
     else:
         for one in reversed(found.matches):
             # The chain of a loop's item is named after its process already.
             source = f"{one.chain.removesuffix(f'/{one.process}')}/{one.process}"
-            click.echo(printable(f"{local_time(one.at)} {source} {one.run_id} | {one.line}"))
+            at = datetime.fromisoformat(one.at).astimezone(zone).isoformat(" ", "seconds")
+            click.echo(printable(f"{at} {source} {one.run_id} | {one.line}"))
         if found.has_more:
             click.echo("older lines hold it too: raise --limit, or narrow the search", err=True)
     if not found.matches:

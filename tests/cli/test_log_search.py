@@ -38,7 +38,7 @@ def test_it_finds_lines_in_all_runs(on_any_store):
     api.get("logs?grep=x&since=soon", status=400)
 
     printed = sandbox.run("logs", "--grep", "efused", "--limit", "2")
-    assert re.fullmatch(r"(\S+ \S+ B/EACH \w+ \| Refused: [xy]\n){2}", printed.stdout)
+    assert re.fullmatch(r"(\S+ \S+[+-]\d\d:\d\d B/EACH \w+ \| Refused: [xy]\n){2}", printed.stdout)
     assert "--limit" in printed.stderr
     (match,) = sandbox.json("logs", "--grep", "REFUSED", "-i", "--chain", "A")["matches"]
     assert (match["run_id"], match["process"], match["stream"]) == (run, "P1", "stderr")

@@ -52,6 +52,10 @@ def test_it_explains_a_date_from_the_plan_alone(sandbox, clock):
     assert ", until 2030-02-01 00:00:00+09:00" in sandbox.run("why", "LOAD").stdout
     sandbox.run("start", "BY_HAND", "--at", "2030-03-01T09:00")
     assert "start time, until 2030-03-01 09:00:00+00:00" in sandbox.run("why", "BY_HAND").stdout
+    sandbox.run("start", "LOAD", "--at", "2030-03-01T09:00")
+    state, paused, schedule, *_, booked = why("LOAD")
+    assert (state, paused) == ("waiting", "LOAD has been paused since T")
+    assert (schedule, booked) == ("it waits for its schedule", "  it waits for its start time")
     assert "is not a date" in sandbox.run("why", "LOAD", "--for", "31/1", code=2).stderr
     assert "did you mean 'LOAD'" in sandbox.run("why", "LOAF", code=2).stderr
 
@@ -102,6 +106,38 @@ def test_it_follows_a_run_to_what_holds_it_up(on_any_store):
         api.ended(run)
     ended = ["killed", "run ID was killed at T: killed by an operator"]
     assert outline(api.get("chains/TOP/why?for=today")) == ended
+    sandbox.write_file("go", "")
+
+
+def test_it_says_how_far_loops_and_rounds_are_and_who_borrowed_a_pool(sandbox):
+    loop = shell(
+        "EACH",
+        f"test -e first && {{ {until_exists('go')}; }}; touch first",
+        for_each=["a", "b", "c"],
+        max_parallel=3,
+        pools=["db"],
+    )
+    poll = shell("POLL", "test -e go", repeat={"every": "1h", "deadline": "5h"})
+    nap = process("NAP", "wait", {"time": "1h"})
+    api = ApiClient(sandbox).serve(
+        chain("LOOP", loop, pools=["db"]),
+        chain("POLL", poll),
+        chain("NAP", nap),
+        config={"pools": {"db": 1}},
+    )
+    for name in ("LOOP", "POLL", "NAP"):
+        api.post(f"chains/{name}/start")
+
+    def says(name, text):
+        sandbox.wait(lambda: text in "\n".join(outline(api.get(f"chains/{name}/why"))))
+        return api.get(f"chains/{name}/why")
+
+    says("LOOP", "EACH waits for its child runs: 1 of 3 have ended")
+    says("LOOP", "process EACH in run ID of LOOP/EACH holds it")
+    *_, said, deadline = outline(says("POLL", "its next round"))
+    assert said.startswith("    its last round said not yet: ")
+    assert deadline == "    its deadline is T"
+    assert says("NAP", "NAP waits")["reasons"][-1]["until"]
     sandbox.write_file("go", "")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, or_, select
 
 from runner.store.db.statements import fetch
 from runner.store.queries.runs import RunRow, Status, is_unfinished, select_runs
@@ -28,6 +28,13 @@ def unfinished(
     if len(rows) < limit:
         return rows, len(rows)
     return rows, connection.execute(select(func.count()).where(*conditions)).scalar_one()
+
+
+def all_start_later(connection: Connection, chain: str, span: Span | None) -> bool:
+    """Return whether each of a chain's queued runs is held until a start time."""
+    is_other = or_(_RUNS.held.is_(None), _RUNS.held != "later")
+    query = select(_RUNS.seq).where(*_of(chain, span), *is_unfinished("queued"), is_other)
+    return connection.scalar(query.limit(1)) is None
 
 
 def last_ended(
