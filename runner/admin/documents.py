@@ -1,8 +1,4 @@
-"""The documents of chains and monitors: masked to be shown, and unmasked again after an edit.
-
-Unmasking does not ask which texts are secret, because that may have changed since the document
-was shown. It asks whether the edited text is the stored one with parts of it masked.
-"""
+"""The documents of chains and monitors: masked to be shown, and unmasked again after an edit."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -46,20 +42,27 @@ def unmasked(edited: Json, stored: Json, secrets: Secrets) -> tuple[Json, list[K
             return [restore(one, earlier.get(at), (*keys, at)) for at, one in enumerate(node)]
         if not isinstance(node, str) or MASK not in node:
             return node
-        if isinstance(before, str):
-            if _fits(node, before):
-                return before
-            if (shown := secrets.mask(before)) != before:
-                if shown.count(MASK) == node.count(MASK) == 1:  # the text around it was edited
-                    start, end = shown.split(MASK)
-                    return node.replace(MASK, before[len(start) : len(before) - len(end)])
-                doubtful.append(keys)
-                return node
-        if _IN_PLACE_OF_A_SECRET.search(node):
+        if (text := _unmasked_text(node, before, secrets)) is None:
             doubtful.append(keys)
-        return node
+        return node if text is None else text
 
     return restore(edited, stored, ()), doubtful
+
+
+def _unmasked_text(edited: str, stored: Json, secrets: Secrets) -> str | None:
+    """Return what a text with `***` in it stands for, or None if that cannot be told."""
+    if isinstance(stored, str):
+        shown = secrets.mask(stored)
+        if edited == shown or (edited == MASK and shown == stored):
+            return stored
+        if shown != stored:
+            if not shown.count(MASK) == edited.count(MASK) == 1:
+                return None
+            start, end = shown.split(MASK)  # the text around it was edited
+            return edited.replace(MASK, stored[len(start) : len(stored) - len(end)])
+        if MASK not in stored and _fits(edited, stored):
+            return None  # a secret that was known when it was shown, and is not now
+    return None if _IN_PLACE_OF_A_SECRET.search(edited) else edited
 
 
 def copied_masks(document: Json, others: Iterable[Json], secrets: Secrets) -> list[Keys]:

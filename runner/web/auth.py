@@ -45,6 +45,7 @@ class Authenticator:
         self._context = context
         self._throttle = Throttle()
         self._hashing = asyncio.Semaphore(_HASHES_AT_ONCE)
+        self._rereading: asyncio.Task[None] | None = None
         # Known to nobody until `open` has replaced them with the store's.
         self._generated_token = secrets.token_urlsafe(32)
         self._signing_secret = secrets.token_urlsafe(32)
@@ -70,9 +71,15 @@ class Authenticator:
                 return Actor.of(lasting.get("name") or f"token {number}", lasting, "read")
         if has_sign_in(api):
             return self._signed_in(token)
+        # Anyone may send a token, so all who do at once share one query.
+        if self._rereading is None or self._rereading.done():
+            self._rereading = asyncio.create_task(self._reread_token())
+        await asyncio.shield(self._rereading)
+        return _LINK_HOLDER if same_secret(token, self._generated_token) else None
+
+    async def _reread_token(self) -> None:
         with suppress(StoreError):  # `runner link --renew` may have replaced it
             self._generated_token = await generated_token(self._context)
-        return _LINK_HOLDER if same_secret(token, self._generated_token) else None
 
     def issue(self, actor: Actor) -> tuple[str, int]:
         """Return a token, and when it expires, for whom the `oidc` provider vouches."""

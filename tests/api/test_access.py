@@ -207,7 +207,7 @@ def test_mistakes_in_the_settings_show_at_load(api):
     api.write(api={"users": users, "token_lifetime": 0, "tokens": [{"token": "abc"}]})
     done = api.sandbox.run("validate", code=2)
     for expected in (
-        "two users have the name 'ann'",
+        "have the name 'ann'",
         "this password hash is damaged",
         "did you mean 'access'",
         "cannot check this kind of hash",

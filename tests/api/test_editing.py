@@ -4,6 +4,8 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from runner.admin import documents
 from runner.expressions.secrets import Secrets
 from support.building import chain
@@ -81,8 +83,25 @@ def test_any_reordering_keeps_each_secret_with_its_item():
         wanted.insert(chance.randrange(len(wanted)), login("NEW", "typed"))
         wanted = [one | {"name": "x"} if "exec" in one and seed % 2 else one for one in wanted]
         edited = documents.masked(secrets, {"processes": wanted})
-        restored = documents.unmasked(edited, {"processes": stored}, Secrets())
+        restored = documents.unmasked(edited, {"processes": stored}, secrets)
         assert restored == ({"processes": wanted}, []), seed
+
+
+@pytest.mark.parametrize(
+    ("stored", "edited", "wanted"),
+    [
+        ("purge -p hunter22 --dry-run", "purge -p ***", "purge -p hunter22"),
+        ("sudo deploy hunter22", "sudo ***", "sudo hunter22"),
+        ("*** job FAILED ***", "*** FAILED ***", "*** FAILED ***"),
+        ("no longer known", "***", "no longer known"),
+        ("login no-longer-known", "login ***", None),
+        ("hunter22 and hunter22", "*** or ***", None),
+    ],
+)
+def test_an_edit_beside_a_mask_is_kept_or_refused(stored, edited, wanted):
+    (secrets := Secrets()).add("hunter22")
+    restored, doubtful = documents.unmasked({"run": edited}, {"run": stored}, secrets)
+    assert (None if doubtful else restored["run"]) == wanted
 
 
 def test_a_body_is_read_as_a_file_is(api):
