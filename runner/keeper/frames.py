@@ -11,6 +11,8 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 VERSION = 1
+MAX_PASSED = 253
+"""The descriptors that one message can carry."""
 
 _HEADER = struct.Struct("!BIdI")
 

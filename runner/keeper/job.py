@@ -5,7 +5,6 @@ import os
 import resource
 import selectors
 import signal
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +12,7 @@ from typing import Any
 
 from runner.keeper.frames import Kind
 from runner.keeper.masking import Masker
+from runner.keeper.memory import OwnSize, peak_of
 from runner.keeper.process_tree import KILL_AFTER, ProcessTree
 from runner.keeper.spawn import SHORTAGES, Program, StartError
 from runner.keeper.spool import MAX_FRAME_BYTES, Transcript
@@ -27,7 +27,6 @@ _GATHER_SECONDS = 0.05
 _LINGER_SECONDS = 1.0
 """How long a process left in the background may keep the job open by holding its output."""
 _SURVEY_EVERY = 0.1
-_MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _KINDS = Kind.STDOUT, Kind.STDERR, Kind.ANSWER
 """Of descriptors 1, 2 and 3."""
 
@@ -40,6 +39,7 @@ class Loop:
         self.empty_input = os.open(os.devnull, os.O_RDONLY)
         self.wake_at = math.inf
         self.pipe_count = 0
+        self.own_size = OwnSize()
 
     def wake_by(self, when: float) -> None:
         if when < self.wake_at:
@@ -67,12 +67,12 @@ class Job:
     _input: memoryview | None = None
     _input_pipe: int | None = None
     _is_watched = False
-    _watch_at = _deadline = _linger_until = _seal_at = math.inf
+    _watch_at = _deadline = _cutoff = _linger_until = _seal_at = math.inf
     _kill_at: float | None = None
     _exited_at: float | None = None
     _code: int | None = None
     _cause: str | None = None
-    _cpu_time, _peak_memory = 0.0, 0
+    _cpu_time, _peak_memory, _own_size = 0.0, 0, 0
     _open_kind, _open_at = Kind.STDOUT, 0.0
     _masker = Masker(frozenset())
 
@@ -115,6 +115,13 @@ class Job:
         self._request, self._masker, self._passed = request, masker, passed
         if stdin is not None:
             self._input = memoryview(stdin)
+        if "cutoff" in request:  # unlike its timeout, this counts while it waits to start
+            self._deadline = self._cutoff = time.monotonic() + request["cutoff"]
+            self._schedule()
+
+    def refuse(self, reason: str) -> None:
+        """End it without starting it."""
+        self._end(reason)
 
     def start(self) -> bool:
         """Start the program, or end the job with the reason. False means: try again later."""
@@ -127,6 +134,7 @@ class Job:
                 ours[number], its[number] = os.pipe()
             if self._input is not None:
                 its[0], ours[0] = os.pipe()
+            self._own_size = self._loop.own_size.before_spawn()
             self.pid = self._program.spawn({0: self._loop.empty_input, **its, **self._passed})
         except Exception as error:  # no request may end the keeper, and with it the other jobs
             _close_all(ours)
@@ -156,9 +164,7 @@ class Job:
                 self._loop.selector.register(pipe, selectors.EVENT_WRITE, self._feed)
         now, request = time.monotonic(), self._request
         self._watch_at = now + _WATCH_AFTER
-        self._deadline = now + min(
-            request.get("timeout", math.inf), request.get("cutoff", math.inf)
-        )
+        self._deadline = min(now + request.get("timeout", math.inf), self._cutoff)
         if "memory" in request or "cpu_time" in request:
             self.survey_at = now + _SURVEY_EVERY
         self._schedule()
@@ -259,14 +265,17 @@ class Job:
             self._seal()
             self._on_news(self)
         if now >= self._deadline:
-            get = self._request.get
-            self.stop("timeout" if get("timeout", math.inf) < get("cutoff", math.inf) else "cutoff")
+            self.stop("timeout" if self._deadline < self._cutoff else "cutoff")
         if now >= self._linger_until:
             self._end()
         self._schedule()
 
+    @property
+    def is_stopping(self) -> bool:
+        return self._cause is not None
+
     def surveyed(self, now: float) -> None:
-        """Act on a new survey of the tree."""
+        """Check its limits, or go on stopping it. For that, its tree has just been surveyed."""
         if self._cause is None:
             self._check_limits()
             self.survey_at = now + _SURVEY_EVERY
@@ -314,7 +323,7 @@ class Job:
         self.pid, self._deadline, self._exited_at = None, math.inf, time.time()
         self._code = os.waitstatus_to_exitcode(status)
         self._cpu_time = max(self._cpu_time, usage.ru_utime + usage.ru_stime)
-        self._peak_memory = max(self._peak_memory, usage.ru_maxrss * _MAXRSS_UNIT)
+        self._peak_memory = max(self._peak_memory, peak_of(usage, self._own_size))
         if self.has_ended:
             return
         self._read_rest()

@@ -20,7 +20,17 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from runner.keeper import spool
-from runner.keeper.frames import VERSION, Frame, Kind, Label, Request, pack, pack_json, parse
+from runner.keeper.frames import (
+    MAX_PASSED,
+    VERSION,
+    Frame,
+    Kind,
+    Label,
+    Request,
+    pack,
+    pack_json,
+    parse,
+)
 from runner.keeper.spawn import SHORTAGES
 
 log = logging.getLogger("runner.engine")
@@ -316,10 +326,10 @@ class Link:
         if connection is None:
             return
         try:
-            if self._passed:
-                del unsent[: socket.send_fds(connection, [unsent], self._passed)]
-                self._passed.clear()
-            elif unsent:
+            while self._passed:  # ahead of the requests that use them
+                del unsent[: socket.send_fds(connection, [unsent[:1]], self._passed[:MAX_PASSED])]
+                del self._passed[:MAX_PASSED]
+            if unsent:
                 del unsent[: connection.send(unsent)]
         except BlockingIOError:
             pass

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 from runner.keeper import spool
-from runner.keeper.frames import VERSION, Frame, Kind, Label, pack, pack_json, parse
+from runner.keeper.frames import MAX_PASSED, VERSION, Frame, Kind, Label, pack, pack_json, parse
 from runner.keeper.job import Job, Loop
 from runner.keeper.masking import Masker
 from runner.keeper.process_tree import ProcessTree, survey
@@ -22,10 +22,11 @@ from runner.keeper.spool import Ledger, Transcript
 
 _RECEIVE_BYTES = 2**16
 _SEND_BYTES = 2**17
-_MAX_PASSED = 253
 _RETRY_SECONDS = 0.1
 _SPOOL_AFTER = 0.25
 """An exit that a node has not recorded by then goes to the disk: the store may be down."""
+_SURVEY_REST, _MAX_REST = 20, 2.0
+"""A survey reads every process of the machine. Between two, limits are checked on those known."""
 _SPARE_DESCRIPTORS = 24
 _MAX_IDLE = 86400.0
 """How long it waits for a node to collect what cannot go to the disk."""
@@ -56,6 +57,7 @@ class Keeper:
         self._spellings: frozenset[bytes] = frozenset()
         self._masker = Masker(self._spellings)
         self._idle_since = math.inf
+        self._survey_at = 0.0
         self._max_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS
         for number, frames in self._ledger.held.items():
             self._restore(number, frames)
@@ -116,17 +118,19 @@ class Keeper:
         if self._node is None:
             return False
         try:
-            data, passed, _, _ = socket.recv_fds(self._node, _RECEIVE_BYTES, _MAX_PASSED)
+            data, passed, flags, _ = socket.recv_fds(self._node, _RECEIVE_BYTES, MAX_PASSED)
         except BlockingIOError:
             return False
         except OSError:
-            data, passed = b"", []
+            data, passed, flags = b"", [], 0
         if not data:
             self._hang_up(self._node)
             return False
         for descriptor in passed:
             os.set_inheritable(descriptor, False)
         self._passed += passed
+        while flags & socket.MSG_CTRUNC and self._passed:  # or jobs would get each other's
+            os.close(self._passed.pop())
         self._received += data
         frames, size = parse(self._received)
         del self._received[:size]
@@ -224,13 +228,19 @@ class Keeper:
             job.stop("lost")
 
     def _take(self, number: int, request: dict[str, Any]) -> None:
-        self._ledger.hold(number, self._label)
+        is_listed = self._ledger.hold(number, self._label)
         job = self._add(number, self._label.partition(b"\n")[0].decode())
-        passed = {its: self._passed.popleft() for its in request.get("passed", ())}
+        wanted = request.get("passed", ())
+        passed = {its: self._passed.popleft() for its in wanted if self._passed}
+        has_all = len(passed) == len(set(wanted))
         job.prepare(request, self._environment, self._masker, self._stdin, passed)
         job.is_attached, self._stdin = True, None
         self._active.add(job)
         self._waiting.append(job)
+        if not is_listed:
+            job.refuse(f"runner cannot note that it starts, as {self._folder} is read-only")
+        elif not has_all:
+            job.refuse("the descriptors to pass to it did not arrive: too many are open")
 
     def _start_next(self) -> bool:
         """Start one job, so that a burst does not delay results. Returns whether to go on now."""
@@ -298,8 +308,10 @@ class Keeper:
             job.tick(now)
         if any(job.survey_at <= now for job in due):
             watched = [job for job in self._active if job.survey_at < math.inf]
-            survey([job.tree for job in watched], spared=self._children)
-            self._reap()
+            if now >= self._survey_at or any(job.is_stopping for job in watched):
+                survey([job.tree for job in watched], spared=self._children)
+                self._survey_at = now + min(_SURVEY_REST * (time.monotonic() - now), _MAX_REST)
+                self._reap()
             for job in watched:
                 if job.survey_at < math.inf:
                     job.surveyed(time.monotonic())

@@ -105,11 +105,12 @@ class Ledger:
         self._size = self._compacted_size = 0
         self._rewrite()
 
-    def hold(self, job: int, label: bytes) -> None:
-        """List a job with its `Label`. It is in the file when this returns."""
+    def hold(self, job: int, label: bytes) -> bool:
+        """List a job with its `Label`. False if a file remains that says it has never run."""
         self.held[job] = []
         self._add((Kind.HELD, job, 0, label))
         self.flush()
+        return self._file is not None or not os.path.exists(self._path)
 
     def spawned(self, job: int, pid: int, at: float) -> None:
         if job in self.held:

@@ -41,6 +41,13 @@ def test_a_process_that_hits_a_limit_says_so_and_each_records_what_it_used(sandb
     assert used["NO_PROGRAM"]["cpu_time"] is None
 
 
+def test_a_large_input_to_one_command_does_not_show_as_the_memory_of_the_next(sandbox):
+    cases = {"FED": {"command": "true", "stdin": "x" * 15_000_000}, "NEXT": {"command": "true"}}
+    run_each(sandbox, "shell", cases, keys={"NEXT": {"depends_process": "FED"}})
+    for row in sandbox.query("SELECT peak_memory FROM attempts"):
+        assert (row["peak_memory"] or 0) <= 20 << 20
+
+
 def test_a_command_runs_as_another_user_if_runner_is_root(sandbox):
     command = "id -un; id -G; echo $USER $HOME > /dev/stderr"
     case = {"command": command, "user": "nobody", "cwd": "/"}

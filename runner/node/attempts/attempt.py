@@ -32,6 +32,7 @@ from runner.sdk import tracing
 from runner.sdk.command import Command, Exit
 from runner.sdk.executor import Executor, Parked, Result, StopReason, overrides
 from runner.sdk.helpers.process import TranscriptReader, request_for, until_ended
+from runner.sdk.helpers.sources import describe
 from runner.sdk.plugin import Parameters
 from runner.store.queries.attempts import NEVER, Chunk, note_pid
 from runner.store.queries.questions import STATE_KEY as QUESTION
@@ -210,11 +211,11 @@ class RunningAttempt:
                 self._keepers.release(job)
             if job.facts.get("code") is not None:
                 self.cpu_time = (self.cpu_time or 0) + job.facts["cpu_time"]
-                self.peak_memory = max(self.peak_memory or 0, job.facts["peak_memory"])
+                self.peak_memory = max(self.peak_memory or 0, job.facts["peak_memory"]) or None
         if (cause := job.facts.get("cause")) in _STOP_REASONS and self._deadline:
             self.cause = cause
             self.stop(_STOP_REASONS[cause])
-            await asyncio.Future()
+            await asyncio.Future()  # until `stop` cancels this, as it would any executor
         if not self._commands_running:
             self._move_deadline(self._expires_at - job.ended_at)
         return reader.exit(job.facts, note)
@@ -255,7 +256,7 @@ class RunningAttempt:
     async def run(self, executor: Executor) -> Result | Parked | None:
         """Call `run` within the time limit. None means that it was stopped: see `stop_reason`."""
         limit = self.time_limit
-        if self._adopted:
+        if self._adopted:  # its keeper has the limit. If stopped, it is followed only to be ended
             limit = 0 if self._stop_reason else None
         elif limit is not None and self.claim.has_started_before:
             limit -= time.time() - self.started_at
@@ -344,9 +345,3 @@ class RunningAttempt:
             key = self.claim.attempt.key
             noted = self._transactor.store.write(lambda tx: note_pid(tx, key, pid, started_at))
             noted.add_done_callback(lambda done: done.exception())  # the environment still tells
-
-
-def describe(error: BaseException) -> str:
-    """An executor's exception as the reason that an attempt failed."""
-    is_explained = isinstance(error, ValueError | OSError) and str(error)
-    return str(error) if is_explained else f"{type(error).__name__}: {error}".rstrip(": ")

@@ -14,7 +14,7 @@ from runner.engine.effects import Claim
 from runner.engine.node_state import NodeState
 from runner.engine.unit_of_work import UnitOfWork
 from runner.keeper.link import Link
-from runner.node.attempts.attempt import TO_RECOVER, RunningAttempt, describe
+from runner.node.attempts.attempt import TO_RECOVER, RunningAttempt
 from runner.node.attempts.descriptors import Descriptors
 from runner.node.attempts.keepers import Keepers
 from runner.node.attempts.orphans import end_orphans
@@ -22,6 +22,7 @@ from runner.node.attempts.result import build_result
 from runner.node.tasks import Supervisor, Task, is_cancelling
 from runner.node.transactor import Transactor
 from runner.sdk.executor import Executor, Parked, Result, StopReason, overrides
+from runner.sdk.helpers.sources import describe
 from runner.store.queries.attempts import AttemptKey, Status
 from runner.threads import in_thread
 from runner.timing.durations import brief
