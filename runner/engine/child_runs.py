@@ -28,6 +28,7 @@ from runner.engine.values.execution import items_of
 from runner.engine.values.scope import RunScope
 from runner.expressions.values import Json
 from runner.plan.model import Cause, Chain, Process, Project
+from runner.store.queries import batches
 from runner.store.queries.attempts import AttemptRow
 from runner.store.queries.batches import BatchKey
 
@@ -101,7 +102,9 @@ def open_for_attempt(uow: UnitOfWork, run: RunState, attempt: AttemptRow) -> Chi
     for_each, part = process.for_each, _own_part(uow, run, process)
     # A retry or a further round starts afresh. The first attempt after a resume goes on.
     earlier = run.batches.get(process.id) if run.tries[process.id] == 1 else None
-    if earlier and _is_same_work(earlier, part, process):
+    if for_each:
+        part["written"] = for_each.digest
+    if earlier and _is_same_work(earlier, part, process) and _has_list(uow, run, earlier, part):
         uow.record(run, BatchAdopted(process.id, attempt.number, held))
         _reopen(uow, run, earlier, [part | {"size": earlier.size}])
         return earlier
@@ -130,6 +133,18 @@ def _is_same_work(earlier: ChildBatch, part: Part, process: Process) -> bool:
     is_loop = earlier.items is not None
     chains = [one["chain"] for one in earlier.parts]
     return not earlier.follows and is_loop == bool(process.for_each) and chains == [part["chain"]]
+
+
+def _has_list(uow: UnitOfWork, run: RunState, earlier: ChildBatch, part: Part) -> bool:
+    """Whether a batch has the plan's list. Raises `ValueError` if it has done part of another."""
+    if earlier.parts[0].get("written") == part.get("written"):
+        return True
+    if done := batches.count_by_status(uow.tx, key_of(run, earlier)).get("success"):
+        raise ValueError(
+            f"the plan has another list now, and {done} of the old one's items have been done:"
+            " rerun the run, or put the list back"
+        )
+    return False
 
 
 def _is_plain_call(each: Process) -> bool:

@@ -22,6 +22,8 @@ class Part(TypedDict):
     limit: int
     """How many run at once."""
     priority: NotRequired[float]
+    written: NotRequired[str]
+    """The digest of its `for_each`."""
 
 
 @dataclass(slots=True)

@@ -33,7 +33,7 @@ def rerun(uow: UnitOfWork, row: RunRow, started_by: str) -> Outcome:
         cause=row.id,
         started_by=started_by,
     )
-    bind_again(uow, firing.as_run(uow.now))
+    take_values_along(uow, firing.as_run(uow.now), uow.definition(row))
     return admit(uow, firing)
 
 
@@ -50,12 +50,22 @@ def todays_chain(uow: UnitOfWork, row: RunRow) -> Chain:
     return chain
 
 
-def bind_again(uow: UnitOfWork, run: RunState) -> None:
-    """Check the parameters that a run had against its chain's, and give new ones their defaults.
+def take_values_along(uow: UnitOfWork, run: RunState, before: Chain) -> None:
+    """Keep what a run was given, and take from today's plan what the plan gave it `before`.
 
-    Raises `InvalidParametersError`.
+    Raises `InvalidParametersError` if its parameters no longer fit.
     """
+    for entry in uow.project.triggers[run.chain.id]:
+        if entry.key == run.row.trigger:
+            run.inputs.pop("custom", None)
+            if custom := entry.parameters.get("custom_values"):
+                run.inputs["custom"] = custom
     earlier = run.inputs.pop("parameters", {})
+    # What was sent or set is found again. A secret, or what a chain handed on, is only here.
+    for name, now in run.chain.parameters.items() if run.row.trigger != "dependency" else ():
+        was = before.parameters.get(name)
+        if was and not was.is_secret and was.schema.get("default") != now.schema.get("default"):
+            earlier.pop(name, None)
     if run.chain.parameters:
         run.parent = RunState(run.row, run.chain, Inputs(parameters=earlier))  # where `bind` looks
         bind(uow.project, run, shared=uow.shared())

@@ -4,7 +4,7 @@ import json
 
 from runner.engine import start
 from runner.engine.journal import DoneByHand
-from runner.engine.rerun import bind_again, todays_chain
+from runner.engine.rerun import take_values_along, todays_chain
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.problems import unknown
@@ -46,7 +46,7 @@ def take_latest(uow: UnitOfWork, row: RunRow) -> None:
     """Give a run that has ended today's definition. Its processes keep their states, by id."""
     chain = todays_chain(uow, row)
     if row.parent is None:  # a child's are bound as it starts
-        bind_again(uow, run := RunState(row, chain))
+        take_values_along(uow, run := RunState(row, chain), uow.definition(row))
         row.inputs = json.dumps(run.inputs)
     row.definition = uow.keep_definition(chain)
     runs.save_inputs(uow.tx, row)

@@ -84,6 +84,8 @@ class ForEach:
     """A process's `for_each`: the list, and the process as it runs for one item."""
 
     items: Compiled
+    digest: str
+    """Of the list as it is written, by which a later plan is seen to have changed it."""
     max_parallel: int
     each: "Process"
 

@@ -95,3 +95,31 @@ def test_a_run_that_was_cancelled_before_its_start_time_waits_for_it_again(sandb
     run_id = sandbox.json("start", "MAIN", "--at", "1h")["id"]
     sandbox.run("kill", run_id)
     assert sandbox.json("resume", run_id)["reason"] == "waiting for its start time"
+
+
+def test_the_latest_plan_brings_its_corrected_lists_defaults_and_trigger_values(sandbox):
+    def write(age, untouched, half_done):
+        values = "@GV(item) @GV(p) @GV(sent) @GV(c)"
+        route = {"id": "server", "server": {"id": "web", "path": "MAIN"}}
+        sandbox.write_served(
+            chain(
+                "MAIN",
+                shell("NONE", f"echo {values} >> out.txt; test @GV(item) != typo")
+                | {"for_each": untouched},
+                shell("HALF", "test @GV(item) != typo", for_each=half_done),
+                parameters={"p": {"default": age}, "sent": {"default": age}},
+                triggers=[route | {"custom_values": {"c": age}}],
+            )
+        )
+
+    write("old", ["typo"], ["a", "typo"])
+    daemon = sandbox.start()
+    run_id = sandbox.post("/MAIN", {"sent": "old"}).body["run_id"]
+    sandbox.wait_for_runs(1, "MAIN")
+    write("new", ["b"], ["a", "b"])
+    daemon.wait_for_log("reloaded")
+    resumed = sandbox.json("resume", run_id, "--latest", "--wait", code=1)
+    assert "another list now, and 1 of the old one's items" in resumed["reason"]
+    assert sandbox.lines()[1:] == ["b new old new"]
+    sandbox.run("rerun", run_id, "--wait")
+    assert sandbox.lines()[2:] == ["b new old new"]

@@ -1,5 +1,7 @@
 """From the checked processes of a chain's document to `Process` objects."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Literal
@@ -59,7 +61,8 @@ def _build(written: Json, index: int, keys: Keys, chain: Json, language: Languag
         each = _build(_for_one_item(written), 0, keys, chain, language)
         max_parallel = int(written.get("max_parallel", _MAX_PARALLEL))
         items = language.compile(written["for_each"])
-        for_each = ForEach(items, max_parallel, replace(each, is_final=False))
+        digest = hashlib.sha256(json.dumps(written["for_each"]).encode()).hexdigest()[:16]
+        for_each = ForEach(items, digest, max_parallel, replace(each, is_final=False))
         written = {key: value for key, value in written.items() if key not in _OF_EACH_ITEM}
     get = written.get
     action = written_action(written)
