@@ -13,6 +13,7 @@ from runner.node.triggers.followed import FollowedChains
 from runner.plan.business_dates import day_of
 from runner.plan.following import followed_by
 from runner.plan.model import Chain
+from runner.plan.timetables import timed_entries
 from runner.sdk.api import IsoTime
 from runner.sdk.chains import ANY_TIME
 from runner.sdk.errors import InvalidError
@@ -30,6 +31,7 @@ _YEARS = range(1971, 9000)
 _START_GRACE = 60
 """Seconds after its instant for which a run that is not there yet is still due."""
 _MAX_LACKS_NAMED = 3
+_BY_HAND = ("manual", "forced")
 _HELD_FOR = {"later": "its start time", "blocked": "its calendars", "pause": "the end of a pause"}
 
 
@@ -140,8 +142,13 @@ class _BoardReader:
             return "failed", row.reason
         if row and status == "running":
             return "running", self._parked.get(row.seq)
-        if row and status == "success" and not (is_to_come and row.scheduled_at < (due or 0)):
-            return "done", row.reason
+        if row and status == "success":
+            is_timed = bool(timed_entries(self._project, chain.id))
+            has_more = self._days[chain.id].succeeded_for < (due or 0)
+            if has_more and not is_to_come and is_timed and row.trigger not in _BY_HAND:
+                return "not_run", "its last firing of the date was skipped or missed"
+            if not (has_more and is_to_come):
+                return "done", row.reason
         if row and status == "queued":
             turn = pools.describe(row.queue) or "its turn"
             return "waiting", f"it waits for {_HELD_FOR.get(row.held or '', turn)}"

@@ -35,6 +35,7 @@ _CLOCK_LEEWAY = 60
 _TIMEOUT = 10
 _MAX_ANSWER_BYTES = 2**20
 _METADATA_SECONDS = 300
+_MAX_VALUES_SHOWN = 10
 
 _metadata: dict[str, tuple[float, Json]] = {}
 """By issuer, with its expiry. Anyone may begin a sign-in, which must not cost a request each."""
@@ -131,7 +132,7 @@ class Provider:
 def actor_of(claims: Mapping[str, Json], settings: Mapping[str, Json]) -> Actor:
     """Return whom the claims name, with the rights of their roles. Raises `RefusalError`."""
     user_claim, role_claim = names = _claim_names(settings)
-    if "email" in names and claims.get("email_verified") in (False, "false"):
+    if "email" in names and show(claims.get("email_verified")).lower() == "false":
         raise RefusalError(403, "the provider has not verified your mail address")
     name = _claim(claims, user_claim)
     if not (isinstance(name, str) and name.strip() and name.isprintable()):
@@ -141,8 +142,8 @@ def actor_of(claims: Mapping[str, Json], settings: Mapping[str, Json]) -> Actor:
     values = [show(one) for one in listed if isinstance(one, str | int)]
     roles = [Actor.of(name, settings["roles"][v], "read") for v in values if v in settings["roles"]]
     if not roles:
-        why = f"the provider sent no {role_claim!r}" if held is None else f"by their {role_claim!r}"
-        raise RefusalError(403, f"{name} has no role in runner ({why}): ask who runs it")
+        sent = f"{role_claim} {values[:_MAX_VALUES_SHOWN]}"[:500] if values else f"no {role_claim}"
+        raise RefusalError(403, f"{name} has no role in runner: the provider sent {sent}")
     # Only the roles with the highest access add chains, or a wide reader would act everywhere.
     access: Access = max((role.access for role in roles), key=get_args(Access).index)
     scopes = [role.chains for role in roles if role.access == access]

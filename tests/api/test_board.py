@@ -16,9 +16,10 @@ def states(board):
     return {one["chain"]: one["state"] for one in board["chains"]}
 
 
-def start_for(api, chain_id, date):
+def start_for(api, chain_id, date, until="23:59"):
     api.post(
-        f"chains/{chain_id}/backfill", {"from": date, "to": f"{date}T23:59", "beyond_history": True}
+        f"chains/{chain_id}/backfill",
+        {"from": date, "to": f"{date}T{until}", "beyond_history": True},
     )
     return api.sandbox.runs(chain_id)[-1]["id"]
 
@@ -32,6 +33,7 @@ def test_each_state_of_a_date(api_on_any_store):
         nightly("STOCK", "0 2 * * *", "echo no stock >&2; false"),
         nightly("SLOW", "0 2 * * *", GATE),
         nightly("MISSED", "0 3 * * *"),
+        nightly("HALF", "0 3,15 * * *"),
         nightly("LATE", "0 3 * * *", alerts={"finish_by": "07:00"}),
         nightly("OFF", "0 4 * * *", calendars={"disable": "off"}),
         chain("AFTER", "true", depends_chains=["SLOW"]),
@@ -42,12 +44,15 @@ def test_each_state_of_a_date(api_on_any_store):
     slow = start_for(api, "SLOW", day)
     for name in ("SALES", "STOCK"):
         api.ended(start_for(api, name, day))
+    api.ended(start_for(api, "HALF", day, until="12:00"))
+    api.run("MISSED", process="P1", **{"for": day})
     board = api.get(f"board?for={day}")
     assert states(board) == {
         "SALES": "done",
         "STOCK": "failed",
         "SLOW": "running",
         "MISSED": "not_run",
+        "HALF": "not_run",
         "LATE": "late",
         "AFTER": "waiting",
         "JOIN": "waiting",

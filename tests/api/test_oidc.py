@@ -143,9 +143,15 @@ def test_what_the_provider_has_not_vouched_for_is_refused(api, provider):
         ({"algorithm": "none"}, 401, "not valid"),
         ({"algorithm": "HS256", "key": SECRET}, 401, "not valid"),
         ({"groups": None}, 401, "someone else"),
-        ({"groups": ["visitors"]}, 403, "has no role"),
+        (
+            {"groups": ["visitors"]},
+            403,
+            "has no role in runner: the provider sent groups ['visitors']",
+        ),
+        ({"email": "Finance"}, 403, "is taken"),
+        ({"email": "token 1"}, 403, "is taken"),
         ({"email_verified": False}, 403, "not verified"),
-        ({"email": "root@example.org"}, 403, "is taken"),
+        ({"email": "ROOT@example.org"}, 403, "is taken"),
     ]:
         error = finish(api, begun, provider.grant(begun["url"], **changes), status)["error"]
         assert wanted in error, changes

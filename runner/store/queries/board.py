@@ -1,5 +1,6 @@
 """The run that stands for each chain on a business date."""
 
+import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,7 +12,10 @@ from runner.store.queries.runs import RunRow
 from runner.store.tables import attempts, runs
 
 _RUNS, _ATTEMPTS = runs.c, attempts.c
+_IS_PARTIAL = _RUNS.inputs.contains('"only":')
+"""A run of some processes only, or one with a value of that name. Any other goes before it."""
 _PRECEDENCE = case(
+    (_IS_PARTIAL, 5),
     (_RUNS.status == "running", 0),
     ((_RUNS.status == "queued") & _RUNS.held.is_distinct_from("later"), 1),
     (_RUNS.status == "skipped", 4),
@@ -30,6 +34,8 @@ class DayOfChain(NamedTuple):
     """The one that is under way, or else the last to end."""
     ended: int
     failed: int
+    succeeded_for: float
+    """The latest instant that has a success, or 0."""
 
 
 def days_of_chains(
@@ -65,7 +71,10 @@ def _read(
     ranked = select(_RUNS.seq, place).where(is_in_day).subquery()
     firsts = select(ranked.c.seq).where(ranked.c.place == 1)
     rows = fetch(connection, RunRow, select(*columns_of(runs, RunRow)).where(_RUNS.seq.in_(firsts)))
-    counting = select(_RUNS.chain, func.count(), func.count(case((_RUNS.status == "failed", 1))))
+    failed = func.count(case((_RUNS.status == "failed", 1)))
+    succeeded_for = func.max(case((_RUNS.status == "success", _RUNS.scheduled_at), else_=0))
+    counting = select(_RUNS.chain, func.count(), failed, succeeded_for)
     counting = counting.where(is_in_day, _RUNS.status.in_(("success", "failed")))
     counts = {name: rest for name, *rest in connection.execute(counting.group_by(_RUNS.chain))}
-    return {row.chain: DayOfChain(row, *counts.get(row.chain, (0, 0))) for row in rows}
+    whole = (row for row in rows if "only" not in json.loads(row.inputs))
+    return {row.chain: DayOfChain(row, *counts.get(row.chain, (0, 0, 0))) for row in whole}

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from starlette.responses import JSONResponse
 
+from runner.admin.actors import Actor
 from runner.expressions.values import Json
 from runner.plan.build.oidc import is_on_this_machine
 from runner.sdk.api import IsoTime, RouteGroup
@@ -91,6 +92,9 @@ def _returns_to(call: CoreCall) -> str:
 def _check_name_is_free(name: str, api: Mapping[str, Json]) -> None:
     """Approvals and the audit trail go by name, so a name must stand for one caller."""
     users, tokens = api.get("users", ()), api.get("tokens", ())
-    taken = {"link", *(user["user"] for user in users), *(token.get("name") for token in tokens)}
-    if name in taken or name.startswith("os:"):
-        raise RefusalError(403, f"the name {name} is taken by a user or a token of the config")
+    taken = ["link", *(user["user"] for user in users)]
+    taken += (one.get("name") or f"token {number}" for number, one in enumerate(tokens, 1))
+    for entry in (*users, *tokens, *api["oidc"]["roles"].values()):
+        taken += Actor.of(name, entry, "read").groups
+    if name.casefold() in map(str.casefold, taken) or name.casefold().startswith("os:"):
+        raise RefusalError(403, f"the name {name} is taken by a user, token or group of the config")
