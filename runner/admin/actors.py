@@ -50,7 +50,8 @@ class ChainScope:
     """The chains that some patterns cover."""
 
     def __init__(self, patterns: tuple[str, ...]) -> None:
-        self._regex = re.compile("|".join(map(translate, patterns)) or "(?!)")
+        each = (translate(pattern.replace("[", "[[]")) for pattern in patterns)  # only * and ?
+        self._regex = re.compile("|".join(each) or "(?!)")
         self._last: tuple[Project, Project] | None = None
 
     def covers(self, project: Project, chain_id: str) -> bool:

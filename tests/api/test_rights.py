@@ -135,6 +135,8 @@ def test_a_user_has_a_name_groups_and_rights_that_follow_the_config(api):
     me = api.get("instance", **login)
     assert [me[key] for key in ("user", "groups", "scope")] == ["ann", ["finance"], None]
     with api.stream("events", **login) as frames:
-        api.write(chain("A", "true"), chain("B", "true"), api={"users": [ann | {"chains": "B"}]})
+        api.write(
+            chain("A", "true"), chain("B", "true"), api={"users": [ann | {"chains": ["B", "[A]"]}]}
+        )
         assert {frame.event for frame in frames} <= {"changed"}  # it ends
     assert [one["id"] for one in api.get("chains", **login)["chains"]] == ["B"]
