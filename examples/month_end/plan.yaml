@@ -1,7 +1,7 @@
 # Closes a month once its sales, its stock and the bank's statement are in. To try it, start runner
 # with SMTP_URL and ANN_PASSWORD set, and then:
-#   runner start SALES --for 2030-01-31 && runner start STOCK --for 2030-01-31
-#   echo 500 > inbox/bank-20300131.csv
+#   runner start SALES --for 2025-01-31 && runner start STOCK --for 2025-01-31
+#   echo 500 > inbox/bank-20250131.csv
 # Ann approves the report in the web UI, or you do with `runner approve RUN`.
 chains:
   - id: SALES
@@ -21,6 +21,8 @@ chains:
       - id: all_of
         chains: [SALES, STOCK]
         files: ["inbox/bank-{date}.csv"]
+        # On other days neither chain has a run to wait for, so a stray statement would be enough.
+        when: {"@RUNDATE(D, days, 1)": {$eq: 1}}
     timeout: 3d
     alerts: {finish_by: "07:00"}
     notifications:
