@@ -9,6 +9,8 @@
 | `{"value": ..., "missing": [...]}` | An `Incomplete` |
 | `{"value": ..., "shown": ...}` | One with a secret's text in it, and how people see it |
 | `{"value": ..., "is_partial": true}` | A shared value that its process did not finish making |
+
+A piece's `folders` is left out if it has none.
 """
 
 import math
@@ -84,7 +86,7 @@ def _stored_piece(piece: Piece) -> Json:
 def from_stored(stored: Json, evaluate: Callable[[str], Value] | None = None) -> Value:
     """Return the value of a stored form. Without a way to `evaluate` origins, secrets are `***`."""
     match stored:
-        case [list(piece)] if not isinstance(piece[0], str):
+        case [list(piece)] if not isinstance(piece[0], str):  # a lone value keeps its JSON type
             return _piece(piece, evaluate)
         case list():
             return join(_piece(piece, evaluate) for piece in stored)

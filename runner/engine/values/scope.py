@@ -66,7 +66,8 @@ class RunScope(Scope):
     ) -> None:
         """`shared` is the latest of any run. `before_start`, a run reads them all, as in `when`."""
         super().__init__(run_secrets(project, run), run.chain.zone)
-        item, run = run.inputs.get("values", {}), run.owner
+        item = run.inputs.get("values", {})
+        run = run.owner  # an item of a loop sees what the run of the loop sees
         self.scheduled_at = run.row.scheduled_at
         self.project = project
         self.run = run
@@ -79,9 +80,10 @@ class RunScope(Scope):
         self._latest = shared
         self._before_start = before_start
         self._custom: dict[str, Value] = {}
-        self._family, self._lineage = _ancestry(run)
+        self._ancestors = _with_ancestors(run)
+        self._inherits_from = _up_to_a_call(self._ancestors)
         parameters = [
-            one.inputs["parameters"] for one in self._lineage if "parameters" in one.inputs
+            one.inputs["parameters"] for one in self._inherits_from if "parameters" in one.inputs
         ]
         self._given = [*filter(None, (self.values.stored, item)), *parameters]
         """The values in stored form that come before all others: an item, and parameters."""
@@ -90,7 +92,7 @@ class RunScope(Scope):
     def shared(self) -> SharedValues:
         name_of = None if self._before_start else self._name_of_share
         reader = self.process and self.run.chain.processes.get(self.process.id)
-        return SharedValues(self.project, self._family, self._latest, reader, name_of)
+        return SharedValues(self.project, self._ancestors, self._latest, reader, name_of)
 
     @cached_property
     def globals(self) -> GlobalScope:
@@ -119,7 +121,7 @@ class RunScope(Scope):
                 if is_sent and isinstance(data := lone(value), Outside):
                     return replace(data, folders=self._folders)
                 return value
-        for run in reversed(self._lineage):  # a parent's values override its child's
+        for run in reversed(self._inherits_from):  # a parent's values override its child's
             inputs = run.inputs
             if name in inputs.get("operator", ()) and not is_built_in(name):
                 return Outside(inputs["operator"][name])
@@ -154,12 +156,12 @@ class RunScope(Scope):
 
     @cached_property
     def _folders(self) -> tuple[str, ...]:
-        row = self._family[-1].row
+        row = self._ancestors[-1].row
         entries = (e for e in self.project.triggers.get(row.chain, ()) if e.key == row.trigger)
         return tuple(folder for entry in entries for folder in entry.trigger.folders())
 
     def _sent(self) -> Iterator[tuple[str, Json]]:
-        inputs = self._lineage[-1].inputs
+        inputs = self._inherits_from[-1].inputs
         yield from inputs.get("trigger", {}).items()
         yield from inputs.get("fallbacks", {}).items()
 
@@ -178,7 +180,11 @@ class RunScope(Scope):
         if name not in self._custom:
             self._custom[name] = None  # it is missing while it is being made
             scope = Overlay(self.globals.value, self) if self.process else self
-            self._custom[name] = custom_value(name, compiled, scope)
+            try:
+                self._custom[name] = custom_value(name, compiled, scope)
+            except Exception:
+                del self._custom[name]  # so that the next reader meets the same error
+                raise
         return self.completed(self._custom[name])
 
     def _is_input(self, name: str) -> bool:
@@ -204,7 +210,7 @@ class RunScope(Scope):
     # Shared values
 
     def _may_be_shared(self, name: str) -> bool:
-        return any(name in run.shared for run in self._family) or name in self._latest
+        return any(name in run.shared for run in self._ancestors) or name in self._latest
 
     def _shared_value(self, name: str) -> Value:
         if name in self.newly_shared:
@@ -227,9 +233,13 @@ class RunScope(Scope):
             return None
         # Each of very many items may read a small part of one large result.
         read = _results_read.setdefault(self.run, {})
-        if path not in read or read[path][0] is not stored:
-            read[path] = stored, self._part_of(stored, rest)
-        return read[path][1]
+        if path in read and read[path][0] is stored:
+            return read[path][1]
+        before = len(self.missing)
+        found = self._part_of(stored, rest)
+        if len(self.missing) == before:  # each reader has to note for itself what is missing
+            read[path] = stored, found
+        return found
 
     def _part_of(self, stored: Json, path: str | None) -> Value:
         found = self._empty_if_null(self.restored(stored))
@@ -271,7 +281,7 @@ class RunScope(Scope):
             return
         for given in self._given:
             yield from given
-        for run in self._lineage:
+        for run in self._inherits_from:
             inputs, chain = run.inputs, run.chain
             for named in (inputs.get("operator", ()), inputs.get("custom", ()), run.shared):
                 yield from named
@@ -306,18 +316,20 @@ class RunScope(Scope):
         return f"{start} has no {key!r}" + (f" (did you mean {match!r}?)" if match else "")
 
 
-def _ancestry(run: RunState) -> tuple[list[RunState], list[RunState]]:
-    """Return a run with its parents, and those among them whose values it inherits.
+def _with_ancestors(run: RunState) -> list[RunState]:
+    """Return a run, its parent, and so on."""
+    found = [run]
+    while parent := found[-1].parent:
+        found.append(parent.owner)
+    return found
 
-    A chain that is called inherits none: it has its parameters.
-    """
-    family = [run]
-    while parent := family[-1].parent:
-        family.append(parent.owner)
-    for count, one in enumerate(family, 1):
+
+def _up_to_a_call(ancestors: list[RunState]) -> list[RunState]:
+    """A chain that is called inherits no values: it has its parameters."""
+    for count, one in enumerate(ancestors, 1):
         if one.row.link == "call":
-            return family, family[:count]
-    return family, family
+            return ancestors[:count]
+    return ancestors
 
 
 def share_name(share: OutputShare, scope: Scope) -> str:

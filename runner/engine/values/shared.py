@@ -33,7 +33,7 @@ class SharedValues:
     def __init__(
         self,
         project: Project,
-        lineage: Sequence[RunState],
+        ancestors: Sequence[RunState],
         latest: Latest,
         reader: Process | None,
         name_of: Callable[[RunState, Process, OutputShare], str | None] | None,
@@ -42,12 +42,12 @@ class SharedValues:
 
         `name_of` evaluates a share's name. Without it, the latest of any run is always read.
         """
-        self._project, self._lineage, self._latest = project, lineage, latest
+        self._project, self._ancestors, self._latest = project, ancestors, latest
         self._reader, self._name_of = reader, name_of
 
     def get(self, name: str) -> Json:
         """Return the stored value of that name, or None."""
-        for depth, run in enumerate(self._lineage):
+        for depth, run in enumerate(self._ancestors):
             if (stored := run.shared.get(name)) is None:
                 continue
             if depth and name in run.shared_by_children and self.awaited_sharer(name, depth):
@@ -60,7 +60,7 @@ class SharedValues:
     def awaited_sharer(self, name: str, depth: int | None = None) -> tuple[str, Turn] | None:
         """Return who has to share a name for the reader to see it. None if any run's value will do.
 
-        `depth` limits the search to the reader's run and that many less one of its parents.
+        `depth` limits the search to the first `depth` runs, from the reader's upward.
         """
         sharers = list(self._sharers(name, depth))
         turns = {turn for _, turn in sharers}
@@ -72,7 +72,7 @@ class SharedValues:
         if self._name_of is None:
             return
         reader, below = self._reader, None
-        for run in self._lineage[:depth]:
+        for run in self._ancestors[:depth]:
             chain, known = run.chain, sharers_of(run.chain)
             if below and reader:
                 reader = chain.processes.get(below.row.parent_process or "")
@@ -104,7 +104,7 @@ class SharedValues:
 
     def _cause_that_shares(self, name: str) -> str | None:
         """The chain that this run follows, if each that it could be following shares the name."""
-        root = self._lineage[-1]
+        root = self._ancestors[-1]
         if root.row.trigger != "dependency":
             return None
         ids = [cause.chain for cause in root.chain.causes if cause.process is None]
