@@ -53,6 +53,8 @@ class ApprovalExecutor(Executor):
     def check(cls, parameters: Parameters) -> None:
         if "@" not in show(deadline := parameters.get("deadline", "@")):
             _seconds(deadline)
+        if not isinstance(parameters.get("four_eyes", False), bool):
+            raise ParameterError("write true or false: no run's values may decide it", "four_eyes")
         for name, written in parameters.get("parameters", {}).items():
             if not _NAME.fullmatch(name):
                 problem = "a name has letters, digits, _ and -, and no digit first"
@@ -66,6 +68,13 @@ class ApprovalExecutor(Executor):
     @classmethod
     def check_data(cls, parameters: Parameters) -> None:
         _approvers(parameters)
+
+    @classmethod
+    def people_named(cls, parameters: Parameters) -> list[str]:
+        written = parameters.get("approvers", [])
+        return [
+            one for one in ([written] if isinstance(written, str) else written) if "(" not in one
+        ]
 
     async def run(self, attempt: Attempt) -> Result | Parked:
         parameters, deadline = attempt.parameters, attempt.state.get("deadline")

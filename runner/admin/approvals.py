@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
@@ -58,18 +58,21 @@ def _describe(asked: Asked, actor: Actor) -> Approval:
         question["parameters"],
         iso_millis(asked.asked_at),
         iso_or_none(asked.deadline),
-        _why_barred(actor, question, asked.started_by),
+        _why_barred(actor, question),
     )
 
 
-def _why_barred(actor: Actor, question: Mapping[str, Json], started_by: str | None) -> str | None:
+def _why_barred(actor: Actor, question: Mapping[str, Json]) -> str | None:
+    def is_among(names: Iterable[str], *own: str) -> bool:
+        return not set(map(str.casefold, names)).isdisjoint(map(str.casefold, own))
+
     approvers = question["approvers"]
     if not actor.may("operate"):
         return "you may only look"
-    if question["four_eyes"] and actor.name.casefold() == (started_by or "").casefold():
+    if is_among(question.get("starters", ()), actor.name):
         return "you started this run, so someone else has to answer"
     is_command = actor.name.startswith("os:")  # whoever can open the store can do anything
-    if approvers and not is_command and not {actor.name, *actor.groups}.intersection(approvers):
+    if approvers and not is_command and not is_among(approvers, actor.name, *actor.groups):
         return f"only {' or '.join(approvers)} may answer"
     return None
 
@@ -123,7 +126,7 @@ async def answer(
     )
     asked = _only_one(row.id, [one for _, one in under if context.may_see(one.chain)], process)
     question, who = asked.question, context.actor.name
-    if reason := _why_barred(context.actor, question, asked.started_by):
+    if reason := _why_barred(context.actor, question):
         raise ForbiddenError(reason)
     remark = f": {note}" if note else ""
     if approves:
@@ -164,9 +167,9 @@ def _only_one(run_id: str, found: list[Asked], process: str | None) -> Asked:
 
 
 def check_may_skip(context: Context, chain: Chain) -> None:
-    """Raise `ForbiddenError` if the actor could get round an approval by skipping processes."""
+    """Raise `ForbiddenError` unless the actor may skip or change a process of this chain."""
     if not context.actor.may("full") and _asks_people(context, chain):
-        raise ForbiddenError(f"{chain.id} has an approval, so skipping a process needs full access")
+        raise ForbiddenError(f"{chain.id} has an approval, so this needs full access")
 
 
 def _asks_people(context: Context, chain: Chain) -> bool:

@@ -13,22 +13,29 @@ from runner.expressions.parser import Language
 from runner.expressions.values import Json
 from runner.plan.chain_parameters import InvalidParametersError, Parameter, read_parameters
 from runner.plan.problems import unknown
-from runner.store.queries import attempts
+from runner.store.queries import attempts, runs
 from runner.store.queries.attempts import NEVER
 from runner.store.queries.questions import STATE_KEY
+from runner.store.queries.runs import RunRow
 from runner.timing.instants import iso
+
+_MAX_CAUSES = 100
 
 
 def park_and_ask(uow: UnitOfWork, claimed: Claim, how: lifecycle.Parking) -> None:
     """Park an attempt whose state has a question. The first time, tell the people."""
     before = lifecycle.locked(uow, claimed.attempt)
     is_new = before.status == "running" and STATE_KEY not in json.loads(before.state or "{}")
+    question = json.loads(how.state or "")[STATE_KEY]
+    if question["four_eyes"]:
+        question["starters"] = _starters(uow, uow.run(before.run))
+        how = how._replace(state=lifecycle.changed_state(how.state, {STATE_KEY: question}))
     lifecycle.park(uow, claimed, how)
     parked = attempts.by_key(uow.tx, before.key)
     if not (is_new and parked and parked.is_parked) or parked.stop_requested or parked.completion:
         return
     uow.announce_change()
-    run, question = uow.run(parked.run), json.loads(how.state or "")[STATE_KEY]
+    run = uow.run(parked.run)
     own = {
         "APPROVAL_RUN_ID": run.row.id,
         "APPROVAL_PROCESS_ID": parked.process,
@@ -41,6 +48,19 @@ def park_and_ask(uow: UnitOfWork, claimed: Claim, how: lifecycle.Parking) -> Non
     if teller:
         values = EventValues(own, {"APPROVAL_MESSAGE": question["message"]})
         notify(uow, teller, "on_approval", None, values)
+
+
+def _starters(uow: UnitOfWork, run: RunState) -> list[str]:
+    """Who started a run, and the runs whose values it has as a rerun or a dependent run."""
+    while run.parent:
+        run = run.parent
+    names: set[str | None] = set()
+    row: RunRow | None = run.row
+    for _ in range(_MAX_CAUSES):
+        if row:
+            names.add(row.started_by)
+            row = runs.by_id(uow.tx, row.cause) if row.cause else None
+    return sorted(filter(None, names))
 
 
 def parameters_of(schemas: Mapping[str, Json], language: Language) -> Mapping[str, Parameter]:

@@ -186,6 +186,11 @@ class Executor(Plugin, ABC):
         """
         return
 
+    @classmethod
+    def people_named(cls, parameters: Parameters) -> Sequence[str]:
+        """The approvers that it will ask, as far as they are known at load, to be checked then."""
+        return ()
+
     @abstractmethod
     async def run(self, attempt: Attempt) -> Result | Parked:
         """Do the work. An exception fails the attempt, with its message as the reason.

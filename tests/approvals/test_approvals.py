@@ -115,6 +115,31 @@ def test_approvals_of_items_and_called_chains_show_on_the_parent_run(sandbox):
     assert api.ended(run)["status"] == "success"
 
 
+def test_a_rerun_by_another_does_not_free_the_first_starter_to_approve(sandbox):
+    asks = approval(approvers="Finance", four_eyes=True)
+    api = ApiClient(sandbox).serve(chain("MAIN", asks), api={"tokens": PEOPLE})
+    first = api.post("chains/MAIN/start", {}, token=ALICE)["id"]
+    api.post(f"runs/{first}/kill")
+    api.ended(first)
+    second = api.post(f"runs/{first}/rerun", token=CAROL)["id"]
+    waiting(api, 1)
+    api.post(f"runs/{second}/approve", status=403, token=ALICE)
+    api.post(f"runs/{second}/approve", token=BOB)
+
+
+def test_validate_warns_of_an_approval_that_gates_nothing_or_names_nobody(sandbox):
+    ApiClient(sandbox).write(
+        chain("OPEN", approval(approvers=["finanse", "Bob"]), shell("PAY", "true")),
+        chain("SHUT", "true", approval(), shell("SEND", "true", depends_process="OK")),
+        api={"tokens": PEOPLE},
+    )
+    done = sandbox.run("validate")
+    warnings = [line for line in (done.stdout + done.stderr).splitlines() if "warning:" in line]
+    assert len(warnings) == 2
+    assert "so PAY runs unasked" in "".join(warnings)
+    assert "did you mean 'finance'" in "".join(warnings)
+
+
 def test_an_approval_moves_to_another_node(sandbox, postgres):
     sandbox.env["RUNNER_STORE"] = postgres.new_database()
     sandbox.write(
@@ -139,6 +164,7 @@ def test_an_approval_moves_to_another_node(sandbox, postgres):
             "every answer has a value of this name": {"parameters": {"note": {}}},
             "cannot be secret": {"parameters": {"pin": {"secret": True}}},
             "minimun": {"parameters": {"n": {"minimun": 1}}},
+            "no run's values may decide": {"four_eyes": "@GV(strict)"},
             "intger": {"parameters": {"n": {"type": "intger"}}},
         },
         {"who may approve": {"approvers": ["@GV(who)"]}},

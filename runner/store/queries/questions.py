@@ -25,7 +25,6 @@ class Asked(NamedTuple):
     run_id: str
     chain: str
     root_chain: str
-    started_by: str | None
 
     @property
     def question(self) -> dict[str, Json]:
@@ -41,7 +40,7 @@ def _open(now: float, chains: Collection[str] | None = None) -> Select[Any]:
         attempts.c[name] for name in ("run", "number", "process", "started_at", "due_at", "state")
     )
     query = (
-        select(*own, runs.c.id, runs.c.chain, runs.c.root_chain, runs.c.started_by)
+        select(*own, runs.c.id, runs.c.chain, runs.c.root_chain)
         .join_from(attempts, runs, runs.c.seq == attempts.c.run)
         # An answer or a kill makes it due at once.
         .where(*is_unfinished("queued"), attempts.c.due_at > now)
