@@ -8,7 +8,7 @@ from runner.engine.run_state import Inputs, RunState
 from runner.engine.values.latest import Latest
 from runner.engine.values.scope import RunScope
 from runner.expressions.paths import reach
-from runner.expressions.secrets import MASK
+from runner.expressions.secrets import MASK, MAX_OUTSIDE_LENGTH, is_secret_name
 from runner.expressions.template import Compiled, calls_in, evaluate_typed
 from runner.expressions.values import (
     Json,
@@ -59,6 +59,7 @@ def bind(
                 # As data, so that a plan works alike with its default and with what is sent.
                 value = evaluate_typed(value.compiled, scope)
                 value = value if is_data(value) else Outside(value)
+            _check_maskable(name, parameters[name], value)
             bound[name] = scope.stored(_checked(parameters[name], value))
         except ValueError as error:
             problems[name] = scope.secrets.mask(str(error))
@@ -153,6 +154,13 @@ def _restored(scope: RunScope, stored: Json) -> Value:
 
 def _has_calls(value: Value) -> bool:
     return isinstance(value, _Expression) and any(calls_in(value.compiled))
+
+
+def _check_maskable(name: str, parameter: Parameter, value: Value) -> None:
+    """The longer a secret is, the more it costs to mask each line of its run's output."""
+    is_secret = parameter.is_secret or is_secret_name(name)
+    if is_secret and len(show(typed(value))) > MAX_OUTSIDE_LENGTH:
+        raise ValueError(f"a secret holds up to {MAX_OUTSIDE_LENGTH >> 10} KB")
 
 
 def _checked(parameter: Parameter, value: Value) -> Value:

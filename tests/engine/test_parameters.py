@@ -75,6 +75,7 @@ def test_only_a_value_from_an_enum_is_the_author_s_and_a_secret_is_shown_to_nobo
     body = {"tool": "echo a b", "free": "$(touch ran)", "pin": "4 & 7;x"}
     assert sandbox.post("/a", body).body["field"] == "host"  # which the header does not supply
     assert "12345" not in str(sandbox.post("/a", body | {"host": "h", "pin": "12345"}).body)
+    assert "64 KB" in str(sandbox.post("/a", body | {"host": "h", "pin": "x" * 70_000}).body)
     run_id = sandbox.post("/a", body | {"host": "h"}).body["run_id"]
     sandbox.wait_for_runs(1)
     assert sandbox.lines() == ["a b $(touch ran)", "4 & 7;x"]
