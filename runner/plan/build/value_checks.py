@@ -9,6 +9,7 @@ from functools import cached_property
 from runner.expressions.scope import ENV_PREFIX, nearest
 from runner.expressions.template import Call, Compiled, Template
 from runner.expressions.values import Incomplete, Json, Text, flatten, is_data, show
+from runner.plan.build.approvals import check_approvals
 from runner.plan.build.withheld import check_withheld
 from runner.plan.model import Chain, Config, Process, Project
 from runner.plan.problems import Problems, keys_of, unknown
@@ -43,6 +44,7 @@ def check_values(project: Project, problems: Problems, *, checks_environment: bo
             if entry.place and (unset := _missing_at_load(written)):
                 problems.warning(entry.place / key, _fails_without(unset))
     check_withheld(project, problems)
+    check_approvals(project, problems)
 
 
 def _check_formats(config: Config, problems: Problems) -> None:
