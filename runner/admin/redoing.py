@@ -43,6 +43,7 @@ async def resume(context: Context, run_id: str, asked: Resumption | None = None)
         row = uow.row(found.seq)
         resuming.check_resumable(uow, row)
         if asked.latest:
+            approvals.check_may_skip(context, uow.definition(row))  # it was given for the old plan
             resuming.take_latest(uow, row)
         for process_id in dict.fromkeys(asked.done):
             run = resuming.with_process(uow, row, process_id)
