@@ -1,6 +1,7 @@
 """A watcher's parameters, read and checked."""
 
 import os
+import re
 from dataclasses import dataclass
 
 from runner.sdk import ParameterError, Parameters, parse_duration
@@ -11,6 +12,7 @@ from runner.sdk.helpers.globs import Glob, ignoring
 CONDITIONS = ("add", "change", "unlink", "addDir", "unlinkDir")
 DEFAULT_POLL = 2.0
 _MIN_POLL = 0.05
+_LIKE_A_DATE = re.compile(r"\{ *(date\b[^{},]*|[ymd_-]{4,}) *\}", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,9 @@ def read_settings(parameters: Parameters) -> Settings:
     if DATE in file_name:
         dated = DatedPattern(file_name, parameters.get("date_format", "YYYYMMDD"))
         file_name = dated.glob
+    elif found := _LIKE_A_DATE.search(file_name):
+        message = f"{found[0]} would be taken literally: write {DATE}, and set date_format"
+        raise ParameterError(message, "file_name")
     elif "date_format" in parameters:
         raise ParameterError(f"it has no effect, as file_name has no {DATE}", "date_format")
     Glob(file_name)

@@ -1,11 +1,12 @@
 """Making the schema, and bringing an older one up to date."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, Engine, inspect
+from sqlalchemy import Connection, Engine, inspect, text
 
 from runner.store.db.connect import StoreError, sqlite_file
 from runner.store.tables import metadata
@@ -13,6 +14,8 @@ from runner.store.tables import metadata
 REVISIONS = ("0001", "0002", "0003")
 """Oldest first. Alembic takes long to import, so it is asked only when a store is behind."""
 
+_BREAKING = {"0003"}
+"""Revisions with which a node of an earlier release would misread runs, so it must stop first."""
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x72756E6E6572
 
@@ -41,8 +44,35 @@ def migrate(engine: Engine) -> str | None:
         if found is None:
             _create(connection)
         elif found != REVISIONS[-1]:
+            if _BREAKING.intersection(REVISIONS[REVISIONS.index(found) + 1 :]):
+                _refuse_if_in_use(connection)
             upgrade(connection)
         return found
+
+
+def _refuse_if_in_use(connection: Connection) -> None:
+    file = sqlite_file(connection.engine.url)
+    listed = connection.exec_driver_sql("SELECT id, pid, host FROM nodes").all()
+    for node_id, pid, host in listed:
+        if _has_pipe(file, node_id) if file else _has_session(connection, node_id):
+            raise StoreError(
+                f"the store must be upgraded, but an earlier release still works on it"
+                f" (pid {pid} on {host}): stop all its nodes first"
+            )
+
+
+def _has_pipe(file: Path, node_id: str) -> bool:
+    """Return whether a node holds its named pipe open, as it does for as long as it lives."""
+    try:
+        os.close(os.open(f"{file}-nodes/{node_id}", os.O_WRONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
+
+
+def _has_session(connection: Connection, node_id: str) -> bool:
+    query = text("SELECT 1 FROM pg_stat_activity WHERE position(:id IN application_name) > 0")
+    return connection.scalar(query, {"id": node_id}) is not None
 
 
 def upgrade(connection: Connection, revision: str = "head") -> None:

@@ -153,7 +153,7 @@ def test_chains_from_files_are_read_only_and_a_clash_can_be_removed(sandbox):
 
 def test_the_console_can_be_json_and_keeps_outside_text_in_its_place(sandbox):
     told = {"on_end": [{"id": "console", "message": "@GV(v)"}]}
-    sandbox.write(chain("MAIN", "true", notifications=told))
+    sandbox.write(chain("MAIN", "true", notifications=told, custom_values={"v": ""}))
     values = "--custom_values", json.dumps({"v": "a\x1b[31m\nforged line"})
     assert sandbox.force("MAIN", *values).stdout.endswith("info: a\\x1b[31m\n    forged line\n")
     lines = [

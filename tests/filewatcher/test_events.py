@@ -7,6 +7,7 @@ from datetime import datetime
 
 import pytest
 
+from runner_trigger_filewatcher.settings import read_settings
 from support import chain, process
 
 LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="it needs inotify and leases")
@@ -249,3 +250,9 @@ def test_a_file_of_an_absolute_folder_can_be_read(sandbox, drop, watched):
     assert [(run["status"], run["reason"]) for run in sandbox.wait_for_runs(1)] == [
         ("success", None)
     ]
+
+
+@pytest.mark.parametrize("written", ["{DATE}", "{YYYYMMDD}", "{date:YYYY-MM-DD}", "{ date }"])
+def test_another_spelling_of_the_date_is_an_error(written):
+    with pytest.raises(ValueError, match="would be taken literally"):
+        read_settings({"file_name": f"in/bank-{written}.csv"})

@@ -2,10 +2,12 @@
 
 import contextlib
 import gzip
+import os
 import sqlite3
 from collections import Counter
 from pathlib import Path
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -34,9 +36,7 @@ def test_the_migrations_build_the_schema_that_a_new_store_gets(request, database
     engine.dispose()
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgres"])
-@pytest.mark.parametrize("revision", schema.REVISIONS)
-def test_work_under_way_in_a_store_of_each_format_goes_on(request, sandbox, revision, database):
+def restore(request, sandbox, revision, database):
     stored_formats.write_project(sandbox)
     if database == "sqlite":
         stored = gzip.decompress((FORMATS / f"{revision}-under-way.db.gz").read_bytes())
@@ -46,6 +46,36 @@ def test_work_under_way_in_a_store_of_each_format_goes_on(request, sandbox, revi
         url = sandbox.env["RUNNER_STORE"] = server.new_database()
         dump = gzip.decompress((FORMATS / f"{revision}-under-way.sql.gz").read_bytes())
         server.execute(dump.decode(), url.rpartition("/")[2])
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_store_is_not_upgraded_under_a_living_node_of_an_earlier_release(
+    request, sandbox, database
+):
+    restore(request, sandbox, "0001", database)
+    with contextlib.ExitStack() as living:
+        if database == "sqlite":
+            file = sandbox.path / ".runner/runner.db"
+            with contextlib.closing(sqlite3.connect(file)) as connection:
+                (node_id,) = connection.execute("SELECT id FROM nodes").fetchone()
+            (folder := file.with_name("runner.db-nodes")).mkdir()
+            os.mkfifo(folder / node_id)
+            living.callback(os.close, os.open(folder / node_id, os.O_RDWR))
+        else:
+            session = psycopg.connect(sandbox.env["RUNNER_STORE"], autocommit=True)
+            living.enter_context(session)
+            session.execute(
+                "SELECT set_config('application_name', 'runner ' || id, false) FROM nodes"
+            )
+        assert "stop all its nodes first" in sandbox.run("migrate", code=1).stderr
+    sandbox.wait(lambda: "is upgraded from 0001" in sandbox.run("migrate", code=None).stdout)
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+@pytest.mark.parametrize("revision", schema.REVISIONS)
+def test_work_under_way_in_a_store_of_each_format_goes_on(request, sandbox, revision, database):
+    restore(request, sandbox, revision, database)
+    if database == "postgres":
         sandbox.run("migrate")
     sandbox.write_file("go", "")
     sandbox.start()
