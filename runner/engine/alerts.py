@@ -92,8 +92,9 @@ def begin_watch(uow: UnitOfWork, chain: Chain) -> None:
         seq, ended_at = counts.last_success_run or 0, counts.last_success_at
         row = runs.by_seq(uow.tx, seq)
         at, created_at = (row.scheduled_at, row.created_at) if row else (0, 0)
-        done = {BY_HAND: Done(at, created_at, ended_at, seq)} if ended_at else {}
-        streak = replace(streak, done={**streak.done, **done}, last_success_at=ended_at)
+        if ended_at:
+            streak = rules.with_success(streak, [BY_HAND], Done(at, created_at, ended_at, seq))
+        streak = replace(streak, last_success_at=ended_at)
     has_deadline = chain.alerts is not None and chain.alerts.finish_by is not None
     judged_until = (streak.judged_until or uow.now) if has_deadline else None
     since = streak.watched_since or uow.now

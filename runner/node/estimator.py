@@ -97,7 +97,8 @@ class Estimator:
 
     def _history(self, chain: Chain) -> list[RecentRun]:
         """Return its latest successes, or none if they are too few to go by."""
-        successes = [run for run in self._runs(chain) if run.status == "success"][:REPLAYS]
+        unbroken = (run for run in self._runs(chain) if not run.was_resumed)
+        successes = [run for run in unbroken if run.status == "success"][:REPLAYS]
         return successes if len(successes) >= MIN_HISTORY else []
 
     def _runs(self, chain: Chain) -> list[RecentRun]:

@@ -1,6 +1,6 @@
 """When a chain that fails or is late is worth an alert, and its recovery a notice."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -11,11 +11,13 @@ from runner.timing.wall import DAY
 BY_HAND = "manual"
 """The source of a run that no trigger of the chain started. It can stand in for any of them."""
 
+_MAX_AHEAD = 100
+
 Rule: TypeAlias = Literal["overdue", "finish_by", "expect_every"]
 
 
 class Done(NamedTuple):
-    """A source's success for its latest business instant."""
+    """A success."""
 
     scheduled_at: float
     created_at: float
@@ -48,7 +50,11 @@ class Streak:
     last_success_at: float | None = None
     """The latest that `done` has taken account of."""
     done: Mapping[str, Done] = field(default_factory=dict)
-    """By source, so that one trigger's success hides no other's lateness."""
+    """Each source's last success to end, so that one trigger's hides no other's lateness."""
+    furthest: Mapping[str, Done] = field(default_factory=dict)
+    """Each source's success for its latest business instant, of those that had come by then."""
+    ahead: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """The instants that were done before they came. Each counts only for itself."""
     late: Mapping[str, Late] = field(default_factory=dict)
     judged_until: float | None = None
     """The deadlines up to here have been looked at."""
@@ -60,7 +66,8 @@ class Streak:
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> "Streak":
         known = {one.name: stored[one.name] for one in fields(cls) if one.name in stored}
-        known["done"] = {source: Done(*one) for source, one in stored.get("done", {}).items()}
+        for name in ("done", "furthest"):
+            known[name] = {source: Done(*one) for source, one in stored.get(name, {}).items()}
         listed = stored.get("late", {}).values()
         late = [Late(rule, Due(*due), *times) for rule, due, *times in listed]
         if (at := stored.get("overdue_at")) is not None:  # as store format 0002 has it
@@ -75,13 +82,16 @@ def watches_lateness(alerts: AlertPolicy | None) -> bool:
 
 
 def with_success(streak: Streak, sources: Iterable[str], success: Done) -> Streak:
-    """Credit a success to these sources. One for an earlier date says nothing of a later one."""
-    newer = {
-        source: success
-        for source in sources
-        if source not in streak.done or success.scheduled_at >= streak.done[source].scheduled_at
-    }
-    return replace(streak, done={**streak.done, **newer}, last_success_at=success.ended_at)
+    """Credit a success to these sources."""
+    done, furthest, ahead = dict(streak.done), dict(streak.furthest), dict(streak.ahead)
+    at, now = success.scheduled_at, success.ended_at
+    for source in sources:
+        done[source] = success
+        if at > now:
+            ahead[source] = [*ahead.get(source, ()), at][-_MAX_AHEAD:]
+        elif at >= furthest.get(source, success).scheduled_at:
+            furthest[source] = success
+    return replace(streak, done=done, furthest=furthest, ahead=ahead, last_success_at=now)
 
 
 def after_run(
@@ -121,7 +131,10 @@ def is_met(late: Late, streak: Streak) -> bool:
         return any(one.ended_at >= due.at for one in successes_for(due.source, streak))
     if due.source == ANY_SOURCE:
         return any(one.created_at >= max(due.at, streak.made_up_at) for one in streak.done.values())
-    own, by_hand = streak.done.get(due.source), streak.done.get(BY_HAND)
+    ahead = (*streak.ahead.get(due.source, ()), *streak.ahead.get(BY_HAND, ()))
+    if any(abs(at - due.at) < INSTANT for at in ahead):
+        return True
+    own, by_hand = streak.furthest.get(due.source), streak.furthest.get(BY_HAND)
     if own and own.scheduled_at > due.at - INSTANT:
         return True
     return by_hand is not None and stands_in_for(due, by_hand.scheduled_at, by_hand.created_at)

@@ -7,14 +7,16 @@ import time
 from datetime import UTC, datetime
 
 import pytest
+import sqlalchemy
 
 from runner.app.discovery import discover
 from runner.expressions.secrets import Secrets
 from runner.node.triggers.followed import FollowedChains
-from runner.plan.deadlines import Agenda, deadline_after
+from runner.plan.deadlines import Agenda, Due, deadline_after
 from runner.plan.load import Loader, LoadOptions
 from runner.plan.model import AlertPolicy
-from runner.rules.alerts import Done, Streak, after_run, with_success
+from runner.rules.alerts import Done, Late, Streak, after_run, is_met, with_success
+from runner.store.queries import lateness
 from runner.timing.instants import iso
 from support import chain, shell
 
@@ -199,3 +201,45 @@ def test_a_chain_that_was_overdue_in_an_older_store_recovers():
     streak = Streak.of({"failures": 0, "alerted_at": None, "overdue_at": 5, "watched_since": 1})
     streak = with_success(streak, ["schedule"], Done(6, 6, 7, 1))
     assert after_run(streak, AlertPolicy(overdue=1), True, 7)[1] == "on_recover"
+
+
+def succeeded(*dates_and_ends):
+    streak = Streak()
+    for seq, (date, end) in enumerate(dates_and_ends):
+        streak = with_success(streak, ["files"], Done(date, end - 1, end, seq))
+    return streak
+
+
+@pytest.mark.parametrize("rule", ["overdue", "expect_every"])
+def test_a_success_for_an_earlier_date_is_still_a_success(rule):
+    late = Late(rule, Due("files", 500, 500, 500), 510)
+    assert not is_met(late, succeeded((200, 400)))
+    assert is_met(late, succeeded((200, 400), (100, 505)))
+
+
+def test_a_date_that_was_done_ahead_of_time_meets_only_its_own_deadline():
+    def met(streak):
+        dues = (Due("files", at, at, at) for at in (100, 200, 900))
+        return [is_met(Late("finish_by", due, due.at + 50), streak) for due in dues]
+
+    assert met(succeeded((900, 50))) == [False, False, True]
+    assert met(succeeded((900, 50), (200, 210), (100, 220))) == [True, True, True]
+    assert met(succeeded((900, 50), (100, 220))) == [True, False, True]
+
+
+def test_resumed_and_partial_runs_are_told_from_whole_ones(sandbox):
+    sandbox.write_served(chain("a", shell("ONE", "true"), shell("TWO", "test -e mended")))
+    sandbox.start()
+    sandbox.run("start", "a")
+    sandbox.wait_for_runs(1)
+    sandbox.write_file("mended", "")
+    sandbox.run("resume", sandbox.runs()[0]["id"])
+    sandbox.wait(lambda: sandbox.statuses() == ["success"])
+    for count, flags in ((2, ["--process", "ONE"]), (3, [])):
+        sandbox.run("start", "a", *flags)
+        sandbox.wait_for_runs(count)
+    engine = sqlalchemy.create_engine(f"sqlite:///{sandbox.path}/.runner/runner.db")
+    with engine.connect() as connection:
+        found = lateness.recent_runs(connection, "a")
+    engine.dispose()
+    assert [(run.seq, run.was_resumed) for run in found] == [(3, False), (1, True)]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, exists, func, select
 
 from runner.store.tables import journal, rule_state, runs
 
@@ -24,10 +24,14 @@ class RecentRun(NamedTuple):
     created_at: float
     started_at: float | None
     ended_at: float | None
+    was_resumed: bool
 
 
+_WAS_RESUMED = exists().where(_JOURNAL.run == _RUNS.seq, _JOURNAL.kind == "resume")
+_IS_A_PART = _RUNS.trigger.in_(("manual", "forced")) & _RUNS.inputs.contains('"only":')
 _RECENT = (
-    select(*(_RUNS[name] for name in RecentRun._fields))
+    select(*(_RUNS[name] for name in RecentRun._fields[:-1]), _WAS_RESUMED)
+    .where(~_IS_A_PART)
     .where(_RUNS.chain == bindparam("chain"), _RUNS.status != "skipped", _RUNS.parent.is_(None))
     .order_by(_RUNS.seq.desc())
     .limit(_MAX_RECENT)
@@ -41,7 +45,7 @@ _PROGRESS = (
 
 
 def recent_runs(connection: Connection, chain: str) -> list[RecentRun]:
-    """Return a chain's latest runs, the newest first, without skips and child runs."""
+    """Return a chain's latest whole runs, the newest first, without skips and child runs."""
     return list(map(RecentRun._make, connection.execute(_RECENT, {"chain": chain}).all()))
 
 
