@@ -104,7 +104,7 @@ def test_a_port_in_use_is_named_with_its_line(sandbox):
     with socket.create_server(("127.0.0.1", sandbox.port)):
         assert (
             f"config.json:6: error: general.servers[web].port: port {sandbox.port} is in use"
-            in sandbox.run(code=2).stderr
+            in sandbox.run(code=1).stderr  # not 2, after which systemd gives up
         )
 
 
