@@ -111,7 +111,7 @@ def test_the_options_of_add_are_stored_under_the_documented_keys(sandbox):
     sandbox.run("add", "job", "--command", "true", *common)
     sandbox.run("add", "site", "--url", "http://localhost/", *common, "--alert-after", "2")
     told = [{"id": "webhook", "url": hook}]
-    assert json.loads(sandbox.run("export").stdout) == {
+    assert json.loads(sandbox.run("export", "--with-secrets").stdout) == {
         "chains": [
             {
                 "id": "job",
