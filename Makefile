@@ -12,10 +12,11 @@ test: compiled
 	$(BIN)/pytest -n 4 $(ARGS)
 
 # These two run the tests that lean on libraries, in environments of their own.
-LIBRARY_TESTS := tests/calendars tests/conformance tests/expressions tests/filewatcher/test_events.py \
-	tests/http_executor tests/notifiers tests/plan tests/servers tests/sql_executor tests/store \
+LIBRARY_TESTS := tests/calendars/test_rules.py tests/conformance tests/expressions \
+	tests/filewatcher/test_events.py tests/http_executor tests/notifiers/test_chat.py \
+	tests/notifiers/test_mail.py tests/plan/test_validate.py tests/servers tests/sql_executor \
 	tests/api/test_routes.py tests/cluster/test_dispatch.py tests/cluster/test_pgqueuer.py \
-	tests/shell/test_ssh.py tests/sources
+	tests/keeper/test_adoption.py tests/shell/test_ssh.py tests/store/test_transaction.py
 
 test-lowest: .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest

@@ -24,6 +24,9 @@ HOMONYMS = {
 }
 EXEMPT = ("importers/", "sdk/helpers/", "sdk/polling.py")
 EXCEPTIONS = {
+    "admin/approvals.py": {"four_eyes"},  # a field of any executor's question
+    "engine/questions.py": {"four_eyes"},
+    "cli/commands/show.py": {"approval"},
     "plan/build/triggers.py": {"idempotency_key"},  # a server's key, which a route may override
     "plan/schema/listeners.py": {"slack"},  # a signature's scheme
     "servers/signatures.py": {"slack"},

@@ -244,7 +244,7 @@ def test_text_that_looks_like_a_call_imports_no_further_bundled_plugin(sandbox):
     imported = imported_by(sandbox.force(env=VERBOSE))
     assert sandbox.read() == "@nothing(1)\n"
     plugins = {name.partition(".")[0] for name in imported if name.startswith("runner_")}
-    assert plugins == {"runner_executor_shell"}
+    assert plugins == {"runner_executor_shell", "runner_observer_otel"}  # no plan names an observer
 
 
 GRAB_BAG = """
@@ -396,7 +396,7 @@ def test_the_kit_drives_a_trigger():
         assert (await bench.request({"a": 1})).status == 200
         bench.refusing = True
         assert (await bench.request({"a": 2})).status == 429
-        assert [firing.values for firing in bench.firings] == [{"a": 1}]
+        assert [firing.values for firing in bench.firings] == [{"a": 1, "REQUEST_BODY": '{"a": 1}'}]
 
     asyncio.run(drive())
 

@@ -113,9 +113,9 @@ def test_who_may_connect_and_to_what(sandbox, sshd):
         "WRONG_KEY": {"privateKey": "~/stranger"},
         "CHANGED_HOST": {"known_hosts": "~/changed", **key},
         "UNKNOWN_HOST": {"known_hosts": "", **key},
-        "OUTSIDE_HOST": {"host": "@GV(host)", **key},
-        "OUTSIDE_PORT": {"port": "@GV(port)", **key},
-        "EMPTY_HOST": {"host": "@GV(unset)", **key},
+        "OUTSIDE_HOST": {"host": "@IFNULL(@GV(host), db)", **key},
+        "OUTSIDE_PORT": {"port": "@IFNULL(@GV(port), 22)", **key},
+        "EMPTY_HOST": {"host": "@IFNULL(@GV(unset), '')", **key},
     }
     cases = {
         id: {"command": f"echo {id} >> {sandbox.path}/out.txt", **one} for id, one in cases.items()
