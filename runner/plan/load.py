@@ -67,6 +67,8 @@ class LoadOptions:
     runs_processes: bool = True
     """Whether the parameters of the config's executors and notifiers have to be evaluated."""
     with_api: bool = False
+    checks_unused_entries: bool = False
+    """Whether to import even the plugins that only the config names, to check their keys."""
     tolerates_broken_plugins: bool = False
     """Load without what an installed plugin that fails to import would provide."""
 
@@ -197,6 +199,8 @@ class Loader:
         self._checker.forgives_near_misses = False
         if reader.places or base.config.circuits:
             reader.check_config_defaults()
+        if self._options.checks_unused_entries:
+            references.check_unused_entries()
         if not earlier:  # or some chains were not read again
             self._check_overlaid_ids(base.config, references.used)
 

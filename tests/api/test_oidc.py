@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from runner.servers.errors import RefusalError
 from runner.web.oidc import actor_of
 from support import chain
+from support.prefix_proxy import PrefixProxy
 
 SECRET = "the client's secret+/%, long enough to sign with"
 ROLES = {
@@ -199,3 +200,22 @@ def test_mistakes_in_the_settings_show_at_load(api):
 
     assert "did you mean 'chains'" in report(roles={"etl": {"chain": "etl/*"}})
     assert "expected an https://" in report(roles=ROLES, issuer="http://example.org")
+
+
+def test_it_works_behind_a_path_prefix_and_limits_failures(api, provider):
+    with PrefixProxy(api.sandbox.port) as proxy:
+        api.serve(api=settings_of(provider), public_url=proxy.url)
+
+        def post(step, **body):
+            path, body = f"/ops/runner/api/v1/login/oidc/{step}", {"returns_to": proxy.url} | body
+            return api.sandbox.post(path, body, port=proxy.server_address[1])
+
+        assert post("begin", returns_to=proxy.url.removesuffix("ops/runner/")).status == 400
+        url, flow = map(post("begin").body.get, ("url", "flow"))
+        assert dict(parse_qsl(urlsplit(url).query))["redirect_uri"] == proxy.url
+        token = post("finish", flow=flow, **provider.grant(url)).body["token"]
+        assert api.get("instance", token=token)["user"] == "a@example.org"
+
+        answers = [post("finish", flow=flow, state="wrong", code="x") for _ in range(31)]
+        assert [answer.status for answer in answers] == [401] * 30 + [429]
+        assert "retry-after" in answers[-1].headers

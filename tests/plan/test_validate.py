@@ -218,3 +218,10 @@ def test_a_stored_chain_that_no_longer_loads_stops_no_other_and_can_be_mended(sa
     daemon.wait_for_log("reloaded: 2 chain(s)")
     sandbox.run("remove", "B")
     sandbox.run("validate")
+
+
+def test_validate_checks_the_keys_of_entries_that_no_chain_uses(sandbox):
+    spare = [{"id": "spare", "type": "shell", "comand": "x"}, {"id": "old", "type": "cobol"}]
+    sandbox.write(chain("MAIN", "true"), config={"executors": spare})
+    (line,) = sandbox.run("validate", code=2).stderr.splitlines()
+    assert line.endswith("executors[spare].comand: unknown key 'comand': did you mean 'command'?")

@@ -1,6 +1,7 @@
 """`runner validate`."""
 
 import time
+from dataclasses import replace
 
 import click
 
@@ -30,7 +31,7 @@ def validate(options: LoadOptions, strict: bool, no_secrets: bool, as_json: bool
 
     The exit code is 2 if there is an error, or with --strict a warning.
     """
-    project = None
+    project, options = None, replace(options, checks_unused_entries=True)
     try:
         if no_secrets:
             project = read_files(options, discover().load_all())

@@ -51,6 +51,15 @@ class ReferenceChecker:
                 if isinstance(one, dict) and isinstance(one.get("id"), str):
                     self.check("notifier", one, place / event / index)
 
+    def check_unused_entries(self) -> None:
+        """Report unknown keys in the config's entries that no chain names. It imports plugins."""
+        registry = self._project.registry
+        for kind, entries in self._project.config.entries.items():
+            for entry in (one for one in entries.values() if (kind, one.id) not in self.used):
+                if entry.place and entry.type and (plugin := registry.find(kind, entry.type)):
+                    schema = full_schema(kind, plugin)
+                    self._checker.check_keys(dict(entry.parameters), schema, entry.place.below)
+
     def check(self, kind: Kind, written: Json, place: Place) -> None:
         """Check an `exec` or a notification, whose calls are evaluated on each use."""
         found = self.resolve(kind, written, place)

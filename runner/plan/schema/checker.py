@@ -46,8 +46,7 @@ class Checker:
         self, document: Json, schema: Schema, locate: Locate, *, calls_fit_anywhere: bool = False
     ) -> bool:
         """Report unknown keys and what breaks the schema. True if the document is fit to use."""
-        for keys, known in unknown_keys(document, schema):
-            self._report_unknown_key(locate(keys), known)
+        self.check_keys(document, schema, locate)
         if id(schema) not in self._validators:  # it holds the schema, so the id stays its own
             self._validators[id(schema)] = Validator(schema)
         is_fit = True
@@ -59,6 +58,11 @@ class Checker:
                 self.problems.error(locate(tuple(error.instance_path)), explain(error, schema))
                 is_fit = False
         return is_fit
+
+    def check_keys(self, document: Json, schema: Schema, locate: Locate) -> None:
+        """Report only the unknown keys, as of a document that is not complete by itself."""
+        for keys, known in unknown_keys(document, schema):
+            self._report_unknown_key(locate(keys), known)
 
     def check_expressions(self, node: Json, place: Place) -> bool:
         """Report syntax errors in every string. True if there are none."""

@@ -1,6 +1,7 @@
 """Signing in by OpenID Connect."""
 
 import logging
+import secrets
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -14,10 +15,13 @@ from runner.servers.errors import RefusalError
 from runner.timing.instants import iso_millis
 from runner.web.api.calls import CoreCall
 from runner.web.api.shapes import shape
+from runner.web.throttle import Throttle
 
 log = logging.getLogger("runner.api")
 
 OIDC = RouteGroup("Single sign-on", "/api/v1")
+
+_throttle = Throttle()
 
 _RETURNS_TO = Annotated[str, "The web UI's address, to which the provider sends the browser back."]
 _FLOW = Annotated[str, "A secret that the browser keeps until it is back."]
@@ -60,6 +64,8 @@ async def finish_sign_in(call: CoreCall) -> Json:
     settings, body = _settings(call), call.body
     from runner.web.oidc import Provider, actor_of
 
+    # Nobody is named yet, so only the limit for an address applies.
+    mark_successful = _throttle.attempt(call.address, secrets.token_hex(8))
     try:
         provider, returns_to = Provider(settings), _returns_to(call)
         claims = await provider.finish(body["flow"], body["state"], body["code"], returns_to)
@@ -68,6 +74,7 @@ async def finish_sign_in(call: CoreCall) -> Json:
     except RefusalError as error:
         log.warning("a sign-in from %s failed: %s", call.address, error, extra={"once": True})
         raise
+    mark_successful()
     await call.services.auth.record_sign_in(actor, call.address)
     token, expires_at = call.services.auth.issue(actor)
     return JSONResponse({"token": token, "expires_at": iso_millis(expires_at)})
