@@ -156,6 +156,8 @@ def explain(error: ValidationError, schema: Schema) -> str:
             return format_error(wanted, found) or error.message[:300]
         case "minLength" | "minItems" if wanted == 1:
             return "it cannot be empty"
+        case "pattern" if owner.get("examples"):
+            return f"write it like {json.dumps(owner['examples'][0])}, not {_brief(found)}"
         case "maxLength":
             return f"it is longer than {wanted} characters"
     options = owner.get(rule, ()) if rule in ("anyOf", "oneOf") else ()
