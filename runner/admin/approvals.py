@@ -8,14 +8,16 @@ from functools import partial
 from typing import Annotated, Any
 
 from runner.admin import audit
-from runner.admin.actors import Actor
 from runner.admin.context import Context
 from runner.admin.lookup import find_visible_run, visible_chains
 from runner.admin.results import iso_or_none
 from runner.engine import attempts
 from runner.engine.questions import accepted
 from runner.engine.unit_of_work import UnitOfWork
-from runner.expressions.values import Json
+from runner.engine.values.masking import run_secrets
+from runner.expressions.secrets import MASK, is_secret_name
+from runner.expressions.values import Json, show
+from runner.plan.build.approvals import api_groups
 from runner.plan.model import Chain
 from runner.sdk.api import IsoTime
 from runner.sdk.errors import ConflictError, ForbiddenError, InvalidError
@@ -46,7 +48,7 @@ class Approval:
     barred: Annotated[str, "Why the caller may not answer."] | None
 
 
-def _describe(asked: Asked, actor: Actor) -> Approval:
+def _describe(asked: Asked, context: Context) -> Approval:
     question = asked.question
     return Approval(
         asked.run_id,
@@ -58,23 +60,26 @@ def _describe(asked: Asked, actor: Actor) -> Approval:
         question["parameters"],
         iso_millis(asked.asked_at),
         iso_or_none(asked.deadline),
-        _why_barred(actor, question),
+        _why_barred(context, question),
     )
 
 
-def _why_barred(actor: Actor, question: Mapping[str, Json]) -> str | None:
+def _why_barred(context: Context, question: Mapping[str, Json]) -> str | None:
     def is_among(names: Iterable[str], *own: str) -> bool:
         return not set(map(str.casefold, names)).isdisjoint(map(str.casefold, own))
 
-    approvers = question["approvers"]
+    actor, approvers = context.actor, question["approvers"]
     if not actor.may("operate"):
         return "you may only look"
     if is_among(question.get("starters", ()), actor.name):
         return "you started this run, so someone else has to answer"
     is_command = actor.name.startswith("os:")  # whoever can open the store can do anything
-    if approvers and not is_command and not is_among(approvers, actor.name, *actor.groups):
-        return f"only {' or '.join(approvers)} may answer"
-    return None
+    if is_command or not approvers or is_among(approvers, *actor.groups):
+        return None
+    # A group's name stands for its members, and not for a user who happens to be called so.
+    if is_among(approvers, actor.name) and not is_among(api_groups(context.project), actor.name):
+        return None
+    return f"only {' or '.join(approvers)} may answer"
 
 
 def of_runs(
@@ -84,7 +89,7 @@ def of_runs(
     found = defaultdict[int, list[Approval]](list)
     for top, asked in questions.under(connection, context.store.now(), seqs) if seqs else ():
         if context.may_see(asked.chain) and len(found[top]) < _MAX_FOR_A_RUN:
-            found[top].append(_describe(asked, context.actor))
+            found[top].append(_describe(asked, context))
     return dict(found)
 
 
@@ -100,7 +105,7 @@ async def list_approvals(
         now, chains = context.store.now(), visible_chains(connection, context)
         found = questions.page(connection, now, chains, key, limit + 1)
         following = f"{found[limit - 1].run}.{found[limit - 1].number}" if found[limit:] else None
-        listed = [_describe(asked, context.actor) for asked in found[:limit]]
+        listed = [_describe(asked, context) for asked in found[:limit]]
         return listed, questions.count(connection, now, chains), following
 
     return await context.store.read(read)
@@ -126,9 +131,10 @@ async def answer(
     )
     asked = _only_one(row.id, [one for _, one in under if context.may_see(one.chain)], process)
     question, who = asked.question, context.actor.name
-    if reason := _why_barred(context.actor, question):
+    if reason := _why_barred(context, question):
         raise ForbiddenError(reason)
     remark = f": {note}" if note else ""
+    given: dict[str, Json] = {}
     if approves:
         given = accepted(question["parameters"], values or {}, context.project.registry.language)
         data = {**given, "approved_by": who, "note": note or ""}
@@ -144,12 +150,21 @@ async def answer(
         except ConflictError:
             raise ConflictError(f"{asked.process} has just been answered or ended") from None
         action = "approve" if approves else "reject"
-        audit.record(uow, context, action, asked.chain, asked.run_id, note)
+        audit.record(
+            uow, context, action, asked.chain, asked.run_id, _audit_note(uow, asked, note, given)
+        )
         uow.announce_change()
 
     # Not `context.transact`: an approver of a called chain need not see the chain that calls it.
     await context.transactor.transact(work, asked.root_chain)
     return row.id
+
+
+def _audit_note(uow: UnitOfWork, asked: Asked, note: str | None, given: Mapping[str, Json]) -> str:
+    """The person's note, and then the values, since the entry outlasts the run."""
+    secrets = run_secrets(uow.project, uow.run(asked.run))
+    values = ", ".join(f"{k}={MASK if is_secret_name(k) else show(v)}" for k, v in given.items())
+    return secrets.mask(" ".join(filter(None, (note, values and f"({values})"))))
 
 
 def _only_one(run_id: str, found: list[Asked], process: str | None) -> Asked:

@@ -8,10 +8,12 @@ from support import chain, process, shell
 from support.api_client import TOKENS, ApiClient
 
 ALICE, BOB, CAROL, DAVE = (f"{name}-0123456789abcdef" for name in ("alice", "bob", "carol", "dave"))
+NAMESAKE = "namesake-0123456789abcdef"
 PEOPLE = [
     *TOKENS,
     {"name": "alice", "token": ALICE, "access": "operate", "groups": ["finance"]},
     {"name": "bob", "token": BOB, "access": "operate", "groups": ["finance"]},
+    {"name": "Finance", "token": NAMESAKE, "access": "operate"},
     {"name": "carol", "token": CAROL, "access": "operate"},
     {"name": "dave", "token": DAVE, "access": "operate", "groups": ["finance"], "chains": ["X*"]},
 ]
@@ -47,9 +49,10 @@ def test_only_an_approver_who_did_not_start_it_answers_and_only_once(on_any_stor
     on_any_store.run("restart")
     shown = api.get(f"runs/{run}")
     assert (shown["status"], shown["waiting_for"][0]["process"]) == ("running", "OK")
-    path, good = f"runs/{run}/approve", {"values": {"limit": "50"}, "note": "fine"}
+    path, good = f"runs/{run}/approve", {"values": {"limit": "50"}, "note": "fine hunter2-key"}
     assert "you started" in api.post(path, good, status=403, token=ALICE)["error"]
     assert "only finance" in api.post(path, good, status=403, token=CAROL)["error"]
+    api.post(path, good, status=403, token=NAMESAKE)
     api.post(path, good, status=403)  # full access is not an approver's
     assert api.request("POST", path, good, token=DAVE).status in (403, 404)
     assert api.get("approvals", token=DAVE)["total"] == 0
@@ -63,7 +66,8 @@ def test_only_an_approver_who_did_not_start_it_answers_and_only_once(on_any_stor
     assert api.ended(run)["status"] == "success"
     assert on_any_store.lines() == ["50 a@b for MAIN bob"]
     (entry,) = api.get("audit?who=bob")["entries"]
-    assert (entry["action"], entry["run"], entry["note"]) == ("approve", run, "fine")
+    assert (entry["action"], entry["run"]) == ("approve", run)
+    assert entry["note"] == "fine *** (limit=50, why=a@b for MAIN)"
     assert "ASKS" not in api.daemon.log
 
 

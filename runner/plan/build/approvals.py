@@ -1,8 +1,9 @@
 """Warning of an approval that holds nothing back, or that nobody could give."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from typing import Any
 
+from runner.expressions.values import Json
 from runner.plan.model import Chain, Process, Project
 from runner.plan.problems import Problems, unknown
 from runner.plan.values.sharing import runs_before
@@ -44,10 +45,23 @@ def _goes_ahead(chain: Chain, approval: Process) -> Process | None:
 
 def _people(project: Project) -> Set[str]:
     """All the names that can answer by the API. It is empty if they cannot be known."""
-    api = project.config.api.settings if project.config.api else {}
-    names: set[str] = set()
-    for one in () if "oidc" in api else (*api.get("users", ()), *api.get("tokens", ())):
-        groups = one.get("groups", ())
-        names.update([groups] if isinstance(groups, str) else groups)
-        names.update(one[key] for key in ("user", "name") if key in one)
+    api = _api(project)
+    named = (one.get("user", one.get("name")) for one in _callers(api))
+    names = () if "oidc" in api else (*filter(None, named), *api_groups(project))
     return {str(name).casefold() for name in names}
+
+
+def api_groups(project: Project) -> list[str]:
+    """The groups that a user, a token or a role of single sign-on has."""
+    api = _api(project)
+    entries = *_callers(api), *api.get("oidc", {}).get("roles", {}).values()
+    written = [one.get("groups", ()) for one in entries]
+    return [name for one in written for name in ([one] if isinstance(one, str) else one)]
+
+
+def _api(project: Project) -> Mapping[str, Json]:
+    return project.config.api.settings if project.config.api else {}
+
+
+def _callers(api: Mapping[str, Json]) -> list[Json]:
+    return [*api.get("users", ()), *api.get("tokens", ())]
