@@ -45,8 +45,8 @@ def test_a_token_that_is_not_accepted_leads_to_signing_in(site, visit):
 def test_a_read_only_token_is_told_so_and_offered_no_change(site, visit):
     page = visit(site, "chains/job", token=site.read_token)
     expect(page.get_by_text("Read-only", exact=True)).to_be_visible()
-    for name in ("Run now", "Pause"):
-        expect(page.get_by_role("button", name=name)).to_be_disabled()
+    for name in ("Run now", "Pause", "Pause until…"):
+        expect(page.get_by_role("button", name=name, exact=True)).to_be_disabled()
 
 
 def test_the_printed_link_a_failed_reload_and_a_lost_connection(own_site, visit):

@@ -61,7 +61,7 @@ def test_a_chain_is_found_and_run_without_a_mouse(site, visit):
 
     press(page, "Enter")
     expect(dialog).to_be_visible()
-    press(page, "Tab", "Tab", "Enter")
+    press(page, "Tab", "Tab", "Tab", "Enter")
     expect(page.locator(".heading .badge")).to_have_text("Success")
     expect(page.get_by_role("main")).to_be_focused()
 
