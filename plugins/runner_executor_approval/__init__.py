@@ -1,4 +1,7 @@
-"""Asks a person, and holds no slot until the answer comes. See docs/approvals.md."""
+"""Asks a person, and holds no slot until the answer comes.
+
+See docs/reference/executors/approvals.md.
+"""
 
 import re
 import time

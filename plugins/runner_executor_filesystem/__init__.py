@@ -26,7 +26,7 @@ _NEEDS = {
 
 
 class FileSystemExecutor(Executor):
-    """The `filesystem` executor. See docs/filesystem.md."""
+    """The `filesystem` executor. See docs/reference/executors/filesystem.md."""
 
     type = "filesystem"
     gives_way = True

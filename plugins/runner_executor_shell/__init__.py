@@ -21,7 +21,7 @@ _SSH_KEYS = ("port", "username", "password", "privateKey", "passphrase", "agent"
 
 
 class ShellExecutor(Executor):
-    """The `shell` executor. See docs/shell.md."""
+    """The `shell` executor. See docs/reference/executors/shell.md."""
 
     type = "shell"
     schema = schema.record(

@@ -19,7 +19,7 @@ _BATCHES_AHEAD = 4
 
 
 class SqlTrigger(PollingTrigger):
-    """The `sql` trigger. See docs/sources.md."""
+    """The `sql` trigger. See docs/reference/triggers/sources.md."""
 
     type = "sql"
     gives_way = True

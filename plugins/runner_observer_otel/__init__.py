@@ -1,4 +1,7 @@
-"""Sends a span for each run and attempt to an OpenTelemetry collector. See docs/tracing.md."""
+"""Sends a span for each run and attempt to an OpenTelemetry collector.
+
+See docs/reference/alerts/tracing.md.
+"""
 
 import asyncio
 from typing import TYPE_CHECKING

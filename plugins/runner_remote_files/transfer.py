@@ -30,7 +30,7 @@ def _end(description: str) -> schema.Schema:
 
 
 class TransferExecutor(Executor):
-    """The `transfer` executor. See docs/remote-files.md."""
+    """The `transfer` executor. See docs/reference/triggers/remote-files.md."""
 
     type = "transfer"
     gives_way = True

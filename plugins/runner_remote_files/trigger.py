@@ -31,7 +31,7 @@ _MIN_SETTLE, _MAX_SETTLE = 10, 60
 
 
 class RemoteFilesTrigger(PollingTrigger):
-    """The `remote-files` trigger. See docs/remote-files.md."""
+    """The `remote-files` trigger. See docs/reference/triggers/remote-files.md."""
 
     type = "remote-files"
     gives_way = True

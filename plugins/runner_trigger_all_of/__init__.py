@@ -19,7 +19,7 @@ _INSTANT = 0.0005
 
 
 class AllOfTrigger(FollowingTrigger):
-    """The `all_of` trigger. See docs/business-dates.md."""
+    """The `all_of` trigger. See docs/reference/triggers/business-dates.md."""
 
     type = "all_of"
     gives_way = True

@@ -17,7 +17,7 @@ from runner.sdk.helpers.sources import split_url
 
 
 class AmqpTrigger(Trigger):
-    """The `amqp` trigger. See docs/sources.md."""
+    """The `amqp` trigger. See docs/reference/triggers/sources.md."""
 
     type = "amqp"
     gives_way = True

@@ -25,7 +25,7 @@ _WORDS = {
 
 
 class FileWatcherTrigger(Trigger):
-    """The `file-watcher` trigger. See docs/file-watcher.md."""
+    """The `file-watcher` trigger. See docs/reference/triggers/file-watcher.md."""
 
     type = "file-watcher"
     implied_by = ("file_name",)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class MailTrigger(PollingTrigger):
-    """The `mail` trigger. See docs/sources.md."""
+    """The `mail` trigger. See docs/reference/triggers/sources.md."""
 
     type = "mail"
     gives_way = True

@@ -28,7 +28,7 @@ _RULE = "A cron expression, an alias such as @daily, or an ISO time for a single
 
 
 class ScheduleTrigger(Trigger):
-    """The `schedule` trigger. See docs/schedules.md."""
+    """The `schedule` trigger. See docs/reference/triggers/schedules.md."""
 
     type = "schedule"
     implied_by = ("schedule_interval",)

@@ -1,4 +1,7 @@
-"""runner's circuit breaker for Python code, with no daemon. See docs/circuits.md."""
+"""runner's circuit breaker for Python code, with no daemon.
+
+See docs/reference/executors/circuits.md.
+"""
 
 from runner.circuits.circuit import Circuit, CircuitOpenError
 from runner.circuits.registry import Circuits

@@ -1,6 +1,7 @@
 """When a run will finish: what is left of it, replayed with the durations of recent runs.
 
-An estimate is a list of finishes, one for each replay. docs/alerts.md explains the method.
+An estimate is a list of finishes, one for each replay.
+docs/reference/alerts/alerts.md explains the method.
 """
 
 import math

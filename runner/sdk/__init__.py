@@ -1,4 +1,4 @@
-"""All that a plugin may import. See docs/plugins.md."""
+"""All that a plugin may import. See docs/reference/extending/plugins.md."""
 
 from runner.expressions.data import parse_json
 from runner.expressions.function import Function, function

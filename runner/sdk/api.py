@@ -1,4 +1,4 @@
-"""Routes that a plugin adds to the admin API. See docs/route-plugins.md."""
+"""Routes that a plugin adds to the admin API. See docs/reference/extending/route-plugins.md."""
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence

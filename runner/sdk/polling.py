@@ -50,7 +50,7 @@ class PartialListingError(ValueError):
 
 
 class PollingTrigger(Trigger):
-    """A trigger that only has to list its source. See docs/plugins.md.
+    """A trigger that only has to list its source. See docs/reference/extending/plugins.md.
 
     This class keeps the interval, backs off and reports while the source is down, remembers what
     has fired in the same commit as its run, and forgets what is gone. In a cluster, one daemon at a

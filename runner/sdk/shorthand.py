@@ -1,4 +1,4 @@
-"""Shorthands: short ways to write a chain. See docs/shorthands.md."""
+"""Shorthands: short ways to write a chain. See docs/reference/extending/shorthands.md."""
 
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, TypeAlias

@@ -1,4 +1,4 @@
-"""Testing a plugin with no daemon, store or plan. See docs/plugins.md."""
+"""Testing a plugin with no daemon, store or plan. See docs/reference/extending/plugins.md."""
 
 import asyncio
 import contextlib

@@ -8,7 +8,7 @@ from pathlib import Path
 from support import chain, process
 from support.api_client import FULL_TOKEN, READ_TOKEN
 
-PAGE = Path(__file__).parents[2] / "docs/route-plugins.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/extending/route-plugins.md"
 PREAMBLE = "import asyncio, os, sys\nfrom runner.sdk import *\nfrom runner.sdk.api import *\n"
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs" / "functions.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/plan/functions.md").read_text()
 VALUES = {"a": "x", "list": ["p", "q"], "doc": {"k": 1}, "said": 'say "hi"', "name": "b.csv"}
 
 

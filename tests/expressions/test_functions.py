@@ -1,4 +1,4 @@
-"""Edges and mistakes. The examples of docs/functions.md run in test_docs.py."""
+"""Edges and mistakes. The examples of docs/reference/plan/functions.md run in test_docs.py."""
 
 import re
 from zoneinfo import ZoneInfo

@@ -1,6 +1,7 @@
 """The rule of `on_at_risk`, on simulated histories whose outcomes are known.
 
-`pytest -s` prints the figures that docs/alerts.md gives. `RISK_SEED` makes other histories.
+`pytest -s` prints the figures that docs/reference/alerts/alerts.md gives.
+`RISK_SEED` makes other histories.
 """
 
 import os

@@ -126,7 +126,7 @@ def test_pools_that_are_taken_in_opposite_orders_get_a_warning(problems):
 
 
 def test_the_examples_in_the_manual_load(problems):
-    page = (Path(__file__).parents[2] / "docs/workflows.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/plan/workflows.md").read_text()
     plans = re.findall(r"^```yaml\n(chains:.*?)^```", page, re.DOTALL | re.MULTILINE)
     assert {problems(plan) for plan in plans} == {""}
 

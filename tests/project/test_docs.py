@@ -22,7 +22,7 @@ from runner.sdk import hooks
 from runner.sdk.testing import try_executor
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -69,7 +69,8 @@ def test_links_lead_somewhere(page):
 def test_whole_files_in_the_manual_load(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOOK_KEY", "sesame")
-    for block in blocks(ROOT / f"docs/{name}.md", "json"):
+    (page,) = ROOT.glob(f"docs/reference/*/{name}.md")
+    for block in blocks(page, "json"):
         is_plan = json.loads(block).keys() & {"chains", "monitors"}
         Path("plan.json" if is_plan else "config.json").write_text(block)
         assert Loader(LoadOptions(), discover(), Secrets()).project().warnings == ()
@@ -77,7 +78,7 @@ def test_whole_files_in_the_manual_load(name, tmp_path, monkeypatch):
 
 def test_the_code_on_the_plugin_page_runs():
     names = {}
-    exec("\n".join(blocks(ROOT / "docs/plugins.md", "python")), names)
+    exec("\n".join(blocks(ROOT / "docs/reference/extending/plugins.md", "python")), names)
     asyncio.run(names["test_it_goes_on_counting_after_a_restart"]())
     assert names["reverse"](None, ["abc"]) == "cba"
 
@@ -90,7 +91,7 @@ def test_the_code_on_the_plugin_page_runs():
 
 
 def test_the_commands_for_stored_chains_run(sandbox):
-    (script,) = blocks(ROOT / "docs/commands.md", "sh")
+    (script,) = blocks(ROOT / "docs/reference/operating/commands.md", "sh")
     path = f"{Path(sandbox.command).parent}:{os.environ['PATH']}"
     subprocess.run(
         ["sh", "-ec", script], cwd=sandbox.path, env=sandbox.environment({"PATH": path}), check=True

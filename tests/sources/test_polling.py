@@ -214,7 +214,7 @@ def test_each_arrival_fires_once_whatever_is_refused_or_lost(listings, mishaps):
 
 
 def test_the_polling_trigger_in_the_manual_works_as_an_outside_plugin(sandbox):
-    page = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/extending/plugins.md").read_text()
     source = re.search(r"```python\n(import aiohttp.*?)```", page, re.DOTALL)[1]
     assert len(source.splitlines()) <= 20
     hook = "\n@hookimpl\ndef runner_triggers():\n    return [Tickets]\n"
