@@ -2,14 +2,13 @@
 
 import os
 import pwd
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from fnmatch import translate
 from functools import lru_cache
 from typing import get_args
 
 from runner.expressions.values import Json
+from runner.plan.chain_patterns import compile_patterns
 from runner.plan.model import Project
 from runner.sdk.api import Access
 
@@ -50,8 +49,7 @@ class ChainScope:
     """The chains that some patterns cover."""
 
     def __init__(self, patterns: tuple[str, ...]) -> None:
-        each = (translate(pattern.replace("[", "[[]")) for pattern in patterns)  # only * and ?
-        self._regex = re.compile("|".join(each) or "(?!)")
+        self._regex = compile_patterns(patterns)
         self._last: tuple[Project, Project] | None = None
 
     def covers(self, project: Project, chain_id: str) -> bool:

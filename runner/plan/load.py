@@ -22,6 +22,7 @@ from runner.plan.build.config import read_config
 from runner.plan.build.references import ReferenceChecker
 from runner.plan.build.triggers import TriggerReader
 from runner.plan.build.value_checks import check_values
+from runner.plan.chain_patterns import check_patterns
 from runner.plan.following import check_followed
 from runner.plan.model import Config, Project
 from runner.plan.problems import PlanError, Problem, Problems
@@ -214,6 +215,9 @@ class Loader:
         if self._options.namespaces and not reader.places:
             wanted = ", ".join(self._options.namespaces)
             problems.add(Problem("", None, "", f"no chain is in the namespace {wanted}"))
+        # Without the store, a pattern may be meant for one of its chains.
+        if base.config.api and not only_checks(self._secrets):
+            check_patterns(base.config, sorted({*reader.chains, *reader.left_out}), problems)
         self._report_plugins(base)
         problems.raise_errors()
         project = replace(

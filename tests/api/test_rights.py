@@ -140,3 +140,17 @@ def test_a_user_has_a_name_groups_and_rights_that_follow_the_config(api):
         )
         assert {frame.event for frame in frames} <= {"changed"}  # it ends
     assert [one["id"] for one in api.get("chains", **login)["chains"]] == ["B"]
+
+
+def test_a_pattern_that_fits_no_chain_is_warned_of(api):
+    limited = {"token": token("read"), "chains": ["fin/*", "fni/*", "off"]}
+    api.write(
+        chain("fin/pay", "true"), chain("off", "true", disable=True), api={"tokens": [limited]}
+    )
+    (warning,) = api.sandbox.run("validate").stderr.splitlines()
+    assert (
+        "tokens[0].chains: 'fni/*' fits no chain or monitor: is it meant for 'fin/pay'?" in warning
+    )
+    assert api.sandbox.run("validate", "--no-secrets", "--strict").stderr == ""
+    api.sandbox.run("add", "fni/x", "--command", "true")
+    assert api.sandbox.run("validate").stderr == ""
