@@ -45,6 +45,7 @@ fuzz: compiled
 	FUZZ_SECONDS=$${FUZZ_SECONDS:-600} $(BIN)/pytest --timeout 0 -s tests/fuzz
 
 bench: compiled
+	$(BIN)/python -m compileall -q benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # pip does this for an ordinary install. Without it, PYTHONDONTWRITEBYTECODE slows every start.

@@ -1,8 +1,6 @@
 """The command line."""
 
-import contextlib
 import os
-import shutil
 import signal
 import sys
 import tempfile
@@ -13,10 +11,11 @@ from benchmarks import machine, report, rounds
 from benchmarks.contenders import CONTENDERS
 from benchmarks.workloads import DEFAULT_GROUPS, GROUPS
 
-_ALL = [workload for group in GROUPS.values() for workload in group]
-_CHOICES = {"all": _ALL, **GROUPS, **{workload.name: [workload] for workload in _ALL}}
+_GROUPS = {name: group.workloads for name, group in GROUPS.items()}
+_ALL = [workload for group in _GROUPS.values() for workload in group]
+_CHOICES = {"all": _ALL, **_GROUPS, **{workload.name: [workload] for workload in _ALL}}
 _EPILOG = "\b\nGroups, and the workloads in them:\n" + "\n".join(
-    f"  {name:16}{' '.join(workload.name for workload in group)}" for name, group in GROUPS.items()
+    f"  {name:16}{' '.join(workload.name for workload in group)}" for name, group in _GROUPS.items()
 )
 
 
@@ -70,17 +69,18 @@ def main(
     """
     if sys.platform != "linux":
         raise click.UsageError("the benchmarks need Linux")
-    if fsync_delay and not shutil.which("cc"):
-        raise click.UsageError("--fsync-delay needs a C compiler, cc")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that children are ended
     tempfile.tempdir = os.environ["TMPDIR"] = folder
     workloads = {one.name: one for name in names or DEFAULT_GROUPS for one in _CHOICES[name]}
     needed = {name for workload in workloads.values() for name in workload.contenders}
-    with machine.slow_fsync(fsync_delay) if fsync_delay else contextlib.nullcontext():
-        results = rounds.Results(count, scale, fsync_delay, machine.describe())
-        rounds.enter(results, needed.intersection(contenders or needed))
+    described = machine.with_slow_fsync(fsync_delay, machine.describe)
+    results = rounds.Results(count, scale, fsync_delay, described)
+    rounds.enter(results, needed.intersection(contenders or needed))
+    try:
         for workload in workloads.values():
             rounds.run(results, workload)
+    except KeyboardInterrupt:
+        results.failures.append(f"{workload.name} and what follows it: interrupted")
     click.echo(report.as_json(results) if as_json else report.as_markdown(results))
     sys.exit(bool(results.failures))
 

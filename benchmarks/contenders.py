@@ -1,9 +1,9 @@
 """Who takes part, and how each is set up for a job."""
 
-import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from abc import ABC, abstractmethod
 from importlib.metadata import version
@@ -26,6 +26,8 @@ class Contender(ABC):
     name: str
     title: str
     is_durable_peer = False
+    seconds_to_start = 1
+    """A guess, so that a schedule can be set to fall due soon after the start."""
 
     @abstractmethod
     def prepare(self) -> str:
@@ -52,7 +54,7 @@ class Runner(Contender):
             plans.write_project(trial, [{"id": "once", "processes": [plans.step(0)]}], servers=[])
             return [plans.RUNNER, "-f", "once", "--end"]
         chains = [plans.step_chain(CONCURRENCY * job.workers), *plans.scheduled(job.schedules)]
-        if steps := [plans.step(tag) for tag in range(job.steps)]:
+        if steps := [plans.step_of_kind(job.kind, tag) for tag in range(job.steps)]:
             shaped = plans.in_series(steps) if job.shape == "serial" else steps
             chains.append(plans.served("chain", shaped))
         if job.settle is not None:
@@ -90,27 +92,46 @@ class Library(Program):
     python = PEERS_ENVIRONMENT / "bin" / "python"
     is_durable_peer = True
 
-    def __init__(self, title: str) -> None:
-        self.name, self.title = title.lower(), title
+    def __init__(self, title: str, seconds_to_start: int = 1) -> None:
+        self.name, self.title, self.seconds_to_start = title.lower(), title, seconds_to_start
 
     def prepare(self) -> str:
-        installed, wanted = PEERS_ENVIRONMENT / "requirements.txt", PEERS_REQUIREMENTS.read_text()
-        if not installed.exists() or installed.read_text() != wanted:
-            print(f"installing the peers into {PEERS_ENVIRONMENT}", file=sys.stderr)
-            _output([sys.executable, "-m", "venv", PEERS_ENVIRONMENT])
-            _output([self.python, "-m", "pip", "install", "--requirement", PEERS_REQUIREMENTS])
-            installed.write_text(wanted)
+        _install_libraries()
         script = f"from importlib.metadata import version; print(version({self.name!r}))"
         return _output([self.python, "-c", script])
 
 
-class Webhook(Contender):
-    name, title = "webhook", "webhook (not durable)"
+class Restate(Library):
+    """Its SDK is from PyPI, and its server from npm."""
 
     def prepare(self) -> str:
-        if not shutil.which("webhook"):
-            raise UnavailableError("it is not installed; on Debian, `apt install webhook`")
-        return _output(["webhook", "-version"]).split()[-1]
+        _install_libraries()
+        if not self._server():
+            options = ["--prefix", PEERS_ENVIRONMENT, "--ignore-scripts", "--no-audit", "--no-fund"]
+            _output(["npm", "install", *options, "@restatedev/restate-server@1"])
+        return _output([self._server(), "--version"]).split()[-1]
+
+    def _server(self) -> Path | str:
+        return next(PEERS_ENVIRONMENT.glob("node_modules/@restatedev/*/bin/restate-server"), "")
+
+    def command(self, trial: Trial, job: Job) -> Command:
+        trial.route = "/bench{}/send"
+        return [*super().command(trial, job), self._server()]
+
+
+class Webhook(Contender):
+    """Debian's package, unpacked beside the other peers."""
+
+    name = title = "webhook"
+    program = PEERS_ENVIRONMENT / "usr" / "bin" / "webhook"
+
+    def prepare(self) -> str:
+        _install_libraries()
+        if not self.program.exists():
+            with tempfile.TemporaryDirectory() as folder:
+                _output(["apt-get", "download", "webhook"], folder)
+                _output(["dpkg-deb", "--extract", *Path(folder).iterdir(), PEERS_ENVIRONMENT])
+        return _output([self.program, "-version"]).split()[-1]
 
     def command(self, trial: Trial, job: Job) -> Command:
         program, *arguments, _ = step_command("")
@@ -125,7 +146,8 @@ class Webhook(Contender):
             "include-command-output-in-response": True,
         }
         trial.write_json("hooks.json", [hook])
-        return f"webhook -hooks hooks.json -ip 127.0.0.1 -port {job.port} -urlprefix=".split()
+        options = f"-hooks hooks.json -ip 127.0.0.1 -port {job.port} -urlprefix="
+        return [self.program, *options.split()]
 
     def start(self, trial: Trial, job: Job) -> Child:
         """It says nothing unless it also logs each request, which would slow it."""
@@ -138,13 +160,26 @@ class Webhook(Contender):
         raise TrialError(f"it did not listen: {child.log.read_text()}")
 
 
-def _output(command: Command) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def _install_libraries() -> None:
+    installed, wanted = PEERS_ENVIRONMENT / "requirements.txt", PEERS_REQUIREMENTS.read_text()
+    if not installed.exists() or installed.read_text() != wanted:
+        print(f"installing the peers into {PEERS_ENVIRONMENT}", file=sys.stderr)
+        uv = Path(sys.executable).with_name("uv")
+        _output([uv, "venv", "--allow-existing", "--python", sys.executable, PEERS_ENVIRONMENT])
+        options = ["--python", PEERS_ENVIRONMENT, "--compile-bytecode"]
+        _output([uv, "pip", "install", *options, "--requirement", PEERS_REQUIREMENTS])
+        installed.write_text(wanted)
+
+
+def _output(command: Command, folder: str | None = None) -> str:
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    except OSError as error:
+        raise UnavailableError(f"it needs {command[0]}: {error.strerror}") from None
     if done.returncode:
         raise UnavailableError(" ".join(done.stderr[-300:].split()))
     return done.stdout.strip()
 
 
-CONTENDERS = {
-    one.name: one for one in (Runner(), Library("APScheduler"), Library("DBOS"), Webhook(), Bare())
-}
+_PEERS = Library("APScheduler"), Library("DBOS", 3), Library("Huey", 2), Restate("Restate", 2)
+CONTENDERS = {one.name: one for one in (Runner(), *_PEERS, Webhook(), Bare())}

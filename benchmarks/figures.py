@@ -10,6 +10,8 @@ from benchmarks.trial import Trial
 
 Medians = Mapping[str, float]
 """By contender."""
+REFERENCE = "reference"
+"""Stands among the contenders for the other measurement that a figure is compared with."""
 
 
 class Target(Protocol):
@@ -21,11 +23,15 @@ class Target(Protocol):
 class Figure:
     label: str
     target: Target | None = None
+    further_target: Target | None = None
     more_is_better: bool = False
+    reference: str = ""
+    """What it is compared with, if not the peers."""
 
     def lead(self, medians: Medians, others: Sequence[str] = ()) -> float | None:
-        """How many times better runner is than the best of these, by default the durable peers."""
-        others = others or [name for name, one in CONTENDERS.items() if one.is_durable_peer]
+        """How many times better runner is than the best of these, by default its rivals."""
+        peers = [name for name, one in CONTENDERS.items() if one.is_durable_peer]
+        others = others or ([REFERENCE] if self.reference else peers)
         values = [medians[name] for name in others if name in medians]
         if "runner" not in medians or not values or min(medians["runner"], *values) <= 0:
             return None
@@ -35,7 +41,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Ahead:
-    """At least so many times better than the best durable peer."""
+    """At least so many times better than the reference, or the best durable peer."""
 
     times: float
 
@@ -48,15 +54,17 @@ class Ahead:
 
 
 @dataclass(frozen=True)
-class Near:
-    """At most so many times worse than one contender."""
+class Within:
+    """At most so many times worse than the reference, or than one contender."""
 
-    contender: str
-    times: float = 1
+    times: float
+    contender: str = REFERENCE
 
     def __str__(self) -> str:
+        if self.contender == REFERENCE:
+            return f"within {self.times:g}x"
         title = CONTENDERS[self.contender].title
-        return f"no worse than {title}" if self.times == 1 else f"within {self.times:g}x of {title}"
+        return f"level with {title}" if self.times == 1 else f"within {self.times:g}x of {title}"
 
     def is_met(self, figure: Figure, medians: Medians) -> bool | None:
         lead = figure.lead(medians, [self.contender])
@@ -85,7 +93,8 @@ class AtLeast:
         return medians["runner"] >= self.limit if "runner" in medians else None
 
 
-Readings = Iterator[tuple[Figure, float]]
+Readings = Iterator[tuple[Figure, float] | tuple[Figure, float, float]]
+"""Each figure with its value, and then that of its reference if it has one."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,7 @@ class Workload:
     name: str
     measure: Callable[[Contender, Trial], Readings]
     contenders: Sequence[str] = ("runner",)
+    fsync_delay: float = 0
 
 
 def percentile(values: Sequence[float], percent: int) -> float:

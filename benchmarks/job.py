@@ -1,8 +1,11 @@
 """What a contender is asked to do, in terms that all of them can follow."""
 
+import time
 from typing import Literal, NamedTuple
 
 CONCURRENCY = 32
+POLLING_SECONDS = 0.02
+"""How often a peer that has to poll looks for work."""
 READY = "is ready"
 """What runner and the peers' programs print once they have started."""
 
@@ -14,6 +17,8 @@ class Job(NamedTuple):
     shape: Literal["serial", "fan-out"] = "serial"
     steps: int = 0
     """`POST /chain` runs this many in that shape, tagged from 0."""
+    kind: Literal["shell", "program", "function"] = "shell"
+    """What a step is: a shell's builtin, a program with plain arguments, or a Python function."""
     schedules: tuple[str, ...] = ()
     """Daily cron expressions in UTC, seconds first. Each runs a step tagged with its index."""
     soon: bool = False
@@ -34,3 +39,13 @@ def step_script(tag: object) -> str:
 
 def step_command(tag: object) -> list[str]:
     return ["/bin/sh", "-c", step_script('"$1"'), "sh", str(tag)]
+
+
+def program_command(tag: object) -> list[str]:
+    """A step that needs no shell. `Trial.write_tags` makes the file that it copies."""
+    return ["cp", f"tags/{tag}", "marks"]
+
+
+def seconds_until_due(expression: str) -> float:
+    second, minute, hour = map(int, expression.split()[:3])
+    return (3600 * hour + 60 * minute + second - time.time()) % 86400

@@ -20,7 +20,8 @@ _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 class Client:
     """Kept-alive connections, each of which sends its next request when its last is answered."""
 
-    def __init__(self, port: int, connections: int = 1) -> None:
+    def __init__(self, port: int, connections: int = 1, route: str = "{}") -> None:
+        self._route = route
         self._port = port
         self._stack = ExitStack()
         self._selector = self._stack.enter_context(selectors.DefaultSelector())
@@ -38,7 +39,8 @@ class Client:
         self._stack.close()
 
     def post(self, path: str, tags: Iterable[object]) -> float:
-        """Send `{"n": TAG}` for each tag and wait for every 200. Returns when the first left."""
+        """Send `{"n": TAG}` for each tag and wait for every 2xx. Returns when the first left."""
+        path = self._route.format(path)
         bodies = (f'{{"n": "{tag}"}}' for tag in tags)
 
         def send_next(connection: socket.socket) -> bool:
@@ -65,7 +67,7 @@ class Client:
         length = _LENGTH.search(head)
         if not gap or not length or len(body) < int(length[1]):
             return False
-        if not head.startswith(b"HTTP/1.1 200"):
+        if not head.startswith(b"HTTP/1.1 2"):
             raise TrialError(f"the server answered {head[9:12].decode()} {body[:200]!r}")
         self._received[connection] = b""
         return True

@@ -1,17 +1,27 @@
 """The machine under the contenders: describing it, and slowing its disk."""
 
+import ctypes
+import functools
 import os
 import platform
+import queue
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
+from typing import TypeVar
 
 import psutil
+
+from benchmarks.contenders import UnavailableError
+
+T = TypeVar("T")
 
 _TIME_FSYNC = """
 import os, statistics, tempfile, time
@@ -41,16 +51,35 @@ def describe() -> dict[str, str]:
     }
 
 
-@contextmanager
-def slow_fsync(milliseconds: float) -> Iterator[None]:
-    """Delay each fsync and fdatasync of every process that is started from now on."""
-    with tempfile.NamedTemporaryFile(suffix=".so") as library:
-        source = Path(__file__).with_name("slow_fsync.c")
-        delay = f"-DDELAY_US={round(1000 * milliseconds)}"
-        subprocess.run(["cc", "-shared", "-fPIC", delay, "-o", library.name, source], check=True)
-        os.chmod(library.name, 0o755)  # PostgreSQL may run as another user
-        os.environ["LD_PRELOAD"] = library.name
+def with_slow_fsync(milliseconds: float, work: Callable[[], T]) -> T:
+    """Do the work, and delay each fsync and fdatasync of every process that it starts."""
+    if not milliseconds:
+        return work()
+    library, outcome = _slow_fsync_library(), Future[T]()
+
+    def filtered() -> None:  # on a thread of its own, as a filter cannot be taken off
         try:
-            yield
-        finally:
-            del os.environ["LD_PRELOAD"]
+            if (listener := library.hold_fsyncs()) < 0:
+                raise UnavailableError(f"seccomp: {os.strerror(ctypes.get_errno())}")
+            listeners.put(listener)
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    def release() -> None:  # not started by `filtered`, whose filter it would keep in use
+        library.release_fsyncs(listeners.get(), round(1000 * milliseconds))
+
+    listeners: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for target in (filtered, release):
+        threading.Thread(target=target, daemon=True).start()
+    return outcome.result()
+
+
+@functools.cache
+def _slow_fsync_library() -> ctypes.CDLL:
+    if not shutil.which("cc"):
+        raise UnavailableError("a slower fsync needs a C compiler, cc")
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(__file__).with_name("slow_fsync.c"), f"{folder}/slow_fsync.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-pthread", "-o", library, source], check=True)
+        return ctypes.CDLL(library, use_errno=True)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-PATIENCE = 120.0
+PATIENCE = 30.0
 """Seconds without progress after which any wait gives up."""
 
 
@@ -19,7 +19,7 @@ class Marks:
         self.arrived: dict[str, float] = {}
         self.repeated: list[str] = []
         self._path = path
-        self._awaited: set[str] = set()
+        self._awaited: list[set[str]] = []
         self._changed = threading.Condition()
         os.mkfifo(path)
         self._fifo = os.open(path, os.O_RDWR)  # being a writer too, we never read an end of file
@@ -30,11 +30,13 @@ class Marks:
         """The time at which each of these steps ran."""
         names = list(map(str, tags))
         with self._changed:
-            self._awaited = {name for name in names if name not in self.arrived}
-            while missing := len(self._awaited):
-                self._changed.wait(PATIENCE)
-                if len(self._awaited) == missing:
+            self._awaited.append(awaited := {name for name in names if name not in self.arrived})
+            while missing := len(awaited):
+                if not self._changed.wait_for(lambda: not awaited, PATIENCE) and (
+                    len(awaited) == missing
+                ):
                     raise TrialError(f"{missing:,} of {len(names):,} steps never ran")
+            self._awaited = list(filter(None, self._awaited))
         return [self.arrived[name] for name in names]
 
     def close(self) -> None:
@@ -53,6 +55,7 @@ class Marks:
                     if tag in self.arrived:
                         self.repeated.append(tag)
                     self.arrived[tag] = now
-                    self._awaited.discard(tag)
-                    if not self._awaited:
-                        self._changed.notify()
+                    for awaited in self._awaited:
+                        awaited.discard(tag)
+                    if not all(self._awaited):
+                        self._changed.notify_all()

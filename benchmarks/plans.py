@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.job import CONCURRENCY, step_script
+from benchmarks.job import CONCURRENCY, program_command, step_script
 from benchmarks.trial import Trial
 
 RUNNER = Path(sys.executable).with_name("runner")
@@ -19,6 +19,17 @@ def shell(name: object, command: str, **keys: object) -> Json:
 
 def step(tag: object, **keys: object) -> Json:
     return shell(tag, step_script(tag), **keys)
+
+
+def python(tag: object, function: str, **keys: object) -> Json:
+    call = {"id": "python", "function": function, "parameters": {"tag": tag}, **keys}
+    return {"id": f"P{tag}", "exec": call}
+
+
+def step_of_kind(kind: str, tag: object) -> Json:
+    if kind == "function":
+        return python(tag, "benchmarks.steps:mark")
+    return shell(tag, " ".join(program_command(tag))) if kind == "program" else step(tag)
 
 
 def in_series(processes: Iterable[Json]) -> list[Json]:

@@ -3,12 +3,13 @@
 import statistics
 import sys
 import time
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from benchmarks import machine
 from benchmarks.contenders import CONTENDERS, UnavailableError
-from benchmarks.figures import Figure, Workload
-from benchmarks.marks import TrialError
+from benchmarks.figures import REFERENCE, Figure, Workload
 from benchmarks.trial import new_trial
 
 
@@ -23,9 +24,10 @@ class Row:
         return {name: statistics.median(values) for name, values in self.samples.items()}
 
     @property
-    def is_met(self) -> bool | None:
-        target = self.figure.target
-        return target.is_met(self.figure, self.medians) if target else None
+    def verdicts(self) -> dict[str, bool | None]:
+        """Whether each target is met."""
+        targets = filter(None, (self.figure.target, self.figure.further_target))
+        return {str(target): target.is_met(self.figure, self.medians) for target in targets}
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Results:
     machine: dict[str, str]
     versions: dict[str, str] = field(default_factory=dict)
     """Of the contenders that take part."""
-    rows: dict[Figure, Row] = field(default_factory=dict)
+    rows: dict[tuple[str, Figure], Row] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
@@ -51,24 +53,38 @@ def enter(results: Results, names: Collection[str]) -> None:
 
 
 def run(results: Results, workload: Workload) -> None:
-    """Each round runs every contender once, and starts with the next one."""
+    """Each round runs every contender once, and starts with the next one.
+
+    A failure costs only that contender's figures, and after two it sits out the workload.
+    """
     names = [name for name in workload.contenders if name in results.versions]
+    failures: Counter[str] = Counter()
     for number in range(results.rounds if names else 0):
         first = number % len(names)
-        for name in names[first:] + names[:first]:
+        for name in (name for name in names[first:] + names[:first] if failures[name] < 2):
             what, began = f"{workload.name}, round {number + 1}, {name}", time.monotonic()
             try:
-                with new_trial(results.scale) as trial:
-                    readings = list(workload.measure(CONTENDERS[name], trial))
+                values = _measure(results, workload, name)
             except UnavailableError as error:
                 results.skipped.append(f"{workload.name}: {error}")
                 return
-            except (TrialError, OSError) as error:
-                results.failures.append(f"{what}: {error}")
+            except Exception as error:
+                failures[name] += 1
+                results.failures.append(f"{what}: {type(error).__name__}: {error}")
                 print(results.failures[-1], file=sys.stderr)
-                continue
-            for figure, value in readings:
-                row = results.rows.setdefault(figure, Row(workload, figure))
-                row.samples.setdefault(name, []).append(value)
-            values = ", ".join(f"{value:.4g}" for _, value in readings)
-            print(f"{what}: {values} ({time.monotonic() - began:.0f} s)", file=sys.stderr)
+            else:
+                shown = ", ".join(f"{value:.4g}" for value in values)
+                print(f"{what}: {shown} ({time.monotonic() - began:.1f} s)", file=sys.stderr)
+
+
+def _measure(results: Results, workload: Workload, name: str) -> list[float]:
+    """One trial, whose values are added to the results and returned."""
+    delay = results.fsync_delay + workload.fsync_delay
+    with new_trial(results.scale) as trial:
+        measured = workload.measure(CONTENDERS[name], trial)
+        readings = machine.with_slow_fsync(delay, lambda: list(measured))
+    for figure, *values in readings:
+        row = results.rows.setdefault((workload.name, figure), Row(workload, figure))
+        for column, value in zip((name, REFERENCE), values, strict=False):
+            row.samples.setdefault(column, []).append(value)
+    return [value for _, *values in readings for value in values]

@@ -10,15 +10,18 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
 
 from benchmarks.job import READY
+from benchmarks.load import Client
 from benchmarks.marks import PATIENCE, Marks, TrialError
 
 ROOT = Path(__file__).resolve().parent.parent
+_LIBC = ctypes.CDLL(None)
+_SETTINGS = ("RUNNER_", "DBOS", "RESTATE_")
 
 Command = Sequence[str | Path]
 
@@ -28,7 +31,7 @@ class Child:
 
     def __init__(self, command: Command, folder: Path, log: Path) -> None:
         self.log = log
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("RUNNER_", "DBOS"))}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_SETTINGS)}
         with log.open("wb") as output:
             self.started_at = time.time()
             self.process = psutil.Popen(
@@ -41,7 +44,7 @@ class Child:
             )
 
     def wait_for_log(self, wanted: str) -> None:
-        deadline = time.monotonic() + 5 * PATIENCE  # a slow disk makes some peers start slowly
+        deadline = time.monotonic() + 2 * PATIENCE  # a slow disk makes some peers start slowly
         while wanted not in self.log.read_text():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise TrialError(f"it never printed {wanted!r}: {self._last_words()}")
@@ -57,31 +60,30 @@ class Child:
             raise TrialError(f"exit code {code}: {self._last_words()}")
         return seconds
 
-    def _own_pids(self) -> list[int]:
-        """The process, and runner's keeper if it has one."""
-        pids = [self.process.pid]
-        for child in self.process.children():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                pids += [child.pid] * ("runner.keeper" in child.cmdline())
-        return pids
+    def _family(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
 
     def megabytes(self, *, peak: bool = False) -> float:
-        status = "".join(Path(f"/proc/{pid}/status").read_text() for pid in self._own_pids())
+        """With every process below it. Pages that they share are counted for each."""
+        status = ""
+        for process in self._family():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                status += Path(f"/proc/{process.pid}/status").read_text()
         sizes = re.findall(rf"Vm{'HWM' if peak else 'RSS'}:\s*(\d+)", status)
         return sum(map(int, sizes)) * 1024 / 1e6
 
     def cpu_seconds(self) -> float:
         """From the processes' CPU clocks: the 10 ms ticks of /proc are too coarse for idling."""
         seconds, clock = 0.0, ctypes.c_int()
-        for pid in self._own_pids():
-            if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
-                raise OSError(error, os.strerror(error))
-            seconds += time.clock_gettime(clock.value)
+        for process in self._family():
+            with contextlib.suppress(OSError):  # it has ended
+                if _LIBC.clock_getcpuclockid(process.pid, ctypes.byref(clock)) == 0:
+                    seconds += time.clock_gettime(clock.value)
         return seconds
 
     def kill(self) -> None:
         if self.process.poll() is None:
-            for process in (self.process, *self.process.children(recursive=True)):
+            for process in self._family():
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
             self.process.wait()
@@ -98,6 +100,8 @@ class Trial:
         self.folder = self._logs / "project"
         self.folder.mkdir()
         self.marks = cleanup.enter_context(contextlib.closing(Marks(self.folder / "marks")))
+        self.route = "{}"
+        """The contender's path for `/step` or `/chain`, as a format string."""
         self._children = 0
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port: int = probe.getsockname()[1]
@@ -107,6 +111,14 @@ class Trial:
 
     def write_json(self, name: str, content: object) -> None:
         (self.folder / name).write_text(json.dumps(content, indent=1))
+
+    def write_tags(self, tags: Iterable[object]) -> None:
+        (self.folder / "tags").mkdir(exist_ok=True)
+        for tag in tags:
+            (self.folder / "tags" / str(tag)).write_text(f"{tag}\n")
+
+    def client(self, connections: int = 1) -> Client:
+        return Client(self.port, connections, self.route)
 
     def spawn(self, command: Command) -> Child:
         self._children += 1

@@ -1,20 +1,36 @@
 """What the peers' programs share: reading the job, running a step, and answering HTTP."""
 
+import contextlib
 import json
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable
 
-from benchmarks.job import READY, Job, step_command
+from benchmarks.job import READY, Job, program_command, step_command
+from benchmarks.steps import mark
+
+with open(sys.argv[1]) as _file:
+    job = Job(**json.load(_file))
 
 
-def read_job() -> Job:
-    with open(sys.argv[1]) as file:
-        return Job(**json.load(file))
+def command(tag: object) -> list[str]:
+    return program_command(tag) if job.kind == "program" else step_command(tag)
 
 
 def run_step(tag: object) -> None:
-    subprocess.run(step_command(tag), check=True)
+    """A function is called in the peer's own process, and a program is started with no shell."""
+    if job.kind == "function":
+        mark(tag)
+    else:
+        subprocess.run(command(tag), check=True)
+
+
+def in_wal_mode(path: str) -> str:
+    """The URL of a SQLite file that is as durable as runner's: `synchronous` stays at FULL."""
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+    return f"sqlite:///{path}"
 
 
 def announce() -> None:

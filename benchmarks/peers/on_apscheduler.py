@@ -1,7 +1,7 @@
-"""APScheduler with its SQLAlchemy job store on SQLite and a thread pool, as in its user guide.
+"""APScheduler with its SQLAlchemy job store on SQLite in WAL mode, and a thread pool.
 
 It has no chains, so each step of a serial one adds the next as a job. It deletes a job when it
-hands it to the pool and keeps no result, which is less than runner and DBOS write.
+hands it to the pool and keeps no result, which is less than runner, DBOS and Restate write.
 """
 
 import threading
@@ -12,11 +12,10 @@ from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from benchmarks.job import CONCURRENCY
-from benchmarks.peers.adapter import read_job, run_step, serve
+from benchmarks.peers.adapter import in_wal_mode, job, run_step, serve
 
-job = read_job()
 scheduler = BackgroundScheduler(
-    jobstores={"default": SQLAlchemyJobStore(url="sqlite:///jobs.sqlite?timeout=100")},
+    jobstores={"default": SQLAlchemyJobStore(url=in_wal_mode("jobs.sqlite") + "?timeout=100")},
     executors={"default": ThreadPoolExecutor(CONCURRENCY)},
     job_defaults={"misfire_grace_time": None},  # by default a job one second late is dropped
     timezone="UTC",

@@ -1,4 +1,4 @@
-"""The limit for durable Python: commit a row, spawn, commit the exit code, and nothing else.
+"""The least that durable Python can do: commit a row, spawn, and commit the exit code.
 
 All writes that wait are committed together, with SQLite's `synchronous=FULL`.
 """
@@ -7,19 +7,15 @@ import asyncio
 import os
 import sqlite3
 import subprocess
-import time
 from collections import defaultdict
 from collections.abc import Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import uvloop
 
-from benchmarks.job import CONCURRENCY, step_command
-from benchmarks.peers.adapter import read_job, serve
+from benchmarks.job import CONCURRENCY, seconds_until_due
+from benchmarks.peers.adapter import command, job, serve
 
-DAY = 86400
-
-job = read_job()
 slots = asyncio.Semaphore(CONCURRENCY)
 tasks: set[asyncio.Task[None]] = set()
 
@@ -62,7 +58,7 @@ journal = Journal()
 
 async def spawn(tag: object) -> None:
     async with slots:
-        process = subprocess.Popen(step_command(tag))  # noqa: ASYNC220 - the cheapest way
+        process = subprocess.Popen(command(tag))  # noqa: ASYNC220 - the cheapest way
         loop, exited, pidfd = (
             asyncio.get_running_loop(),
             asyncio.Event(),
@@ -96,14 +92,13 @@ async def accept_chain(_: str) -> None:
 
 
 async def schedule() -> None:
-    due: defaultdict[int, list[int]] = defaultdict(list)
+    due: defaultdict[str, list[int]] = defaultdict(list)
     for tag, expression in enumerate(job.schedules):
-        second, minute, hour = map(int, expression.split()[:3])
-        due[3600 * hour + 60 * minute + second].append(tag)
+        due[expression].append(tag)
     await journal.write(range(len(job.schedules)), "scheduled")
-    for time_of_day, tags in due.items():
+    for expression, tags in due.items():
         asyncio.get_running_loop().call_later(
-            (time_of_day - time.time()) % DAY, lambda tags: detach(accept(*tags)), tags
+            seconds_until_due(expression), lambda tags: detach(accept(*tags)), tags
         )
 
 

@@ -1,4 +1,4 @@
-"""DBOS on its default SQLite system database, or on PostgreSQL with workers on a queue.
+"""DBOS on SQLite in WAL mode, or on PostgreSQL with workers on a queue.
 
 Its queues poll, so on one machine workflows are started directly and a fan-out is concurrent
 steps of one workflow. Where a queue is the only way, it polls 50 times as often as by default.
@@ -12,13 +12,11 @@ from datetime import datetime
 
 from dbos import DBOS
 
-from benchmarks.job import CONCURRENCY
-from benchmarks.peers.adapter import announce, read_job, run_step, serve
+from benchmarks.job import CONCURRENCY, POLLING_SECONDS
+from benchmarks.peers.adapter import announce, in_wal_mode, job, run_step, serve
 
 QUEUE = "steps"
-POLLING_SECONDS = 0.02
 
-job = read_job()
 step = DBOS.step()(run_step)
 slots = ThreadPoolExecutor(CONCURRENCY)
 
@@ -53,7 +51,8 @@ def launch() -> None:
     DBOS(
         config={
             "name": "benchmark",
-            "system_database_url": job.postgres or "sqlite:///dbos.sqlite",
+            "system_database_url": job.postgres or in_wal_mode("dbos.sqlite"),
+            "log_level": "WARNING",
             "executor_id": str(os.getpid()),
             "max_executor_threads": CONCURRENCY,
             "scheduler_polling_interval_sec": 0.5 if job.soon else None,
@@ -84,7 +83,9 @@ async def accept_step(tag: str) -> None:
 
 
 async def accept_chain(_: str) -> None:
-    if job.shape == "serial":
+    if job.postgres:
+        await asyncio.to_thread(DBOS.enqueue_workflow, QUEUE, serial)
+    elif job.shape == "serial":
         await asyncio.to_thread(DBOS.start_workflow, serial)
     else:
         await DBOS.start_workflow_async(fan_out)

@@ -1,14 +1,47 @@
-"""Every workload, in the groups that the command line offers."""
+"""Every workload, in the groups that the command line offers. Each group prints one table."""
 
-from benchmarks.workloads import cluster, commands, growth, monitors, side_by_side, sources, volume
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from benchmarks.figures import Workload
+from benchmarks.workloads import (
+    cluster,
+    commands,
+    fairness,
+    growth,
+    monitors,
+    python_steps,
+    schedules,
+    side_by_side,
+    sources,
+    volume,
+)
+
+
+class Group(NamedTuple):
+    title: str
+    workloads: Sequence[Workload]
+    is_side_by_side: bool = False
+
 
 GROUPS = {
-    "peers": side_by_side.WORKLOADS,
-    "commands": commands.WORKLOADS,
-    "growth": growth.WORKLOADS,
-    "volume": [*volume.WORKLOADS, *monitors.WORKLOADS],
-    "sources": sources.WORKLOADS,
-    "cluster": cluster.WORKLOADS,
-    "cluster-growth": cluster.GROWTH,
+    "peers": Group("Against the peers", [*side_by_side.WORKLOADS, schedules.DUE], True),
+    "slow-disk": Group("With 5 ms added to each fsync", side_by_side.ON_A_SLOW_DISK, True),
+    "wide": Group(
+        "Beyond the shell step",
+        [
+            *python_steps.WORKLOADS,
+            commands.COMMON,
+            cluster.SERIAL,
+            schedules.READY,
+            fairness.BESIDE,
+        ],
+    ),
+    "quiet": Group("With little to do", [*side_by_side.SINGLE_RUNS, schedules.IDLE], True),
+    "growth": Group("Growth", [*growth.WORKLOADS, commands.FORECAST]),
+    "volume": Group("Volume", [*volume.WORKLOADS, *monitors.WORKLOADS]),
+    "sources": Group("Sources", sources.WORKLOADS),
+    "cluster": Group("A cluster", cluster.WORKLOADS, True),
+    "cluster-growth": Group("Growth on a cluster", cluster.GROWTH),
 }
-DEFAULT_GROUPS = ("peers", "commands")
+DEFAULT_GROUPS = ("peers", "slow-disk", "wide")

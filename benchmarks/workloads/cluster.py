@@ -13,7 +13,13 @@ from benchmarks.figures import Ahead, Figure, Readings, Workload
 from benchmarks.job import Job
 from benchmarks.trial import ROOT, Trial
 from benchmarks.workloads import growth
-from benchmarks.workloads.posting import median_latency, runs_a_second, seconds_until, warm_up
+from benchmarks.workloads.posting import (
+    median_latency,
+    runs_a_second,
+    seconds_until,
+    step_cost,
+    warm_up,
+)
 
 sys.path.append(str(ROOT / "tests"))  # for the tests' way of starting a PostgreSQL
 
@@ -60,6 +66,14 @@ def cluster(workers: int, contender: Contender, trial: Trial) -> Readings:
     yield cost, 1000 * (_cpu_seconds(server) - cpu_before) / runs
 
 
+def serial(contender: Contender, trial: Trial) -> Readings:
+    job = Job(trial.port, "serial", trial.scaled(300), postgres=_start_postgres(trial)[0])
+    contender.start(trial, job)
+    contender.start(trial, job._replace(role="worker"))
+    warm_up(trial)
+    yield Figure("A serial step on a cluster with one worker, ms", Ahead(2)), step_cost(trial, job)
+
+
 def _on_two_workers(shape: growth.Shape, trial: Trial, size: int) -> float:
     url, _ = _start_postgres(trial)
     plans.prepare_cluster(trial, [plans.step_chain(), *shape(size)], url)
@@ -69,6 +83,7 @@ def _on_two_workers(shape: growth.Shape, trial: Trial, size: int) -> float:
     return seconds_until(trial, "/chain", range(size))
 
 
+SERIAL = Workload("cluster-serial", serial, ("runner", "dbos"))
 WORKLOADS = [
     Workload(f"cluster-{workers}", partial(cluster, workers), ("runner", "dbos"))
     for workers in (1, 2, 4)

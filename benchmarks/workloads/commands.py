@@ -1,29 +1,18 @@
 """Commands timed from start to exit."""
 
 import json
-import time
+import statistics
 
 from benchmarks import plans
 from benchmarks.contenders import Contender
-from benchmarks.figures import Figure, Readings, Workload
+from benchmarks.figures import Figure, Readings, Within, Workload
 from benchmarks.marks import TrialError
 from benchmarks.plans import RUNNER
 from benchmarks.trial import ROOT, Trial
 from benchmarks.workloads.posting import warm_up
-from benchmarks.workloads.side_by_side import distant_schedules
+from benchmarks.workloads.schedules import distant_schedules
 
-_COMMANDS = (
-    "--version",
-    "--help",
-    "validate",
-    "plugins",
-    "forecast",
-    "chains",
-    "runs",
-    "show RUN",
-    "logs RUN",
-    "start S0",
-)
+_COMMANDS = ("--version", "--help", "runs", "show RUN", "start CHAIN")
 _WEEKDAYS_OF_2030 = 261
 
 
@@ -33,16 +22,20 @@ def last_run(trial: Trial) -> str:
     return str(json.loads(listing.log.read_text())[0]["id"])
 
 
-def start_up(_: Contender, trial: Trial) -> Readings:
+def common(_: Contender, trial: Trial) -> Readings:
     """On a plan of ten chains, beside its daemon."""
-    plans.write_project(trial, [plans.step_chain(), *plans.scheduled(distant_schedules(9))])
-    daemon = trial.start([RUNNER])
-    yield Figure("Daemon ready on a new store, s"), time.time() - daemon.started_at
+    idle = {"id": "CHAIN", "processes": [plans.shell(0, "true")]}
+    plans.write_project(trial, [plans.step_chain(), idle, *plans.scheduled(distant_schedules(8))])
+    trial.start([RUNNER])
     warm_up(trial)
     run = last_run(trial)
-    for command in _COMMANDS:
-        seconds = trial.spawn([RUNNER, *command.replace("RUN", run).split()]).finish()
-        yield Figure(f"`runner {command}`, s"), seconds
+    times: dict[str, list[float]] = {command: [] for command in _COMMANDS}
+    for command in _COMMANDS * trial.scaled(5):
+        times[command].append(trial.spawn([RUNNER, *command.replace("RUN", run).split()]).finish())
+    version = 1000 * statistics.median(times.pop("--version"))
+    for command, seconds in times.items():
+        figure = Figure(f"`runner {command}`, ms", Within(2.5), reference="`--version`")
+        yield figure, 1000 * statistics.median(seconds), version
 
 
 def forecast(_: Contender, trial: Trial) -> Readings:
@@ -60,4 +53,5 @@ def forecast(_: Contender, trial: Trial) -> Readings:
     yield Figure(f"A year's forecast of {count:,} daily chains with calendars, s"), seconds
 
 
-WORKLOADS = [Workload("start-up", start_up), Workload("forecast", forecast)]
+COMMON = Workload("commands", common)
+FORECAST = Workload("forecast", forecast)

@@ -11,7 +11,7 @@ from benchmarks.job import step_script
 from benchmarks.plans import RUNNER, Json
 from benchmarks.trial import Trial, new_trial
 from benchmarks.workloads.posting import seconds_until, warm_up
-from benchmarks.workloads.side_by_side import distant_schedules
+from benchmarks.workloads.schedules import distant_schedules
 
 FLAT = Under(1.25)
 """For a ratio that should be 1, with room for noise."""

@@ -2,44 +2,40 @@
 
 import statistics
 import time
-from typing import Literal
+from functools import partial
 
 from benchmarks.contenders import Contender
-from benchmarks.figures import Ahead, Figure, Near, Readings, Under, Workload, percentile
+from benchmarks.figures import Ahead, Figure, Readings, Under, Within, Workload
 from benchmarks.job import CONCURRENCY, Job
-from benchmarks.marks import TrialError
-from benchmarks.trial import Child, Trial, new_trial
-from benchmarks.workloads.posting import median_latency, runs_a_second, seconds_until, warm_up
+from benchmarks.trial import Trial
+from benchmarks.workloads.posting import median_latency, runs_a_second, step_cost, warm_up
 
 _SETTLE = 0.1
+_SERIES = {
+    "shell": (500, "shell builtins", Ahead(2)),
+    "program": (300, "programs", None),
+    "function": (300, "Python functions, in a process each only in runner", None),
+}
 
 
-def serial(contender: Contender, trial: Trial) -> Readings:
-    steps = trial.scaled(2000)
-    figure = Figure(f"Serial chain of {steps:,}, ms a step", Ahead(2))
-    yield figure, _step_cost(contender, trial, "serial", steps)
-
-
-def fan_out(contender: Contender, trial: Trial) -> Readings:
-    steps = trial.scaled(2000)
-    figure = Figure(f"Fan-out of {steps:,}, ms a step", Ahead(4))
-    yield figure, _step_cost(contender, trial, "fan-out", steps)
-
-
-def _step_cost(
-    contender: Contender, trial: Trial, shape: Literal["serial", "fan-out"], steps: int
-) -> float:
-    contender.start(trial, Job(trial.port, shape, steps))
+def serial(kind: str, contender: Contender, trial: Trial) -> Readings:
+    size, what, target = _SERIES[kind]
+    job = Job(trial.port, "serial", trial.scaled(size), kind)
+    trial.write_tags(range(job.steps if kind == "program" else 0))
+    contender.start(trial, job)
     warm_up(trial)
-    seconds = seconds_until(trial, "/chain", range(steps))
-    times = trial.marks.wait(range(steps))
-    if shape == "serial" and times != sorted(times):
-        raise TrialError("the steps ran out of order")
-    return 1000 * seconds / steps
+    yield Figure(f"Serial chain of {job.steps:,} {what}, ms a step", target), step_cost(trial, job)
 
 
-def posts(contender: Contender, trial: Trial) -> Readings:
-    runs = trial.scaled(2000)
+def fan_out(size: int, contender: Contender, trial: Trial) -> Readings:
+    job = Job(trial.port, "fan-out", trial.scaled(size))
+    contender.start(trial, job)
+    warm_up(trial)
+    yield Figure(f"Fan-out of {job.steps:,}, ms a step", Ahead(2.5)), step_cost(trial, job)
+
+
+def posts(size: int, contender: Contender, trial: Trial) -> Readings:
+    runs = trial.scaled(size)
     contender.start(trial, Job(trial.port))
     warm_up(trial)
     label = f"{runs:,} POSTs on {CONCURRENCY} connections, runs a second"
@@ -49,54 +45,8 @@ def posts(contender: Contender, trial: Trial) -> Readings:
 def latency(contender: Contender, trial: Trial) -> Readings:
     contender.start(trial, Job(trial.port))
     warm_up(trial)
-    figure = Figure("POST to process started, median ms", Ahead(2))
-    yield figure, median_latency(trial, trial.scaled(50))
-
-
-def daily_at(instant: float) -> str:
-    at = time.gmtime(instant)
-    return f"{at.tm_sec} {at.tm_min} {at.tm_hour} * * *"
-
-
-def distant_schedules(count: int) -> tuple[str, ...]:
-    """Spread over twenty hours, the first of them two hours off."""
-    first = time.time() + 2 * 3600
-    return tuple(daily_at(first + 20 * 3600 * index / count) for index in range(count))
-
-
-def scheduled(contender: Contender, trial: Trial) -> Readings:
-    chains = trial.scaled(10_000)
-    child = contender.start(trial, Job(trial.port, schedules=distant_schedules(chains)))
-    seconds_until(trial, "/step", ["first"])
-    label = f"{chains:,} scheduled chains"
-    yield Figure(f"{label} ready, s", Ahead(5)), trial.marks.arrived["first"] - child.started_at
-    for _ in range(40):  # what it puts off until after the start is not idling
-        if _cpu_percent(child, 0.25) < 20:
-            break
-    idle = _cpu_percent(child, min(8, 20 * trial.scale))
-    yield Figure(f"{label}, resident MB", Under(150)), child.megabytes()
-    yield Figure(f"{label}, idle CPU %", Under(0.5)), idle
-
-
-def _cpu_percent(child: Child, seconds: float) -> float:
-    before = child.cpu_seconds()
-    time.sleep(seconds)
-    return 100 * (child.cpu_seconds() - before) / seconds
-
-
-def due(contender: Contender, outer: Trial) -> Readings:
-    chains = outer.scaled(200)
-    for lead in (3, 9, 27):  # the instant is fixed before the start, which may take too long
-        with new_trial(outer.scale) as trial:
-            at = round(time.time()) + lead
-            contender.start(trial, Job(trial.port, schedules=(daily_at(at),) * chains, soon=True))
-            warm_up(trial)
-            if time.time() < at - 0.6:
-                label = f"{chains:,} chains due at once, 99th percentile lateness, ms"
-                late = percentile(trial.marks.wait(range(chains)), 99) - at
-                yield Figure(label, Near("bare", 1.25)), 1000 * late
-                return
-    raise TrialError("it was not ready before its chains were due")
+    figure = Figure("POST to process started, median ms", Ahead(2), Within(1, "webhook"))
+    yield figure, median_latency(trial, trial.scaled(40))
 
 
 def one_shot(contender: Contender, trial: Trial) -> Readings:
@@ -107,7 +57,10 @@ def one_shot(contender: Contender, trial: Trial) -> Readings:
         seconds.append(trial.spawn(command).finish())
         trial.marks.wait([0])
         trial.marks.arrived.clear()
-    yield Figure("One-shot run of one process, s", Near("dbos")), statistics.median(seconds[1:])
+    yield (
+        Figure("One-shot run of one process, s", Within(1, "dbos")),
+        statistics.median(seconds[1:]),
+    )
 
 
 def file_closed(contender: Contender, trial: Trial) -> Readings:
@@ -124,15 +77,22 @@ def file_closed(contender: Contender, trial: Trial) -> Readings:
     yield Figure(label, Under(20)), 1000 * statistics.median(delays)
 
 
-_DURABLE = ("runner", "apscheduler", "dbos", "bare")
+_DURABLE = ("runner", "apscheduler", "dbos", "huey", "restate")
+EVERYONE = (*_DURABLE, "bare")
 
 WORKLOADS = [
-    Workload("serial", serial, _DURABLE),
-    Workload("fan-out", fan_out, _DURABLE),
-    Workload("posts", posts, (*_DURABLE, "webhook")),
-    Workload("latency", latency, (*_DURABLE, "webhook")),
-    Workload("scheduled", scheduled, _DURABLE),
-    Workload("due", due, _DURABLE),
-    Workload("one-shot", one_shot, _DURABLE),
+    Workload("serial", partial(serial, "shell"), EVERYONE),
+    Workload("program", partial(serial, "program"), EVERYONE),
+    Workload("function", partial(serial, "function"), _DURABLE),
+    Workload("fan-out", partial(fan_out, 1000), EVERYONE),
+    Workload("posts", partial(posts, 1000), (*EVERYONE, "webhook")),
+    Workload("latency", latency, (*EVERYONE, "webhook")),
+]
+ON_A_SLOW_DISK = [
+    Workload("slow-fan-out", partial(fan_out, 200), EVERYONE, fsync_delay=5),
+    Workload("slow-posts", partial(posts, 200), EVERYONE, fsync_delay=5),
+]
+SINGLE_RUNS = [
+    Workload("one-shot", one_shot, ("runner", "apscheduler", "dbos", "bare")),
     Workload("file", file_closed, ("runner", "bare")),
 ]

@@ -43,7 +43,7 @@ def drain(_: Contender, trial: Trial) -> Readings:
     runs = trial.scaled(10_000)
     release = _write_gated_plan(trial, runs)
     trial.start([RUNNER])
-    with Client(trial.port, CONCURRENCY) as client:
+    with trial.client(CONCURRENCY) as client:
         client.post("/step", range(runs))
     began = time.time()
     release()
@@ -55,7 +55,7 @@ def backlog(_: Contender, trial: Trial) -> Readings:
     tenth = trial.scaled(10_000)
     _write_gated_plan(trial, 10 * tenth)
     daemon = trial.start([RUNNER])
-    with Client(trial.port, CONCURRENCY) as client:
+    with trial.client(CONCURRENCY) as client:
         rates = [_rate(client, "/step", range(n * tenth, (n + 1) * tenth)) for n in range(10)]
     label = f"Accepting a backlog of {10 * tenth:,}"
     yield Figure(f"{label}, POSTs a second"), statistics.harmonic_mean(rates)
@@ -70,7 +70,7 @@ def memory(_: Contender, trial: Trial) -> Readings:
     chain = plans.served("step", [process], wait=True, max_concurrent_runs=CONCURRENCY)
     plans.write_project(trial, [chain])
     daemon = trial.start([RUNNER])
-    with Client(trial.port, CONCURRENCY) as client:
+    with trial.client(CONCURRENCY) as client:
         client.post("/step", range(tenth))
         early = daemon.megabytes()
         rate = _rate(client, "/step", range(9 * tenth))

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,24 +8,35 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks need Linux")
 
 
-def test_every_compared_workload_gives_a_row(tmp_path):
-    options = "peers -c runner -c bare --rounds 1 --scale 0.002 --folder"
+def bench(folder, options):
+    """The exit code, the rows of all tables by their label, and the whole report."""
     done = subprocess.run(
-        [sys.executable, "-m", "benchmarks", *options.split(), tmp_path],
+        [sys.executable, "-m", "benchmarks", *options.split(), "--rounds", "1", "--folder", folder],
         cwd=Path(__file__).parents[2],
         capture_output=True,
         text=True,
     )
+    lines = [line[2:-2].split(" | ") for line in done.stdout.splitlines() if line.startswith("|")]
+    rows = {label: cells for label, *cells in lines if label != "---"}
+    return done.returncode, rows, done.stdout + done.stderr
 
-    assert done.returncode == 0, done.stdout + done.stderr
-    table = [line[2:-2].split(" | ") for line in done.stdout.splitlines() if line.startswith("|")]
-    header, _, *rows = table
-    assert header[:3] == ["Work", "runner", "Bare loop"]
-    assert rows[0][0] == "Serial chain of 4, ms a step"
-    assert len(rows) == 10
-    for label, runner, bare, _, target, _ in rows:
-        assert runner[-1].isdigit(), label
-        assert bare[-1].isdigit(), label
-        assert target, label
-    assert "Medians of 1 round" in done.stdout
+
+def test_every_compared_workload_gives_a_row(tmp_path):
+    code, rows, report = bench(tmp_path, "peers -c runner -c bare --scale 0.004")
+
+    assert code == 0, report
+    assert rows.pop("Work") == ["runner", "Bare loop", "Lead", "Target", "Met"]
+    assert len(rows) == 7
+    for label, (runner, bare, *_) in rows.items():
+        assert float(runner.replace(",", "")) > 0, label
+        assert bare or "Python functions" in label
+    assert rows["Fan-out of 4, ms a step"][-2:] == ["2.5x", "not measured"]
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="it needs a C compiler")
+def test_a_slower_fsync_reaches_the_contenders(tmp_path):
+    code, rows, report = bench(tmp_path, "serial -c bare --scale 0.004 --fsync-delay 50")
+
+    assert code == 0, report
+    assert float(rows["Serial chain of 2 shell builtins, ms a step"][0]) >= 50
