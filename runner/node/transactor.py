@@ -1,4 +1,4 @@
-"""The event loop's way to the engine: work goes to the store's thread, and is awaited."""
+"""The event loop's way to the engine: work goes to the store's writer, and is awaited."""
 
 import asyncio
 import logging
@@ -34,17 +34,24 @@ class Transactor:
         self._engine.project = project
 
     def transact(
-        self, work: Work[T], root_chain: str = "", attempt: AttemptKey | None = None
+        self,
+        work: Work[T],
+        root_chain: str = "",
+        attempt: AttemptKey | None = None,
+        *,
+        is_brief: bool = False,
     ) -> "asyncio.Future[T]":
         """Do `work` and all that follows from it in one transaction. Raises `StoreError`.
 
         `root_chain` is the chain that it locks first, and `attempt` is one under that lock that it
-        will claim or finish. An exception undoes the work and reaches the caller.
+        will claim or finish. An exception undoes the work and reaches the caller. Work on one
+        attempt or one firing `is_brief`.
         """
         locks = [root_chain]
         if self.store.postgres:  # the end of a run would lock these later, and out of order
             locks += (chain.id for chain in self.project.followers.get(Cause(root_chain), ()))
-        return self.store.write(partial(self._engine.perform, work), *locks, attempt=attempt)
+        perform = partial(self._engine.perform, work)
+        return self.store.write(perform, *locks, attempt=attempt, is_brief=is_brief)
 
     async def persist(
         self, work: Work[T], root_chain: str = "", attempt: AttemptKey | None = None
@@ -53,7 +60,7 @@ class Transactor:
         delays = backoff(0.05, 1.0)
         while True:
             try:
-                return await self.transact(work, root_chain, attempt)
+                return await self.transact(work, root_chain, attempt, is_brief=bool(attempt))
             except StoreError as error:
                 if self._engine.node.is_abandoning:
                     raise

@@ -99,12 +99,16 @@ class Store:
         return self._writer is not None and self._writer.is_failing
 
     def write(
-        self, work: Callable[[Transaction], T], *locks: str, attempt: AttemptKey | None = None
+        self,
+        work: Callable[[Transaction], T],
+        *locks: str,
+        attempt: AttemptKey | None = None,
+        is_brief: bool = False,
     ) -> "asyncio.Future[T]":
-        """Do `work` on the store's thread. The future is done once it is committed.
+        """Do `work` in a transaction. The future is done once it is committed.
 
         `locks` are the chains to lock first, and `attempt` is one of theirs that it will ask for.
-        Cancelling the future does not stop the work.
+        Work that `is_brief` may be done on the event loop. Cancelling the future does not stop it.
         """
         loop = asyncio.get_running_loop()
         if self._writer is None:
@@ -112,7 +116,7 @@ class Store:
                 self.engine, self.postgres, loop, lambda: self.on_doubt(), self._check_files
             )
         future: asyncio.Future[T] = loop.create_future()
-        self._writer.submit(Write(work, future, locks, attempt))
+        self._writer.submit(Write(work, future, locks, attempt, is_brief))
         return future
 
     async def read(self, query: Callable[[Connection], T]) -> T:

@@ -56,9 +56,7 @@ class Simulation:
         self.to_kill = set()
         self.redoes_work = False
         """While set, each transaction is rolled back once and done again, as after a conflict."""
-        self._database = create_engine(
-            "sqlite://", isolation_level="AUTOCOMMIT", paramstyle="named"
-        )
+        self._database = create_engine("sqlite://", isolation_level="AUTOCOMMIT")
         self._connection = self._database.connect()
         self._cursor = self._connection.connection.cursor()
         metadata.create_all(self._connection, checkfirst=False)

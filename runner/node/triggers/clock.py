@@ -272,7 +272,7 @@ class Clock:
                 return None
             return tick(uow, timer.entry, cursor, found, screened)
 
-        return self._transactor.transact(work, timer.entry.chain)
+        return self._transactor.transact(work, timer.entry.chain, is_brief=len(found.due) == 1)
 
     def _report_crash(self, timer: _Timer, error: BaseException) -> None:
         extra = {"chain": timer.entry.chain, "once": True}

@@ -126,7 +126,7 @@ class Context:
                 if state:
                     await self.save(state)
                 return Outcome("invalid", reason=firing.fault, field=firing.field_at_fault)
-            return await self._transactor.transact(work, chain.id)
+            return await self._transactor.transact(work, chain.id, is_brief=True)
         except StoreError as error:
             self.log.error("refused a firing: %s", error, extra={"once": True})
             return Outcome("refused", reason=self._transactor.project.secrets.mask(str(error)))

@@ -9,7 +9,7 @@ from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy import Connection as Connection  # for annotations outside the store
 from sqlalchemy.exc import ArgumentError
 
-_BUSY_TIMEOUT = 30
+BUSY_TIMEOUT = 30
 
 
 class StoreError(OSError):
@@ -76,8 +76,7 @@ def connect_sqlite(file: Path) -> Engine:
     engine = create_engine(
         URL.create("sqlite", database=str(file)),
         isolation_level="AUTOCOMMIT",
-        paramstyle="named",
-        connect_args={"timeout": _BUSY_TIMEOUT},
+        connect_args={"timeout": BUSY_TIMEOUT},
     )
     event.listen(engine, "connect", _configure_sqlite)
     return engine

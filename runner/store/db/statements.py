@@ -3,9 +3,10 @@
 SQLAlchemy's execution costs several times what SQLite takes to run one of these.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from importlib import import_module
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from sqlalchemy import (
@@ -22,7 +23,7 @@ from sqlalchemy.sql import visitors
 
 R = TypeVar("R")
 
-
+Parameters: TypeAlias = Mapping[str, Any]
 Action: TypeAlias = Literal["insert", "insert_if_new", "upsert", "update"]
 
 
@@ -30,8 +31,8 @@ class Compiled(NamedTuple):
     """A statement in one database's dialect."""
 
     sql: str
-    fixed: dict[str, Any]
-    """The parameters whose values are part of the statement."""
+    arrange: Callable[[Parameters], Any]
+    """Gives parameters the form that the driver takes, with those that the statement fixes."""
     tables: frozenset[str]
     """Those that it reads or writes."""
 
@@ -49,10 +50,20 @@ class Statement:
             compiled: Any = clause.compile(dialect=dialect)
             self._compiled[dialect.name] = Compiled(
                 str(compiled),
-                {name: b.value for b, name in compiled.bind_names.items() if not b.required},
+                _arranger(compiled),
                 frozenset(one.name for one in visitors.iterate(clause) if isinstance(one, Table)),
             )
         return self._compiled[dialect.name]
+
+
+def _arranger(compiled: Any) -> Callable[[Parameters], Any]:
+    """SQLite takes them by position: binding a name takes several times as long."""
+    fixed = {name: b.value for b, name in compiled.bind_names.items() if not b.required}
+    if (names := compiled.positiontup) is None:
+        return lambda given: {**fixed, **given} if fixed else given
+    if fixed or len(names) < 2:
+        return lambda given: [given[name] if name in given else fixed[name] for name in names]
+    return itemgetter(*names)
 
 
 class RowWrite(Statement):

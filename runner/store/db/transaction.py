@@ -1,14 +1,15 @@
 """One write transaction. Many callers' work may share it."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from sqlalchemy import Connection
 
+from runner.store.db.statements import Parameters as Parameters
 from runner.store.db.statements import RowWrite, Statement
 
 Row: TypeAlias = Any
-Parameters: TypeAlias = Mapping[str, Any]
 AttemptKey: TypeAlias = tuple[int, int]
 _NO_PARAMETERS: Parameters = {}
 
@@ -22,6 +23,8 @@ class Transaction:
 
     locks_rows = False
     """SQLite has one writer at a time; PostgreSQL needs the rows locked."""
+    commit_seconds = 0.0
+    """How long SQLite's commit took."""
 
     def __init__(self, connection: Connection, cursor: Any, now: float) -> None:
         self.now = now
@@ -54,10 +57,10 @@ class Transaction:
 
     def run(self, statement: Statement, parameters: Parameters = _NO_PARAMETERS) -> Any:
         """Execute, and return the driver's cursor."""
-        sql, fixed, tables = statement.compiled(self._dialect)
+        sql, arrange, tables = statement.compiled(self._dialect)
         if not tables.isdisjoint(self._tables_behind):
             self._write_deferred(tables)
-        return self._cursor.execute(sql, {**fixed, **parameters} if fixed else parameters)
+        return self._cursor.execute(sql, arrange(parameters))
 
     def all(self, statement: Statement, **parameters: Any) -> list[Row]:
         return self.run(statement, parameters).fetchall()  # type: ignore[no-any-return]
@@ -79,7 +82,9 @@ class Transaction:
 
     def commit(self) -> None:
         self._write_deferred()
+        began = time.monotonic()
         self._cursor.execute("COMMIT")
+        self.commit_seconds = time.monotonic() - began
 
     def _write_deferred(self, only: frozenset[str] | None = None) -> None:
         """`only` names tables."""
@@ -89,4 +94,5 @@ class Transaction:
         self._tables_behind = self._tables_behind - only if only else set()
 
     def _write_rows(self, statement: Statement, rows: list[Parameters]) -> None:
-        self._cursor.executemany(statement.compiled(self._dialect).sql, rows)
+        sql, arrange, _ = statement.compiled(self._dialect)
+        self._cursor.executemany(sql, map(arrange, rows))

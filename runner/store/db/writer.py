@@ -1,4 +1,4 @@
-"""The one thread that writes. It commits all the work that is waiting together."""
+"""The one writer. It commits all the work that is waiting together."""
 
 import asyncio
 import contextlib
@@ -9,12 +9,13 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
-from runner.store.db.connect import StoreError, first_line
+from runner.store.db.connect import BUSY_TIMEOUT, StoreError, first_line
 from runner.store.db.transaction import AttemptKey, Transaction
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ _CONFLICT_STATES = ("40001", "40P01", "55P03")  # serialisation, deadlock, lock 
 _CONFLICT_SECONDS = 10.0
 _TRIES_TOGETHER = 3
 _FIRST_LOCK_TIMEOUT = 0.05
+_MAX_COMMIT_ON_LOOP = 0.002
+"""While commits take longer on average, the event loop does not wait for them."""
 
 
 @dataclass(slots=True)
@@ -38,10 +41,15 @@ class Write:
     future: "asyncio.Future[Any]"
     locks: tuple[str, ...]
     attempt: AttemptKey | None
+    is_brief: bool
 
 
 class Writer:
-    """The thread that owns the write connection, and the queue of work for it."""
+    """Owns the write connection, and the thread that uses it.
+
+    Going to the thread and back costs more than a brief transaction on a fast local disk. So the
+    event loop does such a transaction itself, if the thread is idle and the database is not locked.
+    """
 
     def __init__(
         self,
@@ -60,6 +68,11 @@ class Writer:
         self._check_files = check_files
         self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._gathered: list[Write] = []
+        self._with_thread = 0
+        """The writes that the thread has been given, and whose callers have no answer yet."""
+        self._commit_seconds = 0.0
+        """A moving average."""
+        self._waits_for_lock = True
         self._connection: Connection | None = None
         self._cursor: Any = None
         self._thread = threading.Thread(target=self._serve, name="store", daemon=True)
@@ -74,17 +87,51 @@ class Writer:
         """Wait for a turn of the loop that adds no write: a transaction costs far more than one."""
         if turns and len(self._gathered) > before:
             self._loop.call_soon(self._gather, len(self._gathered), turns - 1)
-        else:
-            self._hand_over()
+            return
+        batch, self._gathered = self._gathered, []
+        if batch and self._suits_loop(batch):
+            try:
+                self._wait_for_lock(False)
+                transaction, results = self._transact(batch, 1)
+            except Exception:  # the thread meets it again, and knows what to do
+                pass
+            else:
+                _deliver(transaction.after_commit, batch, results)
+                return
+        self._hand_over(batch)
 
-    def _hand_over(self) -> None:
-        for write in self._gathered:
+    def _suits_loop(self, batch: list[Write]) -> bool:
+        return (
+            not (self._with_thread or self._postgres or self._connection is None)
+            and self._commit_seconds < _MAX_COMMIT_ON_LOOP
+            and len(batch) <= _MAX_BATCH
+            and all(write.is_brief for write in batch)
+        )
+
+    def _wait_for_lock(self, waits: bool) -> None:
+        """Set whether SQLite waits while another process writes, or fails at once."""
+        if waits != self._waits_for_lock and self._connection is not None:
+            self._cursor.execute(f"PRAGMA busy_timeout = {1000 * BUSY_TIMEOUT * waits}")
+        self._waits_for_lock = waits
+
+    def _hand_over(self, batch: list[Write]) -> None:
+        self._with_thread += len(batch)
+        for write in batch:
             self._writes.put(write)
-        self._gathered.clear()
+
+    def _hand_back(self, answer: Callable[[], None], count: int) -> None:
+        """Answer callers from the thread. Only then may the loop write, or effects would swap."""
+
+        def on_loop() -> None:
+            self._with_thread -= count
+            answer()
+
+        self._loop.call_soon_threadsafe(on_loop)
 
     def stop(self) -> None:
         """Finish what is waiting."""
-        self._hand_over()
+        self._hand_over(self._gathered)
+        self._gathered = []
         self._writes.put(None)
         self._thread.join()
 
@@ -105,7 +152,7 @@ class Writer:
 
     def _commit(self, batch: list[Write], deadline: float, tries: int = 1) -> None:
         try:
-            self._check_files()
+            self._wait_for_lock(True)
             transaction, results = self._transact(batch, tries)
         except Exception as raised:
             error: Any = raised.orig if isinstance(raised, DBAPIError) else raised
@@ -131,11 +178,12 @@ class Writer:
             else:
                 self._fail(batch, error)
         else:
-            self._loop.call_soon_threadsafe(_deliver, transaction.after_commit, batch, results)
+            self._hand_back(partial(_deliver, transaction.after_commit, batch, results), len(batch))
 
     def _transact(self, batch: list[Write], tries: int) -> tuple[Transaction, list[Any]]:
+        self._check_files()
         transaction, is_committing = self._begin(batch, tries), False
-        changes_before = self._changes() if self.is_failing else None
+        changes_before = self._changes()
         try:
             results = [write.work(transaction) for write in batch]
             for finish in transaction.before_commit:
@@ -149,9 +197,10 @@ class Writer:
             if is_committing and self._postgres and self._cursor.connection.broken:
                 self._loop.call_soon_threadsafe(self._on_doubt)
             raise
-        # SQLite commits an empty transaction even on a full disk.
-        if self.is_failing and (self._postgres or self._changes() != changes_before):
+        # SQLite commits an empty transaction at once, even on a full disk.
+        if self._postgres or self._changes() != changes_before:
             self.is_failing = False
+            self._commit_seconds += (transaction.commit_seconds - self._commit_seconds) / 8
         return transaction, results
 
     def _changes(self) -> int:
@@ -199,7 +248,7 @@ class Writer:
                 if not write.future.done():
                     write.future.set_exception(error)
 
-        self._loop.call_soon_threadsafe(fail)
+        self._hand_back(fail, len(batch))
 
     def _disconnect(self) -> None:
         if self._connection is not None:

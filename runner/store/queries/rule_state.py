@@ -62,7 +62,8 @@ def swap(
             return before, after
         row = {"kind": kind, "name": name, "state": json.dumps(after)}
         if stored is None:
-            written = connection.exec_driver_sql(_CREATE.compiled(connection.dialect).sql, row)
+            sql, arrange, _ = _CREATE.compiled(connection.dialect)
+            written = connection.exec_driver_sql(sql, arrange(row))
         else:
             unchanged = rule_state.update().where(*this, _COLUMNS.state == stored)
             written = connection.execute(unchanged.values(state=row["state"]))
