@@ -15,6 +15,7 @@ from benchmarks.workloads import (
     side_by_side,
     sources,
     volume,
+    watching,
 )
 
 
@@ -35,6 +36,7 @@ GROUPS = {
             cluster.SERIAL,
             schedules.READY,
             fairness.BESIDE,
+            watching.FIRST_START,
         ],
     ),
     "quiet": Group("With little to do", [*side_by_side.SINGLE_RUNS, schedules.IDLE], True),

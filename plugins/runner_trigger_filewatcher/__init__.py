@@ -1,7 +1,8 @@
 """Starts a chain once for each complete file.
 
 `watch` runs the loop. It learns from `events` and `scan` which paths may have changed, queues them
-as `candidates`, has `checks` compare each with its stored `state`, and fires.
+as `candidates`, has `checks` compare each with its stored `state`, and fires. At a very first
+start, it stores the `old_files` in between.
 """
 
 import asyncio

@@ -13,7 +13,6 @@ from runner_trigger_filewatcher.scan import Area
 from runner_trigger_filewatcher.settings import Settings
 from runner_trigger_filewatcher.state import Changes
 from runner_trigger_filewatcher.versions import (
-    BLOCK_BYTES,
     Version,
     conditions_met,
     is_unaltered,
@@ -22,9 +21,6 @@ from runner_trigger_filewatcher.versions import (
 
 _MAX_BACKOFF_SECONDS = 1.0
 _MARKER_SETTLE = 0.1
-_HEADS_AT_FIRST_START = 256 * 2**20
-_RESTS_AT_FIRST_START = 2**30
-_UNKNOWN = Version(Stamp(is_folder=False, inode=0, size=-1, modified=0, changed=0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,39 +152,7 @@ class Checker:
     def _wanted(self, met: tuple[str, ...]) -> str | None:
         return next((one for one in met if one in self.settings.conditions), None)
 
-    def initial_versions(self, found: Mapping[str, Stamp], since: int) -> dict[str, Version]:
-        """Return what to store, and so never fire for, of the files that a new watch finds."""
-        versions: dict[str, Version] = {}
-        for_heads, for_rests = _HEADS_AT_FIRST_START, _RESTS_AT_FIRST_START
-        for path, stamp in found.items():
-            marker = path + self.settings.marker
-            marked = stamp if stamp.is_folder else found.get(marker)
-            if marked is None or self.area.marked_by(path):
-                continue
-            for_heads -= min(stamp.size, BLOCK_BYTES)
-            is_whole = stamp.size <= for_rests
-            for_rests -= stamp.size if is_whole else 0
-            with opened(path) as descriptor:
-                if max(stamp.changed, marked.changed) >= since or self._has_writer(
-                    descriptor, stamp
-                ):
-                    # It may be new, or an old one that is changing: take it as the plan would want.
-                    if not stamp.is_folder and "add" not in self.settings.conditions:
-                        versions[path] = _UNKNOWN
-                    continue
-                if not stamp.is_folder:
-                    versions[marker] = Version(marked)
-                versions[path] = _version_of(descriptor if for_heads > 0 else None, stamp, is_whole)
-        return versions
-
 
 def _back_off(candidate: Candidate) -> NotYet:
     candidate.backoff = min(2 * candidate.backoff, _MAX_BACKOFF_SECONDS)
     return NotYet(time.monotonic() + candidate.backoff)
-
-
-def _version_of(descriptor: int | None, stamp: Stamp, is_whole: bool) -> Version:
-    try:
-        return read_version(descriptor, stamp, None, is_whole=is_whole).version
-    except OSError:
-        return Version(stamp)

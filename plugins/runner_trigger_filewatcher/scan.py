@@ -51,7 +51,7 @@ class Area:
         self._prefix = "" if self.root == "." else os.path.join(self.root, "")
         own = os.path.relpath(os.path.realpath(own_folder), os.path.realpath(self.root))
         self.is_own_folder = own == "."
-        self._own = {self.path_of(own)}
+        self._own = os.path.join(self.path_of(own), "")
 
     def path_of(self, relative: str) -> str:
         return self._prefix + relative
@@ -77,7 +77,9 @@ class Area:
         return path[len(self._prefix) :].split("/")
 
     def _admits(self, path: str) -> bool:
-        if self.is_own_folder or not path.startswith(self._prefix) or is_within(path, self._own):
+        if self.is_own_folder or not path.startswith(self._prefix):
+            return False
+        if f"{path}/".startswith(self._own):
             return False
         if self._settings.ignore is None:
             return not (self._is_whole_folder and path.endswith(UNFINISHED))

@@ -15,6 +15,8 @@ from runner_trigger_filewatcher.versions import Version
 
 Changes: TypeAlias = Mapping[str, Version | None]
 
+EVERYWHERE = (".", "/")
+"""The folders that hold every path, relative or absolute."""
 _ROWS_PER_COMMIT = 1000
 
 
@@ -48,7 +50,7 @@ class WatchState:
             await self.change_origin(
                 file_name=self._settings.file_name,
                 since=now,
-                unlisted=[] if self._settings.initial else [".", "/"],
+                unlisted=[] if self._settings.initial else list(EVERYWHERE),
                 earlier="" if self.origin.unlisted else self.origin.file_name,
             )
 

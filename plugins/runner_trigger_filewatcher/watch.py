@@ -14,9 +14,10 @@ from runner.sdk import TriggerContext
 from runner_trigger_filewatcher.candidates import Candidate, Candidates
 from runner_trigger_filewatcher.checks import Checker, Finding, NotYet, NowAFolder
 from runner_trigger_filewatcher.events import EventBuffer, Hint, subscribe, unsubscribe
+from runner_trigger_filewatcher.old_files import OldFiles
 from runner_trigger_filewatcher.scan import Area, Listing, is_within
 from runner_trigger_filewatcher.settings import DEFAULT_POLL, Settings
-from runner_trigger_filewatcher.state import Changes, WatchState
+from runner_trigger_filewatcher.state import EVERYWHERE, Changes, WatchState
 from runner_trigger_filewatcher.threads import in_thread, pool
 from runner_trigger_filewatcher.versions import is_unaltered
 
@@ -40,10 +41,13 @@ class Watcher:
             await self._state.open(since)
             while True:
                 await self._detector.collect()
-                on_watching()
-                if due := self._candidates.take_due(time.monotonic(), self._batch_size):
+                due = self._candidates.take_due(time.monotonic(), self._batch_size)
+                is_busy = await self._detector.store_old_files(due)
+                if not is_busy:
+                    on_watching()
+                if due:
                     await self._commit(await self._check(due))
-                else:
+                elif not is_busy:
                     await self._detector.wait(self._candidates.next_due_at())
         finally:
             self._detector.close()
@@ -121,6 +125,9 @@ class ChangeDetector:
         self._scan_at = 0.0
         self._watches_afresh = False
         self._problems: dict[str, str] = {}
+        self._old_files = OldFiles(settings)
+        self._unlisted: list[str] | None = None
+        """Ahead of the origin's, which changes only once the old files are stored."""
 
     async def collect(self) -> None:
         """Scan if that is due, and queue the paths that new events name."""
@@ -136,6 +143,25 @@ class ChangeDetector:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None if pause == math.inf else max(pause, 0.001)):
                 await self._woken.wait()
+
+    async def store_old_files(self, due: list[Candidate]) -> bool:
+        """Store some more of the files that a first start found, and return whether any are left.
+
+        Those that are due go first, since a check compares a file with its stored version.
+        """
+        old, state = self._old_files, self._state
+        if not old.unread:
+            return False
+        checked = {one.path for one in due}
+        paths = {path for path in checked if path in old.unread}.union(old.next_few())
+        versions, being_written = await in_thread(old.read, paths)
+        await state.save(versions)
+        for path in being_written - checked:
+            self._candidates.schedule(path, time.monotonic()).was_written = True
+        if not old.unread:
+            await state.change_origin(unlisted=self._unlisted)
+            self._context.log.info("noted the files already at %s", self._settings.file_name)
+        return bool(old.unread)
 
     def scan_within(self, seconds: float) -> None:
         self._scan_at = min(self._scan_at, time.monotonic() + seconds)
@@ -161,7 +187,8 @@ class ChangeDetector:
             self.scan_within(DEFAULT_POLL)
 
     def _seen_within(self, folders: set[str]) -> list[str]:
-        return [path for path in self._state.seen if is_within(path, folders)]
+        known = (*self._state.seen, *self._old_files.stamps())
+        return [path for path in known if is_within(path, folders)]
 
     def _note(self, path: str, hint: Hint) -> None:
         known = self._candidates.find(path)
@@ -199,7 +226,7 @@ class ChangeDetector:
 
         is_mounted = await self._is_mounted(area, listing)
         self.checker = Checker(self._settings, area, self._state.seen, is_mounted, self._events)
-        await self._skip_initial_files(listing)
+        await self._find_old_files(area, listing)
         different, uncovered = await in_thread(self._compare, area, listing)
         await self._state.save(dict.fromkeys(uncovered))
         now = time.monotonic()
@@ -246,36 +273,37 @@ class ChangeDetector:
         point = self._state.origin.mount
         return point in ("", area.mount.point) or await in_thread(os.path.ismount, point)
 
-    async def _skip_initial_files(self, listing: Listing) -> None:
-        origin = self._state.origin
-        if not (unlisted := set(origin.unlisted)):
+    async def _find_old_files(self, area: Area, listing: Listing) -> None:
+        origin, old = self._state.origin, self._old_files
+        if not (unlisted := set(origin.unlisted if self._unlisted is None else self._unlisted)):
             return
 
-        def initial_versions() -> Changes:
-            unknown = listing.found.keys() - self._state.seen.keys()
+        def add_unknown() -> Changes:
+            unknown = listing.found.keys() - self._state.seen.keys() - old.stamps().keys()
             if origin.earlier:
                 settings = replace(self._settings, file_name=origin.earlier)
                 earlier = Area(settings, self._context.own_folder)
                 unknown = {path for path in unknown if not earlier.covers(path)}
-            found = {path: listing.found[path] for path in unknown if is_within(path, unlisted)}
-            return self.checker.initial_versions(found, origin.since)
+            if unlisted != set(EVERYWHERE):
+                unknown = {path for path in unknown if is_within(path, unlisted)}
+            return old.add(area, {path: listing.found[path] for path in unknown}, origin.since)
 
-        await self._state.save(await in_thread(initial_versions))
-        still = [path for path in listing.unreadable if is_within(path, unlisted)]
-        await self._state.change_origin(unlisted=still)
+        await self._state.save(await in_thread(add_unknown))
+        self._unlisted = [path for path in listing.unreadable if is_within(path, unlisted)]
+        if not old.unread:
+            await self._state.change_origin(unlisted=self._unlisted)
 
     def _compare(self, area: Area, listing: Listing) -> tuple[list[str], list[str]]:
         """Return the paths to check, oldest first, and those that the plan now leaves out."""
         seen, found = self._state.seen, listing.found
-        absent = {*seen, *self._candidates.paths()} - found.keys()
+        known = self._old_files.stamps() | {path: version.stamp for path, version in seen.items()}
+        absent = {*known, *self._candidates.paths()} - found.keys()
         uncovered = {
             path for path in absent if not (area.covers(path) or area.awaits_folder_of(path))
         }
         gone = [path for path in absent - uncovered if not is_within(path, listing.unreadable)]
         altered = [
-            path
-            for path, stamp in found.items()
-            if not is_unaltered(seen[path].stamp if path in seen else None, stamp)
+            path for path, stamp in found.items() if not is_unaltered(known.get(path), stamp)
         ]
         altered.sort(key=lambda path: (found[path].modified, path))
         return [*sorted(gone, reverse=True), *altered], list(uncovered & seen.keys())

@@ -101,6 +101,32 @@ def test_files_are_found_after_an_overflow(sandbox, drop):
     drop.expect(MAIN=["in/new/lost.csv", "in/new/later.csv"])
 
 
+@pytest.mark.parametrize("poll", [False, "200ms"])
+def test_a_first_start_misses_nothing_while_it_stores_the_old_files(sandbox, drop, poll):
+    def stored():
+        return sandbox.query("SELECT count(*) AS n FROM trigger_state WHERE chain = 'MAIN'")[0]["n"]
+
+    watch = {"file_name": "in", "condition": ["add", "unlink"], "poll": poll, "settle": 0}
+    drop.plan(MAIN=watch)
+    names = [f"in/{number}" for number in range(6000)]
+    for name in names:
+        drop.write(name)
+    sandbox.run("migrate")
+    daemon = sandbox.start(until=None)
+    sandbox.wait(lambda: stored() > 1)
+    daemon.signal(signal.SIGSTOP)
+    overwritten, deleted = names[:10], names[10:20]
+    for name in [*overwritten, "in/new"]:
+        drop.write(name, "y")
+    for name in deleted:
+        (drop.path / name).unlink()
+    daemon.signal(signal.SIGCONT)
+
+    daemon.wait_for_log("noted the files already at in")
+    drop.expect(MAIN=[*overwritten, *deleted, "in/new"])
+    assert stored() == 1 + len(names) - len(deleted) + 1
+
+
 def test_what_happened_while_down_fires_once_in_order(sandbox, drop):
     def plan(folder):
         drop.plan(
