@@ -40,6 +40,8 @@ class Kind(IntEnum):
     """No node will ask for this keeper again, so it may remove its folder."""
     PING = 9
     """The keeper sends it back."""
+    EXPECT = 10
+    """So many commands are about to start. The count stands in place of a job's number."""
 
     # From the keeper, as its first frame
     HELLO = 16

@@ -2,7 +2,6 @@
 
 import math
 import os
-import resource
 import selectors
 import signal
 import time
@@ -11,10 +10,13 @@ from functools import partial
 from typing import Any
 
 from runner.keeper.frames import Kind
+from runner.keeper.loop import Loop
 from runner.keeper.masking import Masker
-from runner.keeper.memory import OwnSize, peak_of
+from runner.keeper.memory import peak_of
 from runner.keeper.process_tree import KILL_AFTER, ProcessTree
-from runner.keeper.spawn import SHORTAGES, Program, StartError
+from runner.keeper.shell_line import BEGUN
+from runner.keeper.spare_shells import Spare
+from runner.keeper.spawn import SHORTAGES, Program, StartError, close_all, open_pipes
 from runner.keeper.spool import MAX_FRAME_BYTES, Transcript
 
 MAX_LOG_BYTES = 100 * 2**20
@@ -31,42 +33,25 @@ _KINDS = Kind.STDOUT, Kind.STDERR, Kind.ANSWER
 """Of descriptors 1, 2 and 3."""
 
 
-class Loop:
-    """What the keeper waits for: descriptors, each with its callback, and one time."""
-
-    def __init__(self) -> None:
-        self.selector = selectors.DefaultSelector()
-        self.empty_input = os.open(os.devnull, os.O_RDONLY)
-        self.wake_at = math.inf
-        self.pipe_count = 0
-        self.own_size = OwnSize()
-
-    def wake_by(self, when: float) -> None:
-        if when < self.wake_at:
-            self.wake_at = when
-
-    def close(self, pipe: int, *, is_watched: bool = True) -> None:
-        if is_watched:
-            self.selector.unregister(pipe)
-        os.close(pipe)
-        self.pipe_count -= 1
-
-
 class Job:
     """A command's processes and pipes, and the transcript of what they did."""
 
     # Most of these never change for a short command, and a default costs it nothing.
     pid: int | None = None
-    """While it is our child."""
+    """While its first process lives."""
+    program: Program | None = None
+    """Until it is known to have begun."""
+    may_use_shell = False
     has_ended = is_attached = is_released = False
     due = math.inf
     """When it next needs `tick`."""
     survey_at = math.inf
     """When it needs its tree surveyed: to check a limit, or because it is being stopped."""
-    _program: Program | None = None
+    _unconfirmed: int | None = None
+    """The output of a spare shell, until `BEGUN` has been read from it."""
     _input: memoryview | None = None
     _input_pipe: int | None = None
-    _is_watched = False
+    _is_watched = _is_feeding = False
     _watch_at = _deadline = _cutoff = _linger_until = _seal_at = math.inf
     _kill_at: float | None = None
     _exited_at: float | None = None
@@ -107,11 +92,12 @@ class Job:
         passed: dict[int, int],
     ) -> None:
         """Take a START request. `passed` maps descriptors of the program to those received."""
-        env = inherited.copy() if request["inherits"] else {}
-        for name, value in request.pop("env").items():
-            env[os.fsencode(name)] = os.fsencode(value)
-        get = request.get
-        self._program = Program(request.pop("argv"), env, get("cwd"), get("user"), get("nice"))
+        own = {os.fsencode(name): os.fsencode(text) for name, text in request.pop("env").items()}
+        inherited, get = inherited if request["inherits"] else {}, request.get
+        self.program = Program(
+            request.pop("argv"), inherited, own, get("cwd"), get("user"), get("nice")
+        )
+        self.may_use_shell = stdin is None and not passed and "has_answer" not in request
         self._request, self._masker, self._passed = request, masker, passed
         if stdin is not None:
             self._input = memoryview(stdin)
@@ -123,37 +109,41 @@ class Job:
         """End it without starting it."""
         self._end(reason)
 
-    def start(self) -> bool:
-        """Start the program, or end the job with the reason. False means: try again later."""
-        if self._program is None:  # it was stopped while it waited
-            return True
+    def start(self, program: Program) -> bool:
+        """Start it the plain way, or end the job with the reason. False means: try again later."""
         ours: dict[int, int] = {}
         its: dict[int, int] = {}
         try:
-            for number in (1, 2, 3) if self._request.get("has_answer") else (1, 2):
-                ours[number], its[number] = os.pipe()
-            if self._input is not None:
-                its[0], ours[0] = os.pipe()
+            ours, its = self.open_pipes()
             self._own_size = self._loop.own_size.before_spawn()
-            self.pid = self._program.spawn({0: self._loop.empty_input, **its, **self._passed})
+            pid = program.spawn({0: self._loop.empty_input, **its, **self._passed})
         except Exception as error:  # no request may end the keeper, and with it the other jobs
-            _close_all(ours)
+            close_all(ours)
             if isinstance(error, OSError) and error.errno in SHORTAGES:
                 return False
             self._end(str(error) if isinstance(error, StartError) else f"cannot start: {error!r}")
             return True
         finally:
-            _close_all(its)
+            close_all(its)
         self._drop_program()
-        self._follow(self.pid, ours)
+        self.follow(ours)
+        self.runs_as(pid)
         return True
 
-    def _drop_program(self) -> None:
-        self._program = None
-        _close_all(self._passed)
+    def start_in(self, spare: Spare, line: bytes) -> None:
+        """Start it in a shell that is waiting."""
+        spare.send(line)
+        self._own_size, self._unconfirmed = spare.own_size, spare.pipes[1]
+        self.may_use_shell = False
+        self.follow(spare.pipes)
+        self.runs_as(spare.pid)
 
-    def _follow(self, pid: int, pipes: dict[int, int]) -> None:
-        self.tree.groups.add(pid)
+    def open_pipes(self) -> tuple[dict[int, int], dict[int, int]]:
+        numbers = (1, 2, 3) if self._request.get("has_answer") else (1, 2)
+        return open_pipes(numbers if self._input is None else (0, *numbers))
+
+    def follow(self, pipes: dict[int, int]) -> None:
+        """Take our ends of its pipes, and start its clock."""
         self._loop.pipe_count += len(pipes)
         for number, pipe in pipes.items():
             os.set_blocking(pipe, False)
@@ -161,13 +151,53 @@ class Job:
                 self._outputs[pipe] = _KINDS[number - 1]
             else:
                 self._input_pipe = pipe
-                self._loop.selector.register(pipe, selectors.EVENT_WRITE, self._feed)
-        now, request = time.monotonic(), self._request
+        self._deadline = min(
+            time.monotonic() + self._request.get("timeout", math.inf), self._deadline
+        )
+        self._schedule()
+
+    def runs_as(self, pid: int) -> None:
+        """Take its process, and give that its input."""
+        self.pid = pid
+        self.tree.groups.add(pid)
+        self._feed()
+        if self._input_pipe is not None:
+            self._is_feeding = True
+            self._loop.selector.register(self._input_pipe, selectors.EVENT_WRITE, self._feed)
+        now = time.monotonic()
         self._watch_at = now + _WATCH_AFTER
-        self._deadline = min(now + request.get("timeout", math.inf), self._cutoff)
-        if "memory" in request or "cpu_time" in request:
+        if "memory" in self._request or "cpu_time" in self._request:
             self.survey_at = now + _SURVEY_EVERY
         self._schedule()
+
+    def _has_begun(self) -> bool:
+        """False while a spare shell has not said that it runs the script."""
+        if self._unconfirmed is not None:
+            try:
+                if not os.read(self._unconfirmed, len(BEGUN)):
+                    return False
+            except BlockingIOError:
+                return False
+            self._unconfirmed = None
+            self._drop_program()
+        return True
+
+    def take_back(self) -> None:
+        """Undo a warm start that has run nothing. It waits to start again, unless it is stopped."""
+        for pipe in self._outputs:
+            self._loop.close(pipe, is_watched=False)
+        self._outputs.clear()
+        if self._input_pipe is not None:
+            self._loop.close(self._input_pipe, is_watched=False)
+        self.pid = self._unconfirmed = self._input_pipe = None
+        self._watch_at = self.survey_at = math.inf
+        self.tree.groups.clear()
+        if self._cause is not None:
+            self._end()
+
+    def _drop_program(self) -> None:
+        self.program = None
+        close_all(self._passed)
 
     def _schedule(self) -> None:
         self.due = min(
@@ -191,7 +221,7 @@ class Job:
 
     def _close_input(self) -> None:
         if self._input_pipe is not None:
-            self._loop.close(self._input_pipe)
+            self._loop.close(self._input_pipe, is_watched=self._is_feeding)
         self._input = self._input_pipe = None
 
     def _watch(self) -> None:
@@ -259,7 +289,9 @@ class Job:
     def tick(self, now: float) -> None:
         """Do what is due. Exits are reaped first, so a keeper that was held up is fair."""
         if now >= self._watch_at:
-            self._watch()
+            self._watch_at = now + _WATCH_AFTER
+            if self._has_begun():
+                self._watch()
         if now >= self._seal_at:
             self._seal_at = math.inf
             self._seal()
@@ -300,8 +332,8 @@ class Job:
         """End all its processes, and then the job. The first cause stands."""
         if not self.has_ended and self._cause is None:
             self._cause, self._deadline, self._linger_until = cause, math.inf, math.inf
-            if self._program:
-                self._end()
+            if self.program and self.pid is None:
+                self.take_back()
             else:
                 self.survey_at = 0
                 self._schedule()
@@ -319,11 +351,14 @@ class Job:
         self.survey_at = now + _SURVEY_EVERY
         return None
 
-    def exited(self, status: int, usage: resource.struct_rusage) -> None:
+    def exited(self, status: int, cpu_time: float, max_rss: int) -> None:
+        if not self.has_ended and not self._has_begun():
+            self.take_back()
+            return
         self.pid, self._deadline, self._exited_at = None, math.inf, time.time()
         self._code = os.waitstatus_to_exitcode(status)
-        self._cpu_time = max(self._cpu_time, usage.ru_utime + usage.ru_stime)
-        self._peak_memory = max(self._peak_memory, peak_of(usage, self._own_size))
+        self._cpu_time = max(self._cpu_time, cpu_time)
+        self._peak_memory = max(self._peak_memory, peak_of(max_rss, self._own_size))
         if self.has_ended:
             return
         self._read_rest()
@@ -359,8 +394,3 @@ class Job:
         return (
             {"cause": self._cause, "limit": self._request.get(self._cause)} if self._cause else {}
         )
-
-
-def _close_all(descriptors: dict[int, int]) -> None:
-    while descriptors:
-        os.close(descriptors.popitem()[1])

@@ -114,6 +114,7 @@ class Link:
         self._passed: list[int] = []
         self._environment: Mapping[str, str] | None = None
         self._spellings: frozenset[bytes] = frozenset()
+        self._expected: tuple[int, Mapping[str, str]] | None = None
         self._task: asyncio.Task[None] | None = None
         """It connects, or waits for room in a sink."""
         self._flush_timer: asyncio.TimerHandle | None = None
@@ -146,6 +147,14 @@ class Link:
         elif self._task is None:
             self._task = self._loop.create_task(self._reconnect())
         return job
+
+    def expect(self, count: int, environment: Mapping[str, str]) -> None:
+        """Have the keeper get ready for so many commands, which start within a few seconds."""
+        self._expected = count, environment
+        if self._socket:
+            self._send_expected()
+        elif self._task is None:
+            self._task = self._loop.create_task(self._reconnect())
 
     def attach(self, number: int, sink: Sink) -> HeldJob:
         """Follow a job that was `found`, from its beginning."""
@@ -259,6 +268,7 @@ class Link:
                 self._end(job, {"cause": "lost"})
             if job.is_stopping:
                 self.stop(job.number)
+        self._send_expected()
 
     async def _reconnect(self) -> None:
         try:
@@ -294,10 +304,19 @@ class Link:
 
     # Sending
 
+    def _share(self, environment: Mapping[str, str]) -> None:
+        if environment is not self._environment:
+            self._environment = environment
+            self._unsent += pack_json(Kind.ENVIRONMENT, 0, environment)
+
+    def _send_expected(self) -> None:
+        if self._expected:
+            (count, environment), self._expected = self._expected, None
+            self._share(environment)
+            self._send(pack(Kind.EXPECT, count))
+
     def _send_start(self, job: HeldJob, request: Request) -> None:
-        if request.environment is not self._environment:
-            self._environment = request.environment
-            self._unsent += pack_json(Kind.ENVIRONMENT, 0, request.environment)
+        self._share(request.environment)
         if request.spellings is not self._spellings:
             before, now = self._spellings, request.spellings
             changes = {"add": now - before, "remove": before - now}

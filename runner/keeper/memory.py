@@ -29,7 +29,7 @@ class OwnSize:
         return 0
 
 
-def peak_of(usage: resource.struct_rusage, own_size: int) -> int:
+def peak_of(max_rss: int, own_size: int) -> int:
     """A command's peak in bytes, or 0 if a keeper that was unusually large has hidden it."""
-    peak = usage.ru_maxrss * _UNIT
+    peak = max_rss * _UNIT
     return 0 if _USUAL_SIZE < peak <= own_size + _SLACK else peak

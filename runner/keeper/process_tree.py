@@ -22,7 +22,7 @@ class ProcessTree:
     """The processes that have an attempt's marker, or the group or the parent of one that has."""
 
     def __init__(self, marker: str, leader: int | None = None) -> None:
-        self.marker = marker
+        self.markers = [marker]
         self.groups = {leader} if leader else set()
         self.members: list[psutil.Process] = []
         """As `survey` last found them."""
@@ -94,7 +94,8 @@ def survey(trees: Collection[ProcessTree], spared: Collection[int] = ()) -> None
                     found[pid] = process, group
     for tree in trees:
         others = {*spared, os.getpgrp()} - tree.groups  # a command may have started runner itself
-        waiting = [*by_marker[tree.marker], *(pid for one in tree.groups for pid in by_group[one])]
+        waiting = [pid for marker in tree.markers for pid in by_marker[marker]]
+        waiting += [pid for group in tree.groups for pid in by_group[group]]
         members, groups = {}, set()
         while waiting:
             if (pid := waiting.pop()) in found and pid not in members:

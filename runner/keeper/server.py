@@ -4,7 +4,6 @@ import contextlib
 import json
 import math
 import os
-import resource
 import selectors
 import signal
 import socket
@@ -15,9 +14,12 @@ from typing import Any
 
 from runner.keeper import spool
 from runner.keeper.frames import MAX_PASSED, VERSION, Frame, Kind, Label, pack, pack_json, parse
-from runner.keeper.job import Job, Loop
+from runner.keeper.job import Job
+from runner.keeper.loop import Loop
 from runner.keeper.masking import Masker
 from runner.keeper.process_tree import ProcessTree, survey
+from runner.keeper.spare_shells import SHELL, SpareShells, spare_marker
+from runner.keeper.spawn import Program, close_all
 from runner.keeper.spool import Ledger, Transcript
 
 _RECEIVE_BYTES = 2**16
@@ -27,7 +29,6 @@ _SPOOL_AFTER = 0.25
 """An exit that a node has not recorded by then goes to the disk: the store may be down."""
 _SURVEY_REST, _MAX_REST = 20, 2.0
 """A survey reads every process of the machine. Between two, limits are checked on those known."""
-_SPARE_DESCRIPTORS = 24
 _MAX_IDLE = 86400.0
 """How long it waits for a node to collect what cannot go to the disk."""
 _IDLE_CHECK_SECONDS = 1.0
@@ -36,15 +37,17 @@ _IDLE_CHECK_SECONDS = 1.0
 class Keeper:
     """Starts jobs for the node that is connected, and sends it their transcripts."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, shell: str = SHELL) -> None:
         self._folder = folder
         self._loop = Loop()
         self._ledger = Ledger(folder)
+        self._shells = SpareShells(self._loop, folder, shell)
         self._held: dict[int, Job] = {}
         self._active: set[Job] = set()
         """Those that are waiting, running or being stopped, whether held or released."""
         self._waiting: deque[Job] = deque()
-        self._children: dict[int, Job] = {}
+        self._running: set[int] = set()
+        """The first process of each job, while it lives."""
         self._with_news: dict[Job, None] = {}
         self._to_spool: dict[Job, float] = {}
         self._node: socket.socket | None = None
@@ -58,7 +61,6 @@ class Keeper:
         self._masker = Masker(self._spellings)
         self._idle_since = math.inf
         self._survey_at = 0.0
-        self._max_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS
         for number, frames in self._ledger.held.items():
             self._restore(number, frames)
 
@@ -67,15 +69,21 @@ class Keeper:
         self._watch_signals()
         self._listen()
         self._greet(first)
-        loop, can_start = self._loop, False
+        loop, shells, can_start = self._loop, self._shells, False
         while self._node or not self._may_exit():
-            wait = 0 if can_start else min(loop.wake_at - time.monotonic(), _MAX_IDLE)
-            for key, _ in loop.selector.select(wait):
+            wait = 0 if can_start else min(loop.wake_at, shells.refill_at) - time.monotonic()
+            ready = loop.selector.select(min(wait, _MAX_IDLE))
+            for key, _ in ready:
                 key.data()
             if (now := time.monotonic()) >= loop.wake_at:
                 self._tick(now)
             self._send()
-            can_start = bool(self._waiting) and self._start_next()
+            if self._waiting:
+                can_start = self._start_next()
+            else:
+                can_start = False
+                if not ready and now >= shells.refill_at:  # only when nothing else is to be done
+                    shells.refill()
         self._leave_folder()
 
     # Nodes
@@ -159,6 +167,9 @@ class Keeper:
         elif kind == Kind.ENVIRONMENT:
             variables = json.loads(data).items()
             self._environment = {os.fsencode(name): os.fsencode(text) for name, text in variables}
+            self._shells.reset(self._environment)
+        elif kind == Kind.EXPECT:
+            self._shells.expect(number)
         elif kind == Kind.SECRETS:
             add, remove = (set(map(bytes.fromhex, json.loads(data)[k])) for k in ("add", "remove"))
             self._spellings = self._spellings - remove | add
@@ -195,6 +206,7 @@ class Keeper:
         self._loop.selector.unregister(node)
         self._node, self._is_blocked, self._stdin = None, False, None
         self._spellings = frozenset()
+        self._shells.reset(None)
         for part in (self._received, self._unsent, self._with_news):
             part.clear()
         while self._passed:
@@ -224,11 +236,12 @@ class Keeper:
         if not job.has_ended:
             for _, _, at, pid in frames[1:]:
                 job.tree = ProcessTree.of_earlier(marker, int(pid), at)
+                job.tree.markers.append(spare_marker(self._folder, at))
             self._active.add(job)
             job.stop("lost")
 
     def _take(self, number: int, request: dict[str, Any]) -> None:
-        is_listed = self._ledger.hold(number, self._label)
+        self._ledger.hold(number, self._label)
         job = self._add(number, self._label.partition(b"\n")[0].decode())
         wanted = request.get("passed", ())
         passed = {its: self._passed.popleft() for its in wanted if self._passed}
@@ -237,24 +250,47 @@ class Keeper:
         job.is_attached, self._stdin = True, None
         self._active.add(job)
         self._waiting.append(job)
-        if not is_listed:
-            job.refuse(f"runner cannot note that it starts, as {self._folder} is read-only")
-        elif not has_all:
+        if not has_all:
             job.refuse("the descriptors to pass to it did not arrive: too many are open")
 
     def _start_next(self) -> bool:
         """Start one job, so that a burst does not delay results. Returns whether to go on now."""
-        job, now = self._waiting[0], time.monotonic()
+        job = self._waiting[0]
         # Each running job may yet need a descriptor for its spool file.
         in_use = self._loop.pipe_count + len(self._held) - len(self._waiting)
-        if (in_use < self._max_descriptors or not self._children) and job.start():
+        has_room = in_use < self._loop.max_descriptors or not self._running
+        if job.program is None or (has_room and self._start(job, job.program)):
             self._waiting.popleft()
-            if job.pid:
-                self._children[job.pid] = job
-                self._ledger.spawned(job.number, job.pid, time.time())
             return bool(self._waiting) or job.has_ended
-        self._loop.wake_by(now + _RETRY_SECONDS)
+        self._shells.give_way()
+        self._loop.wake_by(time.monotonic() + _RETRY_SECONDS)
         return False
+
+    def _start(self, job: Job, program: Program) -> bool:
+        """Start a job in the quickest way that it cannot tell from the plain one."""
+        if warm := job.may_use_shell and self._shells.take(program):
+            self._ledger.spawned(job.number, warm[0].pid, warm[0].started_at)
+        if not self._ledger.commit():
+            job.refuse(f"runner cannot note that it starts, as {self._folder} is read-only")
+            if warm:
+                close_all(warm[0].pipes)
+        elif warm:
+            job.start_in(*warm)
+        elif not job.start(program):
+            return False
+        elif job.pid:
+            self._ledger.spawned(job.number, job.pid, time.time())
+        if job.pid:
+            self._running.add(job.pid)
+            self._loop.children[job.pid] = partial(self._exited, job, job.pid)
+        return True
+
+    def _exited(self, job: Job, pid: int, status: int, cpu_time: float, max_rss: int) -> None:
+        self._running.discard(pid)
+        job.exited(status, cpu_time, max_rss)
+        if job.program:
+            self._waiting.appendleft(job)
+        self._shells.hurry()
 
     def _hear(self, job: Job) -> None:
         """Pass on what a job has added to its transcript."""
@@ -289,29 +325,22 @@ class Keeper:
 
         def reap() -> None:
             os.read(reader, 4096)
-            self._reap()
+            self._loop.reap()
 
         self._loop.selector.register(reader, selectors.EVENT_READ, reap)
 
-    def _reap(self) -> None:
-        while self._children:
-            pid, status, usage = os.wait4(-1, os.WNOHANG)
-            if not pid:
-                break
-            self._children.pop(pid).exited(status, usage)
-
     def _tick(self, now: float) -> None:
         self._loop.wake_at = math.inf
-        self._reap()
+        self._loop.reap()
         due = [job for job in self._active if job.due <= now]
         for job in due:
             job.tick(now)
         if any(job.survey_at <= now for job in due):
             watched = [job for job in self._active if job.survey_at < math.inf]
             if now >= self._survey_at or any(job.is_stopping for job in watched):
-                survey([job.tree for job in watched], spared=self._children)
+                survey([job.tree for job in watched], spared=self._running)
                 self._survey_at = now + min(_SURVEY_REST * (time.monotonic() - now), _MAX_REST)
-                self._reap()
+                self._loop.reap()
             for job in watched:
                 if job.survey_at < math.inf:
                     job.surveyed(time.monotonic())
@@ -323,6 +352,7 @@ class Keeper:
                 break
             del self._to_spool[job]
             job.transcript.spool()
+        self._shells.tick(now)
         self._ledger.flush()
 
     # Exiting

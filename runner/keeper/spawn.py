@@ -7,7 +7,7 @@ import os
 import pwd
 import signal
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM})
 """Errors that pass when other work ends."""
@@ -27,12 +27,15 @@ class Program:
     def __init__(
         self,
         argv: list[str],
-        env: Mapping[bytes, bytes],
-        cwd: str | None,
-        user: str | None,
-        nice: int | None,
+        inherited: dict[bytes, bytes],
+        own: dict[bytes, bytes],
+        cwd: str | None = None,
+        user: str | None = None,
+        nice: int | None = None,
     ) -> None:
-        self._argv, self._env, self._cwd, self._user, self._nice = argv, env, cwd, user, nice
+        self.argv, self.inherited, self.own = argv, inherited, own
+        self.cwd, self.user, self.nice = cwd, user, nice
+        self.needs_fork = user is not None or nice is not None
 
     def spawn(self, descriptors: Mapping[int, int]) -> int:
         """Start it and return its pid. `descriptors` maps each of the program's to one of ours.
@@ -41,17 +44,16 @@ class Program:
         """
         try:
             with _out_of_the_way(descriptors) as sources:
-                if self._user is None and self._nice is None:
-                    return self._spawn_directly(sources)
-                return self._fork(sources)
+                return self._fork(sources) if self.needs_fork else self._spawn_directly(sources)
         except ValueError as error:  # a NUL byte, or an empty name
-            raise StartError(f"cannot start {self._argv[0]}: {error}") from None
+            raise StartError(f"cannot start {self.argv[0]}: {error}") from None
 
-    def _paths(self) -> list[bytes]:
-        name = os.fsencode(self._argv[0])
+    def paths(self) -> list[bytes]:
+        """The files that its name may stand for, in the order to try them."""
+        name = os.fsencode(self.argv[0])
         if b"/" in name:
             return [name]
-        folders = self._env.get(b"PATH", os.defpath.encode()).split(b":")
+        folders = (self.inherited | self.own).get(b"PATH", os.defpath.encode()).split(b":")
         paths = (os.path.join(folder, name) for folder in folders)
         return [path for path in paths if os.path.lexists(path)]
 
@@ -59,14 +61,14 @@ class Program:
         actions = [(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in descriptors.items()]
         step, number = _FOLDER, errno.ENOENT
         try:
-            with _in_folder(self._cwd):
+            with _in_folder(self.cwd):
                 step = _START
-                for path in self._paths():
+                for path in self.paths():
                     try:
                         return os.posix_spawn(
                             path,
-                            self._argv,
-                            self._env,
+                            self.argv,
+                            self.inherited | self.own,
                             file_actions=actions,
                             setpgroup=0,
                             setsigdef=_IGNORED_BY_PYTHON,
@@ -80,9 +82,9 @@ class Program:
     def _fork(self, descriptors: Mapping[int, int]) -> int:
         """The slower way, for what `posix_spawn` cannot set."""
         try:
-            account = None if self._user is None else pwd.getpwnam(self._user)
+            account = None if self.user is None else pwd.getpwnam(self.user)
         except KeyError:
-            raise StartError(f"there is no user {self._user} on this machine") from None
+            raise StartError(f"there is no user {self.user} on this machine") from None
         reader, writer = os.pipe()
         with open(reader, "rb", 0) as report:
             try:
@@ -107,16 +109,16 @@ class Program:
                 os.dup2(ours, its)
             for ignored in _IGNORED_BY_PYTHON:
                 signal.signal(ignored, signal.SIG_DFL)
-            if self._nice is not None:
-                os.setpriority(os.PRIO_PROCESS, 0, self._nice)
+            if self.nice is not None:
+                os.setpriority(os.PRIO_PROCESS, 0, self.nice)
             step = _USER
             if account and account.pw_uid != os.geteuid():
                 _switch_to(account)
             step = _FOLDER
-            if self._cwd is not None:
-                os.chdir(self._cwd)
+            if self.cwd is not None:
+                os.chdir(self.cwd)
             step = _START
-            os.execvpe(self._argv[0], self._argv, self._env)
+            os.execvpe(self.argv[0], self.argv, self.inherited | self.own)
         except OSError as error:
             number = error.errno or number
         finally:
@@ -130,10 +132,32 @@ class Program:
             return StartError(
                 "the arguments and variables are too large together: pass data on standard input"
             )
-        what = _STEPS[step].format(user=self._user, cwd=self._cwd, program=self._argv[0])
-        if self._user and step in (_FOLDER, _START):
-            what += f" as the user {self._user}"
+        what = _STEPS[step].format(user=self.user, cwd=self.cwd, program=self.argv[0])
+        if self.user and step in (_FOLDER, _START):
+            what += f" as the user {self.user}"
         return StartError(f"cannot {what}: {os.strerror(number)}")
+
+
+def open_pipes(numbers: Iterable[int]) -> tuple[dict[int, int], dict[int, int]]:
+    """Our ends and a program's ends of a pipe for each of its descriptors. It reads only from 0."""
+    ours: dict[int, int] = {}
+    its: dict[int, int] = {}
+    try:
+        for number in numbers:
+            if number:
+                ours[number], its[number] = os.pipe()
+            else:
+                its[0], ours[0] = os.pipe()
+    except OSError:
+        close_all(ours)
+        close_all(its)
+        raise
+    return ours, its
+
+
+def close_all(descriptors: dict[int, int]) -> None:
+    while descriptors:
+        os.close(descriptors.popitem()[1])
 
 
 def _switch_to(account: pwd.struct_passwd) -> None:

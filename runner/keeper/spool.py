@@ -105,10 +105,13 @@ class Ledger:
         self._size = self._compacted_size = 0
         self._rewrite()
 
-    def hold(self, job: int, label: bytes) -> bool:
-        """List a job with its `Label`. False if a file remains that says it has never run."""
+    def hold(self, job: int, label: bytes) -> None:
+        """List a job with its `Label`. It may start after the next `commit`."""
         self.held[job] = []
         self._add((Kind.HELD, job, 0, label))
+
+    def commit(self) -> bool:
+        """Write what is listed. False if a file remains that says that those jobs never ran."""
         self.flush()
         return self._file is not None or not os.path.exists(self._path)
 

@@ -105,6 +105,6 @@ def test_output_that_cannot_be_spooled_is_bounded_and_its_gap_is_marked(tmp_path
 
 def test_the_numbers_of_version_1_stay():
     """A running keeper, and its files, outlast the release that made them."""
-    numbers = [*range(1, 10), 16, 17, *range(32, 39), 48, 49, 50]
+    numbers = [*range(1, 11), 16, 17, *range(32, 39), 48, 49, 50]
     assert (VERSION, list(Kind)[: len(numbers)]) == (1, numbers)
     assert pack(Kind.STDOUT, 2, b"x", 1.0).hex() == "20000000023ff00000000000000000000178"

@@ -56,4 +56,5 @@ def test_a_gigabyte_of_output_is_cut_and_does_not_bloat_the_daemon(sandbox):
     assert max(sizes) - sizes[0] < 100 * 2**20
     (logged,) = sandbox.query("SELECT sum(length(data)) AS size FROM logs")
     assert 100 * 2**20 < logged["size"] < 100 * 2**20 + 100
-    sandbox.wait(lambda: daemon.num_fds() <= descriptors and not keeper.children())
+    sandbox.wait(lambda: daemon.num_fds() <= descriptors)
+    sandbox.wait(lambda: all(one.cmdline() == ["/bin/sh", "-s"] for one in keeper.children()))
