@@ -85,6 +85,7 @@ def test_a_ledger_stays_small_and_vouches_for_nothing_if_it_is_torn_or_newer(tmp
     for job in range(1, 5000):
         ledger.hold(job, b"run%d.1" % job)
         ledger.spawned(job, 1234, 0)
+        assert ledger.commit()
         ledger.release(job)
     ledger.flush()
     content = (tmp_path / "keeper/ledger").read_bytes()
