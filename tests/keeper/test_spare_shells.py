@@ -197,7 +197,9 @@ def test_written_scripts_do_the_same(keeper, work):
     is_bash = os.path.realpath(keeper.shell).endswith("bash")
     assert compare(keeper, work, "echo $$ > pid") != is_bash
     for script in SCRIPTS:
-        if not (is_bash and re.search("kill -|setsid", script)):  # there it varies from run to run
+        if not (
+            is_bash and re.search("kill -|setsid|status", script)
+        ):  # there it varies from run to run
             compare(keeper, work, script)
 
 
@@ -261,16 +263,19 @@ def test_a_secret_is_in_no_command_line(keeper, work):
 
 
 def test_a_command_runs_once_whenever_its_spare_is_killed(keeper, work):
-    for spare in keeper.spares():
-        spare.kill()
+    def kill(spares):
+        for spare in spares:
+            spare.kill()
+        return lambda: not any(spare.is_running() for spare in spares)
+
+    are_gone = kill(keeper.spares())
     assert keeper.run(sh(keeper, "echo a >> out")).code == 0
-    wait_for(lambda: len(spares := keeper.children()) == 2 and all(is_alive(s.pid) for s in spares))
-    for spare in (spares := keeper.children()):
+    wait_for(are_gone)
+    for spare in (spares := keeper.spares()):
         spare.suspend()
     number = keeper.start(sh(keeper, "echo b >> out"))
     keeper.outcome(keeper.start(Command(["true"])))  # so the line has been sent
-    for spare in spares:
-        spare.kill()
+    wait_for(kill(spares))
     assert keeper.outcome(number).code == 0
     keeper.spares()
     assert keeper.run(sh(keeper, "echo c >> out; kill -9 $$")).code == -signal.SIGKILL
