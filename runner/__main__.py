@@ -1,3 +1,3 @@
-from runner.cli.main import main
+from runner.cli.root import run
 
-main()
+run()

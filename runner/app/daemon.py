@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from runner.app import banner, systemd
 from runner.app.process import ConsoleOptions, Life, forced_firings, run_node
 from runner.app.project import Opened, open_project
 from runner.app.reload import Reloader
+from runner.app.warm_starts import offer_warm_starts
 from runner.engine.admit import admit
 from runner.engine.firings import Firing, ManualRun
 from runner.node.housekeeping.lateness import watch_for_lateness
@@ -130,6 +132,8 @@ class Daemon:
                 )
                 for chore in (watch_for_lateness, keep_pruning)
             ]
+            if sys.platform == "linux":
+                chores.append(node.tasks.start("warm starts", offer_warm_starts(transactor)))
             stack.push_async_callback(cancel, chores)
             await banner.announce(
                 self._context, self._listeners, self._api, with_triggers=not self._forced

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from runner.app.discovery import discover
+from runner.app.discovery import discover, installed_providers
 from runner.app.file_changes import wait_for_change
 from runner.app.project import Opened, load_with_edit, load_with_store
 from runner.engine.events import ChangedEvent
@@ -158,6 +158,7 @@ class Reloader:
         registry = project.registry
         if registry.failures:
             importlib.invalidate_caches()
+            installed_providers.cache_clear()
             registry = discover()
         return Loader(self._options, registry, project.secrets, required=self._required)
 

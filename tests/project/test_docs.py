@@ -11,7 +11,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from runner.app.discovery import discover
-from runner.cli.main import COMMANDS
+from runner.cli.root import COMMANDS
 from runner.expressions.secrets import Secrets
 from runner.plan.load import Loader, LoadOptions
 from runner.plan.registry import KINDS
@@ -49,7 +49,7 @@ def test_every_key_value_hook_and_command_is_in_the_manual():
     names = {key for schema in schemas for key in keys_of(schema)}
     names |= BUILT_IN
     names |= {name for name in vars(hooks) if name.startswith("runner_")}
-    names |= {f"runner {name}" for name in COMMANDS if name != "mc"}
+    names |= {f"runner {name}" for name in COMMANDS}
     assert sorted(name for name in names if name not in MANUAL) == []
 
 

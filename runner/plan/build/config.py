@@ -22,6 +22,7 @@ from runner.plan.values.global_values import read_global_values
 from runner.plan.values.parameters import evaluate_at_load, note_secrets
 from runner.sdk.encoding import connection_url
 from runner.sdk.schema import Schema
+from runner.state_folder import state_folder_of
 from runner.timing.durations import parse_duration
 from runner.timing.instants import machine_zone, parse_zone
 
@@ -87,7 +88,7 @@ def read_config(
             check_oidc(api.settings["oidc"], here / "api" / "oidc", issues)
     check_distinct([owner.listener for owner in (*servers.values(), api) if owner], issues)
 
-    state_folder = Path(os.environ.get("RUNNER_STATE_DIR") or folder / ".runner").absolute()
+    state_folder = Path(state_folder_of(str(folder))).absolute()
     store_url = _read_store_url(general, here / "store", secrets, problems)
     api_url = api.listener.url if api and api.listener.port else ""
     return Config(

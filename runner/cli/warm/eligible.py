@@ -1,0 +1,32 @@
+"""Which command lines may get a warm start, judged without the time that click takes to import."""
+
+import os
+import sys
+
+from runner.state_folder import state_folder_of
+
+BRIEF_COMMANDS = (
+    *("validate", "render", "forecast", "chains", "runs", "show", "why", "logs", "nodes", "pools"),
+    *("start", "kill", "resume", "rerun", "pause", "unpause", "approve", "reject", "audit"),
+    *("add", "update", "remove", "export", "monitors", "circuits", "link"),
+)
+"""A command that may last keeps its own process, as a fork would end with the daemon's service."""
+
+_CONFIG_OPTIONS = ("-c", "--config")
+_PROJECT_OPTIONS = (*_CONFIG_OPTIONS, "-p", "--plan", "--env-file")
+
+
+def folder_to_ask(arguments: list[str]) -> str | None:
+    """Return the state folder whose command server may run this. Any would give the same result."""
+    words = [part for one in arguments for part in one.split("=", one.startswith("--"))]
+    command = next((word for word in words[::2] if word not in _PROJECT_OPTIONS), None)
+    if sys.platform != "linux" or command not in BRIEF_COMMANDS or any(map(_waits, words)):
+        return None
+    configs = (words[at] for at in range(1, len(words)) if words[at - 1] in _CONFIG_OPTIONS)
+    config = next(configs, os.environ.get("RUNNER_CONFIG", ""))
+    return state_folder_of("" if "://" in config else os.path.dirname(config))
+
+
+def _waits(word: str) -> bool:
+    is_short_options = word.startswith("-") and not word.startswith("--")
+    return word in ("--wait", "--follow") or (is_short_options and "f" in word)
