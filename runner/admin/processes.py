@@ -6,6 +6,7 @@ from typing import Annotated
 from runner.admin.results import iso_or_none, seconds_of
 from runner.engine.run_state import RunState
 from runner.engine.values.masking import shown_result
+from runner.engine.waves import DROPPED
 from runner.expressions.conditions import state_tests_in
 from runner.expressions.values import Json
 from runner.plan.model import Process, Project
@@ -109,9 +110,9 @@ def process_in_run(
     state = run.progress.state(process.id)
     status = _STATUS_OF_STATE.get(state, state)
     last = _attempt_status(tried[-1]) if tried else None
-    if state == "running" and last == "queued":
+    if state == "running" and (last == "queued" or process.id in run.released):
         status = "queued"
-    elif state == "error" and last == "killed":
+    elif state == "error" and (last == "killed" or run.errors.get(process.id) == DROPPED):
         status = "killed"
     marked = run.done_by_hand.get(process.id)
     return ProcessInRun(

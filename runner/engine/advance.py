@@ -2,7 +2,7 @@
 
 import json
 
-from runner.engine import alerts, attempts, batches, child_runs, due, kill, lines, start
+from runner.engine import alerts, attempts, batches, child_runs, due, kill, lines, start, waves
 from runner.engine.admit import admit
 from runner.engine.firings import Firing
 from runner.engine.journal import Finalizing, Outcome, ProcessChanged, Refused, Retried
@@ -42,6 +42,7 @@ def settle(uow: UnitOfWork) -> None:
         elif uow.batches_to_tend:
             to_tend, uow.batches_to_tend = uow.batches_to_tend, {}
             for run, process_id in to_tend:
+                waves.top_up(uow, run)
                 batches.tend(uow, run, process_id)
                 advance_runs(uow)
         elif uow.queues_to_promote:
@@ -92,16 +93,23 @@ def _start_what_is_ready(uow: UnitOfWork, run: RunState) -> None:
 
     forced = run.inputs.get("only", ())[:1]
     while wave := run.progress.decide(holds):
+        is_too_wide, released = waves.is_too_wide(uow, len(wave)), []
+        uow.budget -= 0 if is_too_wide else len(wave) - 1  # a child run has paid for one
         for process, verdict in wave:
             if process.id in errors and process.id not in forced:
                 _fail_unstarted(uow, run, process, errors.pop(process.id))
             elif verdict is Verdict.RUN or process.id in forced:
-                attempts.create(uow, run, process)
+                if is_too_wide:
+                    released.append(process)
+                else:
+                    attempts.create(uow, run, process)
             elif verdict is Verdict.IGNORE:
                 uow.record(run, ProcessChanged(process.id, "ignored"))
                 notify(uow, run, "on_ignore", process)
             elif process.notifications:
                 notify(uow, run, "on_waiting_dependencies", process)
+        if released:
+            waves.release(uow, run, released)
 
 
 def _fail_unstarted(uow: UnitOfWork, run: RunState, process: Process, error: str) -> None:

@@ -1,6 +1,6 @@
 """What falls due for the engine itself: timers, calls, loops, and the turn to ask for pools."""
 
-from runner.engine import attempts, child_runs, kill
+from runner.engine import attempts, child_runs, kill, waves
 from runner.engine.journal import BatchStopped
 from runner.engine.run_state import WHOLE_RUN, RunState
 from runner.engine.unit_of_work import UnitOfWork
@@ -44,6 +44,7 @@ def _wake(uow: UnitOfWork, run: RunState) -> None:
         for attempt in attempt_rows.unfinished_of(uow.tx, run.row.seq):
             if attempt.process in late and not attempts.is_being_stopped(run, attempt):
                 attempts.stop(uow, run, attempt)
+    waves.go_on(uow, run)
 
 
 def _delegate(uow: UnitOfWork, run: RunState, attempt: AttemptRow) -> None:

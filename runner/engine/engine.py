@@ -66,7 +66,7 @@ class Engine:
         if uow.attempts_due:
             settle(uow)
         for run in uow.runs_to_continue:
-            if run.open_batches:
+            if run.open_batches or run.released:
                 set_timer(uow, run, uow.now)
         self._dispatcher.close(uow)
         uow.close()

@@ -40,6 +40,13 @@ class ProcessChanged:
 
 
 @dataclass(slots=True)
+class Released:
+    """These processes count as running. Their attempts are made a slice at a time."""
+
+    processes: Sequence[str]
+
+
+@dataclass(slots=True)
 class DoneByHand:
     """An operator has a process count as succeeded."""
 
@@ -209,7 +216,9 @@ BatchEntry: TypeAlias = (
     | SeriesAborted
 )
 """Those that change the batch that a process has."""
-RunEntry: TypeAlias = TimerSet | Killed | Refused | Finalizing | Retried | Resumed | Unpinned
+RunEntry: TypeAlias = (
+    Released | TimerSet | Killed | Refused | Finalizing | Retried | Resumed | Unpinned
+)
 Entry: TypeAlias = (
     ProcessChanged | DoneByHand | BatchOpened | BatchReopened | BatchEntry | ChildShared | RunEntry
 )
@@ -226,6 +235,7 @@ _TYPES: Mapping[str, type[Entry]] = {
     "child_incomplete": ChildIncomplete,
     "child_shared": ChildShared,
     "series_aborted": SeriesAborted,
+    "release": Released,
     "timer": TimerSet,
     "kill": Killed,
     "refuse": Refused,

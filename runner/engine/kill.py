@@ -1,6 +1,6 @@
 """Killing runs and processes."""
 
-from runner.engine import attempts, child_runs, pools
+from runner.engine import attempts, child_runs, pools, waves
 from runner.engine.journal import Killed, Outcome
 from runner.engine.run_state import RunState
 from runner.engine.unit_of_work import UnitOfWork
@@ -37,6 +37,8 @@ def stop_run(
 
 def kill_process(uow: UnitOfWork, run: RunState, process_id: str) -> None:
     """Fail one process, with no retry. Its `chain_action_on_fail` applies."""
+    if process_id in run.released:
+        return waves.drop(uow, run, process_id)
     for attempt in unfinished_of(uow.tx, run.row.seq):
         if attempt.process == process_id:
             return attempts.stop(uow, run, attempt)

@@ -155,6 +155,8 @@ class RunState:
     def _reset_progress(self) -> None:
         self.tries: dict[str, int] = {}
         """How many attempts each process has had since the run started, started over or resumed."""
+        self.released: dict[str, None] = {}
+        """The processes of a wide wave that have no attempt yet, in order."""
         self.progress = Progress(
             self.chain, may_retry=self.retries_count < self.chain.retries.count
         )
@@ -239,6 +241,7 @@ class RunState:
         if (process := self.chain.processes.get(entry.process)) is None:
             self.shared |= entry.shared or {}  # it was in the run's earlier definition
             return
+        self.released.pop(process.id, None)
         if entry.state == "running":
             self.done_by_hand.pop(process.id, None)
             self.tries[process.id] = self.tries.get(process.id, 0) + 1
@@ -285,6 +288,10 @@ class RunState:
 
     def _change_run(self, entry: journal.RunEntry) -> None:
         match entry:
+            case journal.Released(names):
+                for process in filter(None, map(self.chain.processes.get, names)):
+                    self.released[process.id] = None
+                    self.progress.enter(process, "running")
             case journal.TimerSet(at, deadline_of):
                 self.has_timers = True
                 if deadline_of is not None:

@@ -99,6 +99,8 @@ class UnitOfWork:
         """Those that the engine itself acts on."""
         self.budget = SLICE
         """How many more child runs it may start. Wide work goes in slices, between other work."""
+        self.topped_up: set[str] = set()
+        """The root chains that have had their share of the budget."""
         self.runs_to_continue: dict[RunState, None] = {}
         """Those that have work left for the next slice."""
         self._cache = cache

@@ -77,11 +77,11 @@ class Node:
         from runner.node.backends.postgres.heartbeat import Heartbeat
         from runner.node.backends.postgres.peers import ClusterPeers
 
-        self._wire(project, store, dispatcher := ClusterDispatcher())
+        self._wire(project, store, dispatcher := ClusterDispatcher(parallel))
         transactor, state, tasks = self.transactor, self.state, self.tasks
         heartbeat = Heartbeat(transactor, state, self.review, self._keepers.is_here)
         self._delivery = delivery = ClusterDelivery(
-            transactor, state, dispatcher, self.attempts, heartbeat, tasks, parallel
+            transactor, state, dispatcher, self.attempts, heartbeat, tasks
         )
         self.peers = ClusterPeers(store, state.row, heartbeat, self.events, tasks, delivery.hear)
 
@@ -96,7 +96,8 @@ class Node:
             self._outbox.wake(destination)
         self.peers.committed(effects)
         if effects.events:
-            self.events.publish(*effects.events)
+            # After the attempts' first steps, so that commands go out first.
+            asyncio.get_running_loop().call_soon(self.events.publish, *effects.events)
 
     def review(self) -> None:
         """Look at the store soon: another process has written, or the plan has changed."""

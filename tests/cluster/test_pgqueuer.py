@@ -11,6 +11,7 @@ from pgqueuer import Queries, QueueManager
 from runner.node.backends.postgres.consumer import JobConsumer
 from runner.node.backends.postgres.install import install_queue
 from runner.store.queries import jobs
+from runner.store.queries.cluster import NewJob
 from runner.store.queries.job_session import JobQueries
 from runner.store.queries.sessions import JobSession
 from runner.store.store import Store
@@ -40,7 +41,7 @@ def store(postgres):
 def enqueue(store, *listed, ending="COMMIT"):
     with store.engine.connect() as connection:
         connection.exec_driver_sql("BEGIN")
-        jobs.enqueue(listed, connection.connection.driver_connection)
+        jobs.enqueue([NewJob(*one) for one in listed], connection.connection.driver_connection)
         connection.exec_driver_sql(ending)
 
 

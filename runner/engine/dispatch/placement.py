@@ -4,7 +4,7 @@ The files of a `same_node` run, or of a run for a file that is not shared, are o
 home. While no node serves there, its attempts wait, and after a while they fail.
 """
 
-from runner.engine.attempts import claim
+from runner.engine.effects import Claim
 from runner.engine.timers import ANY_GROUP
 from runner.engine.unit_of_work import UnitOfWork
 from runner.plan.model import DEFAULT_GROUP
@@ -56,15 +56,11 @@ def waits_for(uow: UnitOfWork, attempt: AttemptRow, home: str) -> bool:
     return True
 
 
-def claim_to_fail(uow: UnitOfWork, attempt: AttemptRow, home: str) -> None:
-    """Claim an attempt whose home has stayed away, so that it fails without running."""
-    claim(uow, attempt)
-    attempt.host = home  # a retry has the same home
-    uow.effects.claims[
-        -1
-    ].refusal = (
-        f"the run's files are on {home}, where no runner has served for {brief(_max_wait(uow))}"
-    )
+def refuse(uow: UnitOfWork, claimed: Claim, home: str) -> None:
+    """Have a claimed attempt whose home has stayed away fail without running."""
+    claimed.attempt.host = home  # a retry has the same home
+    waited = brief(_max_wait(uow))
+    claimed.refusal = f"the run's files are on {home}, where no runner has served for {waited}"
 
 
 def _max_wait(uow: UnitOfWork) -> float:

@@ -54,17 +54,12 @@ class AttemptRunner:
         self._descriptors = Descriptors()
         self._executors: dict[type[Executor], Executor] = {}
         self._running: dict[AttemptKey, tuple[RunningAttempt, Task]] = {}
-        self._adopted: dict[AttemptKey, str] = {}
-        """The pool of each."""
 
     def __len__(self) -> int:
         return len(self._running)
 
     def keys(self) -> KeysView[AttemptKey]:
         return self._running.keys()
-
-    def adopted_in(self, pool: str) -> list[AttemptKey]:
-        return [key for key, its_pool in self._adopted.items() if its_pool == pool]
 
     def needing_node(self) -> dict[Task, str]:
         """The attempts that would be cut short if this process ended: each task, and its name."""
@@ -85,7 +80,6 @@ class AttemptRunner:
         attempt = self._attempt(claim)
         if adopted:
             attempt.adopt(*adopted)
-            self._adopted[claim.attempt.key] = claim.attempt.pool
         if claim.attempt.stop_requested:
             attempt.stop("kill")
         elif self._node.row.state == "draining":
@@ -200,7 +194,6 @@ class AttemptRunner:
         finally:
             attempt.release(is_settled=is_settled)
             self.has_left_work |= attempt.is_left or not is_settled
-            self._adopted.pop(key, None)
             # One that parked may be running again by now, under the same key.
             if self._running.get(key, (None,))[0] is attempt:
                 del self._running[key]

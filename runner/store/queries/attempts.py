@@ -118,14 +118,21 @@ _FINISH_IF_FIRST = Statement(
     )
 )
 _BY_KEY = Statement(lambda _: select_attempts(*matches(attempts, "run", "number")))
-_DUE = Statement(
+_DUE_SINCE = Statement(
     lambda _: (
-        select_attempts(*_in_pool(), attempts.c.due_at <= bindparam("now"))
-        .order_by(attempts.c.due_at, attempts.c.run, attempts.c.number)
-        .limit(bindparam("limit"))
+        select(
+            select(runs.c.root_chain).where(runs.c.seq == attempts.c.run).scalar_subquery(),
+            *(attempts.c.due_at, attempts.c.run, attempts.c.number),
+        )
+        .where(*_in_pool(), attempts.c.due_at.between(bindparam("since"), bindparam("now")))
+        .order_by(attempts.c.due_at)
     )
 )
-_NEXT_DUE = Statement(lambda _: select(func.min(attempts.c.due_at)).where(*_in_pool()))
+_NEXT_DUE = Statement(
+    lambda _: select(func.min(attempts.c.due_at)).where(
+        *_in_pool(), attempts.c.due_at > bindparam("now")
+    )
+)
 _FIRST_IN_QUEUE = Statement(
     lambda _: (
         select_attempts(*matches(attempts, "queue"), attempts.c.status == constant("held"))
@@ -209,12 +216,16 @@ def by_key(tx: Transaction, key: AttemptKey) -> AttemptRow | None:
     return next(iter(_rows(tx, _BY_KEY, run=key[0], number=key[1])), None)
 
 
-def due(tx: Transaction, pinned: str, pool: str, limit: int) -> list[AttemptRow]:
-    return _rows(tx, _DUE, pinned=pinned, pool=pool, now=tx.now, limit=limit)
+def due_since(
+    tx: Transaction, pinned: str, pool: str, since: float
+) -> list[tuple[str, float, int, int]]:
+    """The root chain, `due_at` and key of each queued attempt that has fallen due since a time."""
+    return tx.all(_DUE_SINCE, pinned=pinned, pool=pool, since=since, now=tx.now)
 
 
 def next_due_at(tx: Transaction, pinned: str, pool: str) -> float | None:
-    return tx.all(_NEXT_DUE, pinned=pinned, pool=pool)[0][0]  # type: ignore[no-any-return]
+    """When the first queued attempt that is not due yet will be."""
+    return tx.all(_NEXT_DUE, pinned=pinned, pool=pool, now=tx.now)[0][0]  # type: ignore[no-any-return]
 
 
 def first_in_queue(tx: Transaction, queue: str, limit: int) -> list[AttemptRow]:

@@ -59,6 +59,17 @@ class Survey(NamedTuple):
     session_names: list[str]
 
 
+class NewJob(NamedTuple):
+    """A job for PGQueuer."""
+
+    entrypoint: str
+    payload: bytes
+    delay: float = 0
+    owner: str = ""
+    """Whose backlog it joins. The owners of an entrypoint take turns."""
+    turn: int = 0
+
+
 def notify(tx: Transaction, channel: str, payload: str) -> None:
     tx.defer(_NOTIFY, {"channel": channel, "payload": payload})
 

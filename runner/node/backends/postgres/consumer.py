@@ -23,6 +23,7 @@ log = logging.getLogger("runner.engine")
 logging.getLogger("pgqueuer").setLevel(logging.CRITICAL)
 
 _BATCH = 64
+_MAX_IN_HAND = 2 * _BATCH
 _RETRY_SECONDS = 0.25
 _UNLIMITED = EntrypointExecutionParameter(concurrency_limit=0)
 
@@ -38,15 +39,23 @@ class JobConsumer(QueueManager):
         self,
         session: Session,
         entrypoints: Callable[[], list[str]],
-        limit: Callable[[], int],
+        limit: Callable[[], float],
         handle: Callable[[bytes], Awaitable[None]],
     ) -> None:
-        """`entrypoints` gives those that are open at the moment. They may close, not grow."""
+        """`limit` gives how many jobs it may have in hand, and `entrypoints` those that are open.
+
+        Entrypoints may close, not grow.
+        """
         super().__init__(JobQueries(SessionDriver(session)), SETTINGS.channel)
         self._entrypoints = entrypoints
         self._limit = limit
         self._woken = asyncio.Event()
-        self._may_have_jobs = True
+        self._to_try: dict[str, None] = {}
+        """The entrypoints that may have jobs. They take turns."""
+        self._is_taking = False
+        self._is_checked = False
+        """Whether a check was the last thing that it did. A take then comes next."""
+        self._knows_of_backlog = False
         self._next_check = 0.0
         """When a delayed job is due, or else when to look for those of a silent node."""
 
@@ -61,11 +70,16 @@ class JobConsumer(QueueManager):
         with contextlib.suppress(StoreError):  # from its last look at the queue, in an outage
             await self.run(batch_size=_BATCH, heartbeat_timeout=timedelta(seconds=node_timeout))
 
-    def wake(self, *, delayed: bool) -> None:
-        """Look for jobs, as there may be a new one."""
-        self._may_have_jobs = True
+    @property
+    def may_have_jobs(self) -> bool:
+        return self._is_taking or bool(self._to_try)
+
+    def wake(self, entrypoint: str = "", *, delayed: bool = False) -> None:
+        """Look again: an entrypoint has a new job, or one is `delayed`, or the limit has risen."""
         if delayed:
             self._next_check = 0
+        elif entrypoint:
+            self._to_try[entrypoint] = None
         self._woken.set()
 
     def stop(self) -> None:
@@ -77,38 +91,58 @@ class JobConsumer(QueueManager):
     ) -> AsyncGenerator[Job, None]:
         while not self.shutdown.is_set():
             self._woken.clear()
-            room = min(batch_size, self._limit() - len(self.job_context))
+            free = self._limit()
+            room = int(min(batch_size, min(free, _MAX_IN_HAND) - len(self.job_context)))
             entrypoints = list(map(QueueEntrypoint, self._entrypoints()))
+            self._to_try = {name: None for name in self._to_try if name in entrypoints}
+            self._is_checked &= bool(self._to_try)
             wait = self._next_check - time.monotonic()
-            if room <= 0 or not entrypoints:
-                await self._woken.wait()
-            elif wait > 0 and not self._may_have_jobs:
-                await woken(self._woken, wait)
-            else:
-                for job in await self._take(entrypoints, room, heartbeat_timeout):
-                    yield job
+            try:
+                if room > 0 and entrypoints and wait <= 0 and not self._is_checked:
+                    await self._check(entrypoints, heartbeat_timeout)
+                elif room > 0 and self._to_try:
+                    for job in await self._take(room, heartbeat_timeout):
+                        yield job
+                elif free <= 0 and self._to_try and not self._knows_of_backlog:
+                    await self._look_for_backlog()
+                else:
+                    await woken(self._woken, wait if room > 0 and entrypoints else None)
+            except StoreError as error:
+                log.error("%s", error, extra={"once": True})
+                self._next_check = 0
+                await asyncio.sleep(_RETRY_SECONDS)
+            finally:
+                self._is_taking = False
 
-    async def _take(
-        self, entrypoints: list[QueueEntrypoint], limit: int, heartbeat_timeout: timedelta
-    ) -> list[Job]:
-        try:
-            if self._next_check <= time.monotonic():
-                # Asked first, so that a job that falls due in between is not missed by both.
-                self._next_check = time.monotonic() + heartbeat_timeout.total_seconds() / 5
-                if (eta := await self.queries.next_deferred_eta(entrypoints)) is not None:
-                    self._next_check = min(self._next_check, time.monotonic() + eta.total_seconds())
-            self._may_have_jobs = False
-            wanted = dict.fromkeys(entrypoints, _UNLIMITED)
-            jobs = await self.queries.dequeue(
-                limit, wanted, self.queue_manager_id, None, heartbeat_timeout
-            )
-        except StoreError as error:
-            log.error("%s", error, extra={"once": True})
-            self._next_check = 0
-            await asyncio.sleep(_RETRY_SECONDS)
-            return []
-        self._may_have_jobs |= len(jobs) == limit
+    async def _check(
+        self, entrypoints: list[QueueEntrypoint], heartbeat_timeout: timedelta
+    ) -> None:
+        """Learn when a delayed job is due. Asked first, so that the take misses none before it."""
+        self._next_check = time.monotonic() + heartbeat_timeout.total_seconds() / 5
+        if (eta := await self.queries.next_deferred_eta(entrypoints)) is not None:
+            self._next_check = min(self._next_check, time.monotonic() + eta.total_seconds())
+        self._to_try |= dict.fromkeys(entrypoints)
+        self._is_checked = True
+
+    async def _take(self, limit: int, heartbeat_timeout: timedelta) -> list[Job]:
+        """From one entrypoint, since the turns of two cannot be compared."""
+        self._is_taking, self._is_checked, name = True, False, next(iter(self._to_try))
+        del self._to_try[name]
+        wanted = {QueueEntrypoint(name): _UNLIMITED}
+        jobs = await self.queries.dequeue(
+            limit, wanted, self.queue_manager_id, None, heartbeat_timeout
+        )
+        if len(jobs) == limit:
+            self._to_try[name] = None
+        else:
+            self._knows_of_backlog = False
         return jobs
+
+    async def _look_for_backlog(self) -> None:
+        """A full node hands its slots on more freely once it knows that no job waits for them."""
+        self._is_taking, names, self._to_try = True, self._to_try, {}
+        if await self.queries.queued_work(list(map(QueueEntrypoint, names))):
+            self._to_try, self._knows_of_backlog = names | self._to_try, True
 
     def forget_job(self, *arguments: Any, **keywords: Any) -> None:
         super().forget_job(*arguments, **keywords)

@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
-from runner.engine.dispatch import cluster
-from runner.engine.dispatch.cluster import ClusterDispatcher, ReceivedJob, Ticket
+from runner.engine.dispatch.cluster import ClusterDispatcher
+from runner.engine.dispatch.entrypoints import Ticket, entrypoints_served, finishes_runs, pool_of
 from runner.engine.dispatch.messages import NewJobs
 from runner.engine.effects import Effects
 from runner.engine.node_state import NodeState
@@ -18,7 +17,6 @@ from runner.node.transactor import Transactor
 from runner.sdk.executor import POOLS
 from runner.store.db.connect import StoreError
 from runner.store.queries import attempts
-from runner.store.queries.attempts import AttemptKey
 from runner.store.queries.sessions import JobSession
 
 if TYPE_CHECKING:
@@ -31,7 +29,7 @@ _HEAD_START_SECONDS = 0.01
 
 
 class ClusterDelivery:
-    """Consumes the jobs of each pool, and holds each job until its attempt ends or parks."""
+    """Consumes the jobs of each pool, as it has free slots. It is the dispatcher's `Inbox`."""
 
     def __init__(
         self,
@@ -41,7 +39,6 @@ class ClusterDelivery:
         runner: AttemptRunner,
         heartbeat: Heartbeat,
         tasks: Supervisor,
-        parallel: int | None,
     ) -> None:
         assert transactor.store.postgres
         self._transactor = transactor
@@ -50,25 +47,24 @@ class ClusterDelivery:
         self._runner = runner
         self._heartbeat = heartbeat
         self._supervisor = tasks
-        self._parallel = parallel
         self._session = JobSession(transactor.store.postgres)
         self._consumers: dict[str, JobConsumer] = {}
         self._tasks: list[Task] = []
-        self._in_hand: dict[AttemptKey, asyncio.Future[None]] = {}
+        self._free = dispatcher.free.copy()
 
     async def start(self) -> None:
         from runner.node.backends.postgres.consumer import JobConsumer  # PGQueuer is slow to import
 
         timeout = self._transactor.project.config.node_timeout
         for pool in POOLS:
-            entrypoints = partial(cluster.entrypoints_served, self._node, pool)
-            consumer = JobConsumer(
-                self._session, entrypoints, partial(self._limit, pool), self._handle
-            )
+            entrypoints = partial(entrypoints_served, self._node, pool)
+            limit = partial(self._dispatcher.free.__getitem__, pool)
+            consumer = JobConsumer(self._session, entrypoints, limit, partial(self._handle, pool))
             self._consumers[pool] = consumer
             self._tasks.append(
                 self._supervisor.keep(f"{pool} jobs", partial(consumer.serve, timeout))
             )
+        self._dispatcher.inbox = self
 
     async def stop(self) -> None:
         await self._settle()
@@ -86,58 +82,55 @@ class ClusterDelivery:
                 self._runner.stop(key, "shutdown")  # it was given up while this node was silent
             for consumer in self._consumers.values():
                 consumer.wake(delayed=True)
+        before, self._free = self._free, self._dispatcher.free.copy()
+        for pool, consumer in self._consumers.items():
+            if self._free[pool] > before[pool] or self._free[pool] <= 0 < before[pool]:
+                consumer.wake()
+
+    def is_seen(self) -> bool:
+        return not self._heartbeat.has_been_silent()
+
+    def room(self, pool: str) -> float:
+        return self._dispatcher.free[pool] - len(self._consumers[pool].job_context)
+
+    def may_have_jobs(self, pool: str) -> bool:
+        return self._consumers[pool].may_have_jobs
 
     def hear(self, new: NewJobs) -> None:
         """Have the consumer look for jobs that some node has queued."""
-        consumer = self._consumers.get(cluster.pool_of(new.entrypoint))
+        consumer = self._consumers.get(pool_of(new.entrypoint))
         if consumer and new.entrypoint in consumer.entrypoint_registry:
-            wake = partial(consumer.wake, delayed=new.delayed)
+            wake = partial(consumer.wake, new.entrypoint, delayed=new.delayed)
             if new.first in ("", self._node.row.id):
                 wake()
             else:
                 asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, wake)
 
-    async def _handle(self, payload: bytes) -> None:
-        """Return once the attempt needs this job no more. If it raises, the job comes again."""
+    async def _handle(self, pool: str, payload: bytes) -> None:
+        """Have the dispatcher receive a job. If this raises, the job comes again."""
         ticket = Ticket.decode(payload)
-        while earlier := self._in_hand.get(ticket.key):
-            await asyncio.wait([earlier])
-        done = self._in_hand[ticket.key] = asyncio.get_running_loop().create_future()
         try:
+            await self._runner.wait_for(ticket.key)  # which may have been given up, and put back
             await self._heartbeat.until_seen()
-            receive = partial(self._dispatcher.receive, job=ReceivedJob(ticket))
+            receive = partial(self._dispatcher.receive, ticket=ticket, pool=pool)
             expected = ticket.key if ticket.root_chain else None
             await self._transactor.persist(receive, ticket.root_chain, expected)
-            await self._runner.wait_for(ticket.key)
         except Exception as error:
             if not isinstance(error, StoreError):
                 log.exception("could not claim an attempt", extra={"once": True})
             raise
-        finally:
-            del self._in_hand[ticket.key]
-            done.set_result(None)
 
     async def _settle(self) -> None:
-        """Wait for the jobs that are in hand."""
-        if self._in_hand:
-            await asyncio.wait(self._in_hand.values())
+        """Wait for the attempts that run now."""
+        for key in list(self._runner.keys()):
+            await self._runner.wait_for(key)
 
     async def _has_runs_to_finish(self) -> bool:
         node_id = self._node.row.id
         try:
-            finishes = cluster.finishes_runs(self._node) and not self._node.is_leaving
+            finishes = finishes_runs(self._node) and not self._node.is_leaving
             return finishes and await self._transactor.transact(
                 lambda uow: attempts.any_due_for(uow.tx, node_id)
             )
         except StoreError:
             return False
-
-    def _limit(self, pool: str) -> int:
-        config = self._transactor.project.config
-        limits = {
-            "process": self._parallel or config.max_parallel_processes,
-            "network": config.max_parallel_requests,
-        }
-        # An adopted attempt takes a slot, though its job went to the dead node.
-        adopted = sum(key not in self._in_hand for key in self._runner.adopted_in(pool))
-        return limits.get(pool, sys.maxsize) - adopted

@@ -77,7 +77,7 @@ class Heartbeat:
 
     async def until_seen(self) -> None:
         """Wait for a beat after a long silence: until then a claim could be given up as lost."""
-        while self._has_been_silent() and self._node.row.state == "serving":
+        while self.has_been_silent() and self._node.row.state == "serving":
             self._has_beaten.clear()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._has_beaten.wait(), _RETRY_SECONDS)
@@ -85,7 +85,7 @@ class Heartbeat:
     async def close(self) -> None:
         await self._session.close()
 
-    def _has_been_silent(self) -> bool:
+    def has_been_silent(self) -> bool:
         return time.monotonic() - self._last_beat > self._timeout - self._interval
 
     async def _beat(self) -> None:
@@ -97,7 +97,7 @@ class Heartbeat:
             log.warning("this node was silent for too long and was given up: joining again")
             await self._transactor.transact(list_node)
             self._on_rejoin()
-        if self._in_touch_since is None or self._has_been_silent():
+        if self._in_touch_since is None or self.has_been_silent():
             self._in_touch_since = time.monotonic()
         self._last_beat = began
         self._has_beaten.set()
@@ -127,7 +127,7 @@ class Heartbeat:
         since = self._in_touch_since
         return (
             since is not None
-            and not self._has_been_silent()
+            and not self.has_been_silent()
             and (self._last_beat - since >= self._timeout - self._interval)
         )
 

@@ -6,7 +6,7 @@ from typing import Any
 import psycopg
 from pgqueuer import PsycopgDriver
 
-from runner.engine.dispatch.cluster import Ticket, entrypoint_of
+from runner.engine.dispatch.entrypoints import Ticket, entrypoint_of
 from runner.store.db.connect import Connection
 from runner.store.db.postgres import Postgres
 from runner.store.queries import attempts, cluster, jobs
@@ -28,10 +28,15 @@ def install_queue(postgres: Postgres) -> None:
 def enqueue_waiting(connection: Connection) -> None:
     """Give a job to each queued attempt that has come from a store without jobs."""
     now = cluster.survey(connection).now
+    waiting = (one for one in attempts.read_queued(connection) if one.due_at < attempts.NEVER)
     tickets = [
-        (entrypoint_of(attempt), Ticket(*attempt.key, "").encode(), max(0, attempt.due_at - now))
-        for attempt in attempts.read_queued(connection)
-        if attempt.due_at < attempts.NEVER
+        cluster.NewJob(
+            entrypoint_of(attempt, is_delayed=attempt.due_at > now),
+            Ticket(*attempt.key, "").encode(),
+            max(0, attempt.due_at - now),
+            turn=turn,
+        )
+        for turn, attempt in enumerate(waiting)
     ]
     driver_connection: Any = connection.connection.driver_connection
     jobs.enqueue(tickets, driver_connection)
