@@ -1,4 +1,4 @@
-"""What a daemon says when it is ready: what listens, and what fires next."""
+"""What a daemon says when it is ready or has reloaded: what listens, and what fires next."""
 
 import logging
 import sys
@@ -25,24 +25,7 @@ async def announce(
     context: Context, listeners: "Listeners | None", api: Any, *, with_triggers: bool
 ) -> None:
     project, config = context.project, context.project.config
-    urls = (
-        {s.id: listeners.url_of(s.listener) for s in config.servers.values()} if listeners else {}
-    )
-    for server in config.servers.values():
-        reach = "" if server.listener.host else " and every other interface"
-        log.info(
-            "server %s listens on %s%s",
-            server.id,
-            urls[server.id],
-            reach * (not server.listener.unix_socket),
-        )
-    entries = [e for found in project.triggers.values() for e in found] if with_triggers else []
-    listed = entries[:_MAX_TRIGGERS_LISTED]
-    lines = await in_thread(lambda: [_describe(project, entry, urls) for entry in listed])
-    for entry, line in zip(listed, lines, strict=True):
-        log.info("%s", line, extra={"chain": entry.chain})
-    if len(entries) > len(listed):
-        log.info("and %d more triggers: see `runner chains`", len(entries) - len(listed))
+    await announce_changes(None, project, listeners, with_triggers=with_triggers)
     if api and listeners and config.api:
         url = config.general.get("public_url") or listeners.url_of(config.api.listener)
         link = await login_link(context, url)
@@ -56,6 +39,35 @@ async def announce(
     log.info(
         "runner %s is ready: %d chain%s, store %s", __version__, count, "s" * (count != 1), store
     )
+
+
+async def announce_changes(
+    earlier: Project | None, project: Project, listeners: "Listeners | None", *, with_triggers: bool
+) -> None:
+    """Name the servers and the triggers that `earlier` did not have."""
+    servers = project.config.servers
+    urls = {s.id: listeners.url_of(s.listener) for s in servers.values()} if listeners else {}
+    known = [server.listener for server in earlier.config.servers.values()] if earlier else []
+    for server in servers.values():
+        if server.listener not in known:
+            is_open = not (server.listener.host or server.listener.unix_socket)
+            reach = " and every other interface" if is_open else ""
+            log.info("server %s listens on %s%s", server.id, urls[server.id], reach)
+    if not with_triggers:
+        return
+    before = earlier.triggers if earlier else {}
+    entries = [
+        entry
+        for chain, found in project.triggers.items()
+        for entry in found
+        if entry not in before.get(chain, ())
+    ]
+    listed = entries[:_MAX_TRIGGERS_LISTED]
+    lines = await in_thread(lambda: [_describe(project, entry, urls) for entry in listed])
+    for entry, line in zip(listed, lines, strict=True):
+        log.info("%s", line, extra={"chain": entry.chain})
+    if len(entries) > len(listed):
+        log.info("and %d more triggers: see `runner chains`", len(entries) - len(listed))
 
 
 def _describe(project: Project, entry: TriggerEntry, urls: dict[str, str]) -> str:

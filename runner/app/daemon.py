@@ -72,11 +72,12 @@ class Daemon:
             opened,
             node.review,
             prepare=self._bind,
-            applied=self._serve,
+            applied=self._serve_reloaded,
         )
         self._listeners: Listeners | None = None
         self._api: Any = None
         self._is_serving = False
+        self._announced: Project | None = None
 
     async def run(self) -> None:
         node = self._node
@@ -135,6 +136,7 @@ class Daemon:
             if sys.platform == "linux":
                 chores.append(node.tasks.start("warm starts", offer_warm_starts(transactor)))
             stack.push_async_callback(cancel, chores)
+            self._announced = transactor.project
             await banner.announce(
                 self._context, self._listeners, self._api, with_triggers=not self._forced
             )
@@ -167,6 +169,14 @@ class Daemon:
         if config.api:
             applications[config.api.listener] = self._api or await self._start_api()
         self._listeners.serve(applications)
+
+    async def _serve_reloaded(self) -> None:
+        await self._serve()
+        if self._is_serving and (earlier := self._announced):
+            self._announced = project = self._transactor.project
+            await banner.announce_changes(
+                earlier, project, self._listeners, with_triggers=not self._forced
+            )
 
     async def _start_api(self) -> Any:
         from runner.web.api import create_application
