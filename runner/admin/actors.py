@@ -72,6 +72,7 @@ class ChainScope:
                 places={name: project.places[name] for name in ids},
                 monitors={name: project.monitors[name] for name in ids if name in project.monitors},
                 stored_ids=project.stored_ids.intersection(ids),
+                switched_off=frozenset(filter(self._regex.match, project.switched_off)),
                 warnings=(),
             )
             last = self._last = project, view

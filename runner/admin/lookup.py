@@ -16,6 +16,8 @@ _MAX_FITTING = 4
 
 
 def find_chain(project: Project, chain_id: str) -> Chain:
+    if chain_id in project.switched_off:
+        raise NotFoundError(f"chain {chain_id!r} is disabled, or in a namespace that is left out")
     if chain_id not in project.chains:
         raise NotFoundError(unknown("chain", chain_id, project.chains))
     return project.chains[chain_id]
@@ -55,5 +57,7 @@ def find_run(
         such_as = f", such as {some}" if some else ""
         raise InvalidError(f"{prefix!r} fits several runs{such_as}: give more of the id")
     if not found:
-        raise NotFoundError(f"no run has an id that starts with {prefix!r}")
+        is_chain = may_see(prefix) and prefix in chain_status.all_ids(connection)
+        hint = f": that is a chain, and `runner runs {prefix}` lists its runs" if is_chain else ""
+        raise NotFoundError(f"no run has an id that starts with {prefix!r}{hint}")
     return found[0]

@@ -325,7 +325,9 @@ class _Inquiry:
             return Reason(depth + 1, row.chain, what, self._until(row.chain, instant), row.id)
 
         waits = {one.process: one for one in waits_of(self._project, run, attempts, self._now)}
-        if wait := waits.get(None):
+        if waits.get(None) and not (row.held or self._nodes):
+            yield reason("it waits for a daemon")
+        elif wait := waits.get(None):
             yield reason(f"it {wait.what}", wait.until)
             yield from self._behind_run(row, depth + 2)
         for attempt in islice((one for one in attempts if one.ended_at is None), _MAX_LACKS):

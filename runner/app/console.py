@@ -109,7 +109,8 @@ class Console(logging.Handler):
         if self._stamp[0] != int(now):
             self._stamp = int(now), time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(now))
         if word:
-            word = (coloured(word) if self._coloured else word) + ":" * ("status" not in fields)
+            is_label = "status" not in fields or fields["status"] == "skipped"
+            word = (coloured(word) if self._coloured else word) + ":" * is_label
         # Indented, so that a line of outside text cannot pass for one of ours.
         message = printable(message).rstrip("\n").replace("\n", "\n    ")
         subject = "/".join(str(fields[name]) for name in ("chain", "process") if name in fields)

@@ -226,6 +226,7 @@ class Loader:
             triggers=reader.triggers,
             places=reader.places,
             stored_ids=frozenset(reader.chains.keys() - from_files),
+            switched_off=frozenset(reader.left_out - reader.chains.keys() - left_out.keys()),
             monitors=reader.monitors,
             self_contained=frozenset(reader.self_contained),
             calendars=calendars,

@@ -398,6 +398,8 @@ class Project:
     """Chains whose checks gave no warning and involve no other chain's routes."""
     stored_ids: frozenset[str] = frozenset()
     """Chains that are kept in the store, not in files."""
+    switched_off: frozenset[str] = frozenset()
+    """Chains that are written, but disabled or in a namespace that is left out."""
     monitors: Mapping[str, Json] = field(default_factory=dict)
     """The entries, with their defaults, that the chains of these ids were made from."""
     calendars: Calendars = field(default_factory=Calendars)

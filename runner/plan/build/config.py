@@ -67,10 +67,11 @@ def read_config(
         return None
 
     listening_checker = checker if listens else Checker(Problems(), language)
-    listening = (evaluated(listening, listening_checker) or {}).get("general", {})
+    sound = evaluated(listening, listening_checker)
+    listening = (sound or {}).get("general", {})
     as_written = {} if runs_processes else {key: document.get(key, []) for key in _RUNNING_KEYS}
     document = evaluated(document | {key: [] for key in as_written}, checker)
-    if document is None:
+    if document is None or (listens and sound is None):
         return None
     document |= as_written
 
