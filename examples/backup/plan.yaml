@@ -22,3 +22,5 @@ chains:
       - id: UNLOCK
         depends_process: LOCK  # a lock that someone else holds stays theirs
         run: rmdir backup.lock
+    notifications:
+      on_fail: [{id: console, mode: error}]

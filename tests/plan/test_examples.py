@@ -1,4 +1,4 @@
-"""The examples in YAML pass their own tests, and run for real."""
+"""The recipes pass their own tests. tests/project follows their pages."""
 
 import gzip
 import os
@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-NAMES = ("backup", "deploy", "fan_out")
+NAMES = ("backup", "deploy", "fan_out", "plans_in_git/chains")
 
 
 def copy(sandbox, name):
@@ -14,13 +14,10 @@ def copy(sandbox, name):
 
 
 def test_each_is_short_and_passes_its_own_tests(sandbox):
-    for name in NAMES:
-        assert len((EXAMPLES / name / "plan.yaml").read_text().splitlines()) < 30
-        sandbox.run(
-            "validate", "--strict", "--no-secrets", "-p", str(EXAMPLES / name / "plan.yaml")
-        )
+    for page in EXAMPLES.glob("*/README.md"):
+        assert len(page.with_name("plan.yaml").read_text().splitlines()) < 30
     reports = sandbox.json("test", str(EXAMPLES))
-    assert {Path(report["file"]).parent.name for report in reports} == set(NAMES)
+    assert {Path(report["file"]).parent for report in reports} == {EXAMPLES / n for n in NAMES}
 
 
 def test_the_backup(sandbox):
@@ -39,19 +36,3 @@ def test_the_backup(sandbox):
     (sandbox.path / "backup.lock").mkdir()  # which shows that the run released it
     sandbox.force("BACKUP", code=1)
     assert (sandbox.path / "backup.lock").exists()
-
-
-def test_the_deploy(sandbox):
-    copy(sandbox, "deploy")
-    sandbox.start()
-    sandbox.run("start", "DEPLOY", "--set", "version=1.4.2", "--wait")
-    assert sandbox.read("live/staging") == "1.4.2\n"
-    bad = ("--set", "version=1.4.2", "--set", "environment=prod")
-    assert "environment" in sandbox.run("start", "DEPLOY", *bad, code=2).stderr
-    assert sandbox.statuses() == ["success"]
-
-
-def test_the_fan_out(sandbox):
-    copy(sandbox, "fan_out")
-    sandbox.force("SALES")
-    assert sandbox.read("report.txt") == "3 shops sold 300\n"

@@ -1,6 +1,5 @@
-"""The README's first screen, in the checkout's environment and in a fresh install of each kind."""
+"""The README, followed in the checkout's environment and in a fresh install of each kind."""
 
-import re
 import shutil
 import subprocess
 import sys
@@ -10,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from support import RUNNER, free_port
-
-ROOT = Path(__file__).parents[2]
+from support import RUNNER
+from support.pages import ROOT, Reader, blocks_of
 
 
 def copy_of_the_source(folder):
@@ -72,33 +70,43 @@ def install(package, folder):
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("package", [None, wheel, git_url], ids=["checkout", "wheel", "git"])
-def test_the_first_screen(sandbox, package):
+def test_the_readme(sandbox, package):
     scratch = sandbox.scratch
     sandbox.command = install(package(scratch / "source"), scratch / "venv") if package else RUNNER
     for name in ("examples", "calendars"):
         shutil.copytree(
             ROOT / name, sandbox.path / name, ignore=shutil.ignore_patterns(".runner", "*.txt")
         )
-    api_port = free_port()
-    config = sandbox.read("examples/config.json").replace("8080", str(sandbox.port))
-    sandbox.write_file(
-        "examples/config.json",
-        config.replace('"general": {', f'"general": {{"api": {{"port": {api_port}}},'),
-    )
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, sandbox.path)
+    for name in ("bin/pip", "installed"):  # so that make does not install it again
+        sandbox.write_file(f".venv/{name}", "")
+    (sandbox.path / ".venv/bin/runner").symlink_to(sandbox.command)
+    reader = Reader(sandbox)
+    config = sandbox.read("examples/config.json")
+    config = config.replace('"general": {', '"general": {"api": {"port": 3456},')
+    sandbox.write_file("examples/config.json", reader.localise(config))
 
-    make_run = re.search(r"^run:.*\n\t\S+ (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1]
-    daemon = sandbox.start(*make_run.split())
-    commands = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    commands = commands.replace("8080", str(sandbox.port)).replace(
-        ".venv/bin/runner", str(sandbox.command)
-    )
-    printed = subprocess.check_output(
-        ["sh", "-ec", commands], cwd=sandbox.path, env=sandbox.environment(), text=True
-    )
-    assert all(wanted in printed for wanted in ('"run_id"', "GREET", "REPORT"))
-    daemon.wait_for_log("info: Got ONE")
-    daemon.wait_for_log("1 examples/inbox/note.txt")
+    reader.follow(ROOT / "README.md")
+    reader.daemon.wait_for_log("info: Got ONE")
+    reader.daemon.wait_for_log("1 examples/inbox/note.txt")
     assert " free at " in sandbox.force("REPORT", "-c", "examples/config.json").stdout
-    assert "<title>" in sandbox.request("GET", "/", port=api_port).body
+    assert "<title>" in sandbox.request("GET", "/", port=int(reader.localise("3456"))).body
     sandbox.run("new", "fresh")
-    assert "warning" not in daemon.log
+    assert "warning" not in reader.daemon.log
+
+
+def test_the_plan_in_the_readme_pays_once_it_is_approved(sandbox):
+    (plan,) = (block for block in blocks_of(ROOT / "README.md") if block.language == "yaml")
+    sandbox.write_file("plan.yaml", plan.text)
+    shutil.copytree(ROOT / "calendars", sandbox.path / "calendars")
+    sandbox.write_file("total.sh", '#!/bin/sh\necho "$1 $2"').chmod(0o755)
+    sandbox.write_file("pay.sh", '#!/bin/sh\nprintf "%s\\n" "$@" > out.txt').chmod(0o755)
+    sandbox.run("validate", "--strict")
+    daemon = sandbox.start()
+    run = sandbox.run("start", "PAYROLL", "--for", "2025-04-25").stdout.strip()
+    daemon.wait_for_log('Pay ["lisbon 2025-04","madrid 2025-04"]?')
+    assert sandbox.lines() == []
+    sandbox.run("approve", run)
+    daemon.wait_for_log(f"{run} success")
+    assert sandbox.lines() == ["2025-04", '["lisbon 2025-04","madrid 2025-04"]']

@@ -26,11 +26,11 @@ class Answer(NamedTuple):
 
 
 class Daemon:
-    def __init__(self, sandbox, arguments, env):
+    def __init__(self, sandbox, arguments, env, program=None):
         self.log_file = sandbox.scratch / f"daemon-{len(sandbox.daemons)}.log"
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen(
-                [sandbox.command, *arguments],
+                [program or sandbox.command, *arguments],
                 cwd=sandbox.path,
                 env=sandbox.environment(env),
                 stdin=subprocess.DEVNULL,
@@ -165,8 +165,8 @@ class Sandbox:
     def force(self, chains="MAIN", *arguments, **keys):
         return self.run("-f", chains, "--end", *arguments, **keys)
 
-    def start(self, *arguments, env=None, until="is ready"):
-        daemon = Daemon(self, arguments, env)
+    def start(self, *arguments, env=None, until="is ready", program=None):
+        daemon = Daemon(self, arguments, env, program)
         self.daemons.append(daemon)
         if until:
             daemon.wait_for_log(until)

@@ -1,0 +1,2 @@
+chains:
+  - chain_path: chains/*.yaml
