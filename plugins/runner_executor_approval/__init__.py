@@ -57,12 +57,16 @@ class ApprovalExecutor(Executor):
         if "@" not in show(deadline := parameters.get("deadline", "@")):
             _seconds(deadline)
         if not isinstance(parameters.get("four_eyes", False), bool):
-            raise ParameterError("write true or false: no run's values may decide it", "four_eyes")
+            raise ParameterError(
+                "write true or false: this cannot depend on a run's values", "four_eyes"
+            )
         for name, written in parameters.get("parameters", {}).items():
             if not _NAME.fullmatch(name):
-                problem = "a name has letters, digits, _ and -, and no digit first"
+                problem = (
+                    "a name may have only letters, digits, _ and -, and cannot start with a digit"
+                )
             elif name in ANSWER_KEYS:
-                problem = "every answer has a value of this name: choose another"
+                problem = "this name is reserved for the approval's result: choose another"
             else:
                 problem = _problem_with(written) if isinstance(written, dict) else ""
             if problem:

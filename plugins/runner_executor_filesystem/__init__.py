@@ -58,7 +58,7 @@ class FileSystemExecutor(Executor):
             raise ValueError(f'{operation} needs "{needed[0]}"')
         for key in parameters.keys() & {key for keys in _NEEDS.values() for key in keys}:
             if operation in OPERATIONS and key not in needed:
-                raise ParameterError(f"{operation} has no use for it", key)
+                raise ParameterError(f"{operation} does not use this key", key)
             if key.endswith("Mode") and "@" not in parameters[key]:
                 mode_of(parameters[key])
 

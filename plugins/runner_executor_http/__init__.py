@@ -47,7 +47,9 @@ class HttpExecutor(Executor):
             if key in parameters:
                 raise ParameterError(f"the http executor does not support {key}", key)
         if parameters.get("check_only") is True and "responseToFile" in parameters:
-            raise ParameterError("check_only reads too little for responseToFile", "check_only")
+            raise ParameterError(
+                "check_only and responseToFile do not go together: keep one", "check_only"
+            )
 
     @classmethod
     def check_data(cls, parameters: Parameters) -> None:

@@ -32,7 +32,9 @@ class Unpacker:
     def feed(self, data: bytes) -> Iterator[bytes]:
         """Yield what a chunk holds, in blocks, as a small one may hold a great deal."""
         if UNKNOWN_CODINGS.search(self._coding):
-            raise ValueError(f"the reply is packed with {self._coding}, which was not asked for")
+            raise ValueError(
+                f"the reply is compressed with {self._coding}, which was not asked for"
+            )
         if self._coding not in ("gzip", "deflate"):
             yield data
             return

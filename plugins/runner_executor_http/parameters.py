@@ -31,7 +31,7 @@ _FILE = schema.record({"name": schema.text(), "path": schema.text()}, required=[
 SCHEMA = schema.record(
     {
         "url": schema.text(),
-        "method": schema.text("In any case. Default: get."),
+        "method": schema.text("The HTTP method. Default: get."),
         "params": schema.mapping(description="Added to the query."),
         "paramsSerializerOptions": schema.record(
             {"arrayFormat": schema.choice(["brackets", "indices", "repeat", "comma"])}
@@ -40,7 +40,9 @@ SCHEMA = schema.record(
         "auth": _CREDENTIALS,
         "data": schema.json_body(schema.anything("The body. An object or a list is sent as JSON.")),
         "files": schema.array(_FILE, "Sent as a multipart form, with the keys of `data`."),
-        "timeout": schema.duration("For all of it. Default: 60s, or 1h with files. 0 is none."),
+        "timeout": schema.duration(
+            "The time limit of the whole request. Default: 60s, or 1h with files. 0 is none."
+        ),
         "maxRedirects": schema.integer("Default: 21.", minimum=0),
         "maxContentLength": schema.size("The largest reply. Default: 16mb, or 10gb to a file."),
         "proxy": {**_PROXY, "type": ["object", "string", "boolean"]},

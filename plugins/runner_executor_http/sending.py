@@ -120,7 +120,7 @@ class Request:
 
         form, fields = aiohttp.FormData(quote_fields=False), self._parameters.get("data") or {}
         if not isinstance(fields, dict):
-            raise ValueError("beside files, data must be an object")
+            raise ValueError("with `files`, `data` must be an object")
         for name, value in fields.items():
             form.add_field(name, to_json(value) if isinstance(value, list) else show(value))
         for file in self._files:

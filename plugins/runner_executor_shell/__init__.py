@@ -59,7 +59,9 @@ class ShellExecutor(Executor):
         if "command" not in parameters and "argv" not in parameters:
             raise ValueError('"command" is missing: give it, or "argv" to run with no shell')
         if parameters.get("errexit") and "argv" in parameters:
-            raise ParameterError('"errexit" needs "command": there is no shell', "errexit")
+            raise ParameterError(
+                '"errexit" needs "command", because "argv" runs with no shell', "errexit"
+            )
         if parameters.get("errexit"):
             errexit.shell_of(parameters["command"])
         if "host" in parameters:

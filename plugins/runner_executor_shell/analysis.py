@@ -63,7 +63,7 @@ def analyse(shape: str | tuple[str, ...], value_count: int) -> Analysis:
         reason = error if isinstance(error, UnreadableError) else "it nests too deep"
         raise ValueError(
             f"outside values cannot be placed safely in this command: {reason}. "
-            "Mend it, or move it to a script file and pass the values as arguments"
+            "Fix the command, or move it to a script file and pass the values as arguments"
         ) from None
     return Analysis(text, walk.findings.rules(value_count))
 
@@ -208,7 +208,7 @@ class _Walk:
                     self._run_script(f"{held.replace(SPLIT, '')} {rest}", *_INDIRECT)
             is_unknown = not findings.flows.keys() & sources(word)
             if is_unknown and arguments and SPLIT in word and leading(word) == word:
-                role = "the command, should the variable before it be empty"
+                role = "the command if the variable before it is empty"
                 safe = 'put that variable in quotes: "$PROGRAM" @GV(name)'
                 findings.demand(leading(arguments[0]), rules.never(role, safe))
             self._unknown(word, arguments, _own_input)

@@ -107,7 +107,7 @@ class _Binder:
     def _escape_literal(self, index: int) -> Token:
         token = self.outline.token(index + 2)
         if not token.kind.endswith("text") or HOLE in token.text:
-            raise ValueError("beside a value from outside, ESCAPE must be a literal")
+            raise ValueError("if a LIKE pattern has a value from outside, ESCAPE must be a literal")
         return token
 
     def _add(self, value: Json, place: Place) -> str:

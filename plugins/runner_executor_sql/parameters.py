@@ -20,7 +20,9 @@ _COMMAND = {
     "command": schema.text("One statement or several."),
     "command_file": schema.text("A file that holds the command, which may have calls in it."),
     "args": schema.mapping(description="More values for the calls in `command_file`."),
-    "max_connections": schema.integer("To one database at once. Default: 20.", minimum=1),
+    "max_connections": schema.integer(
+        "The most connections to one database at once. Default: 20.", minimum=1
+    ),
     "csvFileExport": schema.text("Write the rows here as CSV."),
     "csvOptions": _CSV,
     "jsonFileExport": schema.text("Write the rows here as JSON."),

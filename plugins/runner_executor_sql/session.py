@@ -52,7 +52,9 @@ class Session:
         """Run a query and roll it back. Its rows go to `on_rows`, on the session's thread."""
         self.results.on_rows = on_rows
         error = await self.run(command)
-        return error or (None if "countRows" in self.results.values else "the command is no query")
+        return error or (
+            None if "countRows" in self.results.values else "the command is not a query"
+        )
 
     def _work(self, command: str) -> str | None:
         try:

@@ -27,7 +27,7 @@ def check_url(parameters: Parameters, default_url: str = "") -> None:
         if database.needs and not importlib.util.find_spec(database.needs[0]):
             require(*database.needs)
         for key in database.unused_keys & parameters.keys():
-            raise ParameterError(f"{url.partition(':')[0]} has no use for it", key)
+            raise ParameterError(f"{url.partition(':')[0]} does not use this key", key)
     elif not re.match(r"\w*@\w+\(", url):
         raise ParameterError("url must look like postgresql://... or sqlite:///file.db", "url")
 

@@ -45,7 +45,9 @@ class WaitExecutor(Executor):
                 "description": "When to give up on the file: a duration, a time of day such as"
                 f' "06:00", or an ISO time. Default: {_DEFAULT_DEADLINE}.',
             },
-            "settle": schema.duration(f"How long it must be quiet. Default: {DEFAULT_SETTLE}."),
+            "settle": schema.duration(
+                f"How long the file must stay unchanged. Default: {DEFAULT_SETTLE}."
+            ),
             "output": schema.anything("Becomes the process's output."),
             "error": schema.text("Fail with this text after the wait."),
         }

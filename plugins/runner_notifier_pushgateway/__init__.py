@@ -41,7 +41,7 @@ class PushgatewayNotifier(WebNotifier):
         from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
         if notice.event != "on_circuit":
-            raise UndeliverableError("it belongs in a circuit's notifiers")
+            raise UndeliverableError("this notifier works only in a circuit's notifiers")
         parameters, registry = notice.parameters, CollectorRegistry()
         name = parameters.get("metric", "cuircuit_state")
         gauge = Gauge(name, "0 open, 1 half open, 2 closed", ["circuit"], registry=registry)

@@ -124,7 +124,9 @@ class SlackNotifier(WebNotifier):
         if fields.get("ok"):  # a refusal too has the status 200
             return fields
         if error is None or error in _TRANSIENT_ERRORS:
-            raise ConnectionError(error or f"the reply is not Slack's: {answer.text[:100]!r}")
+            raise ConnectionError(
+                error or f"the reply does not look like Slack's API: {answer.text[:100]!r}"
+            )
         raise UndeliverableError(f"{error} ({fields['needed']})" if "needed" in fields else error)
 
 

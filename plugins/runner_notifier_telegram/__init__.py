@@ -66,7 +66,9 @@ class TelegramNotifier(WebNotifier):
         fields = answer.fields
         answer.check(fields.get("description"), fields.get("parameters", {}).get("retry_after"))
         if not fields.get("ok"):
-            raise ConnectionError(f"the reply is not Telegram's: {answer.text[:100]!r}")
+            raise ConnectionError(
+                f"the reply does not look like Telegram's API: {answer.text[:100]!r}"
+            )
 
     async def _send_message(self, parameters: Parameters, payload: Json) -> Answer:
         base = parameters.get("api_url", "https://api.telegram.org")

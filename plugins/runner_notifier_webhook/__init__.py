@@ -14,7 +14,7 @@ class WebhookNotifier(WebNotifier):
     schema = schema.record(
         {
             "url": schema.secret("Where to send it."),
-            "method": schema.text("In any case. Default: post."),
+            "method": schema.text("The HTTP method. Default: post."),
             "headers": schema.mapping(schema.scalar()),
             "payload": schema.anything("The body. Default: the event's facts, as JSON."),
         },

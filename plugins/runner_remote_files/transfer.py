@@ -40,7 +40,9 @@ class TransferExecutor(Executor):
             "from": _end("A file, a pattern, or a folder with a / at its end."),
             "to": _end("A file, or a folder with a / at its end."),
             "move": schema.boolean("Remove each file once its copy is in place."),
-            "overwrite": schema.boolean("False fails on a file that is there. Default: true."),
+            "overwrite": schema.boolean(
+                "If false, the process fails when the file exists. Default: true."
+            ),
             "allow_empty": schema.boolean("Succeed if there is no file to send."),
             **systems.KEYS,
         },

@@ -31,8 +31,10 @@ class AllOfTrigger(FollowingTrigger):
             "files": schema.texts("Patterns with {date}, each of which must match a file."),
             "per": schema.choice(FORMATS, "How long a business date is. Default: day."),
             "date_format": DATE_FORMAT,
-            "settle": schema.duration(f"How long a file must be quiet. Default: {DEFAULT_SETTLE}."),
-            "poll": schema.duration("The wait between two looks. Default: 1s."),
+            "settle": schema.duration(
+                f"How long a file must stay unchanged. Default: {DEFAULT_SETTLE}."
+            ),
+            "poll": schema.duration("The wait between two checks. Default: 1s."),
             "initial": schema.boolean("Fire for the dates that were complete at the first start."),
         },
         dependentRequired={"date_format": ["files"], "settle": ["files"]},
@@ -102,7 +104,7 @@ def _listed(written: str | list[str]) -> list[str]:
 
 def _pattern(written: str, date_format: str | None, per: str) -> DatedPattern:
     if DATE not in written:
-        raise ParameterError(f"{written!r} needs {DATE}, to tell whose file it is", "files")
+        raise ParameterError(f"{written!r} needs {DATE}, to tell which date a file is for", "files")
     pattern = DatedPattern(written, date_format or "YYYYMMDD")
     if _FINEST[per] not in pattern.units:
         message = f"a file's date must name its {per}: give a date_format with {_FINEST[per]}"

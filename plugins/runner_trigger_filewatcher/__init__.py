@@ -37,7 +37,9 @@ class FileWatcherTrigger(Trigger):
             "date_format": DATE_FORMAT,
             "condition": schema.texts(f"Any of {', '.join(CONDITIONS)}. Default: add."),
             "ignore": schema.texts("Patterns of files and folders to leave out."),
-            "settle": schema.duration(f"How long a file must be quiet. Default: {DEFAULT_SETTLE}."),
+            "settle": schema.duration(
+                f"How long a file must stay unchanged. Default: {DEFAULT_SETTLE}."
+            ),
             "marker": schema.text('Wait for a file with this added to the name, such as ".done".'),
             "initial": schema.boolean("Fire for the files that the very first start finds."),
             "poll": {

@@ -85,5 +85,5 @@ def _poll(written: bool | str | float) -> float | None:
 
 def _marker(suffix: str) -> str:
     if not set(suffix).isdisjoint("/*?\0"):
-        raise ParameterError('it is what follows the name of the file, such as ".done"', "marker")
+        raise ParameterError('write the ending of the marker file, such as ".done"', "marker")
     return f".{suffix}" if suffix[:1].isalnum() else suffix

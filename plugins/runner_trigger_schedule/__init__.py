@@ -43,7 +43,7 @@ class ScheduleTrigger(Trigger):
                 ),
                 "type": ["string", "object"],
             },
-            "cron_dialect": schema.choice(DIALECTS, "Default: told from the expression."),
+            "cron_dialect": schema.choice(DIALECTS, "Default: chosen from the expression."),
             "start_date": schema.text("Nothing fires before this ISO date or time."),
             "end_date": schema.text("Nothing fires after this ISO date or time."),
             "offset": schema.duration("Fire this much later than the expression says."),

@@ -41,7 +41,9 @@ class ServerTrigger(Trigger):
                     "idempotency_header": _IDEMPOTENCY_HEADER,
                     "idempotency_key": _IDEMPOTENCY_KEY,
                     "wait": schema.boolean("Hold the reply until the run ends."),
-                    "wait_timeout": schema.duration("Then answer 202. Default: 60s."),
+                    "wait_timeout": schema.duration(
+                        "How long `wait` holds the reply before it answers 202. Default: 60s."
+                    ),
                     "response": schema.per_use(
                         schema.record(
                             {

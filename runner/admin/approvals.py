@@ -98,7 +98,7 @@ async def list_approvals(
 ) -> tuple[list[Approval], int, str | None]:
     """Return a page of approvals, oldest run first, their total, and the `after` of the next."""
     if not (cursor := _CURSOR.fullmatch(after or "0.0")):
-        raise InvalidError("after is the `next` of an earlier page")
+        raise InvalidError("`after` must be the `next` of an earlier page")
     key = int(cursor[1]), int(cursor[2])
 
     def read(connection: Connection) -> tuple[list[Approval], int, str | None]:
@@ -122,7 +122,7 @@ async def answer(
 ) -> str:
     """Approve or reject what a run waits for, and return the run's whole id. The first one wins."""
     if len(note or "") > audit.MAX_NOTE_LENGTH:
-        raise InvalidError(f"a note holds up to {audit.MAX_NOTE_LENGTH:,} characters")
+        raise InvalidError(f"a note may have at most {audit.MAX_NOTE_LENGTH:,} characters")
     if values and not approves:
         raise InvalidError("a rejection takes no values: give a note")
     row = await find_visible_run(context, run_id)

@@ -76,7 +76,7 @@ async def list_entries(
 ) -> tuple[list[AuditEntry], str | None]:
     """Return entries, newest first, and the `before` of the next page if there is one."""
     if before and not (before.isascii() and before.isdecimal() and len(before) < 19):
-        raise InvalidError("before is the `next` of an earlier page")
+        raise InvalidError("`before` must be the `next` of an earlier page")
     if not all(text.isprintable() for text in (chain, run, who) if text):
         return [], None
 

@@ -180,7 +180,7 @@ class Editor:
         )
         doubtful += documents.copied_masks(document, others, project.secrets)
         if doubtful:
-            message = f"{MASK} stands for a secret that was not here: write it out, or use @SECRET"
+            message = f"{MASK} matches no stored secret: write the secret out, or use @SECRET"
             paths = dict.fromkeys(documents.path_of(document, keys) for keys in doubtful)
             raise InvalidEditError([Problem(new.name, None, path, message) for path in paths])
         return StoredRow(
@@ -218,9 +218,9 @@ def _id_of(document: Json) -> str:
 
 def _check_new_id(new: StoredChain, chain_id: str) -> None:
     if not chain_id or not chain_id.isprintable() or chain_id != chain_id.strip():
-        message = "an id is one line of printable text, with no space at either end"
+        message = "an id must be one line of printable text, with no space at either end"
     elif chain_id in (".", ".."):
-        message = f"{chain_id!r} cannot be part of an address: use another id"
+        message = f"{chain_id!r} cannot be part of a URL: use another id"
     else:
         return
     raise InvalidEditError([Problem(new.name, None, "id", message)])

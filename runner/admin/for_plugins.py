@@ -120,7 +120,7 @@ class PluginAdmin(Admin):
             if before and before.kind != "monitor":
                 raise NotFoundError(f"{job_id} is not a monitor")
             if not isinstance(job, Mapping):
-                raise InvalidError("a job is an object with keys")
+                raise InvalidError("a job must be a JSON object")
             try:
                 return _MONITOR_FORMATS[source_format](job) | {"id": job_id}
             except ValueError as error:

@@ -97,7 +97,7 @@ async def list_runs(
     if status is not None and status not in STATUSES:
         raise InvalidError(f"unknown status {status!r}: use one of {', '.join(STATUSES)}")
     if process is not None and parent is None:
-        raise InvalidError("a process picks among the child runs of a parent: name that run too")
+        raise InvalidError("filtering by process needs a parent run too")
     is_overview = chain_id is None and parent is None and status in (None, "success", "skipped")
 
     def query(connection: Connection) -> list[RunInfo]:

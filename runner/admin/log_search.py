@@ -66,7 +66,9 @@ async def search_logs(
 ) -> LogMatches:
     """Return the newest lines that hold a text. A chain's lines include those of its loops."""
     if not text or "\n" in text or len(text) > _MAX_TEXT_LENGTH:
-        raise InvalidError(f"the text to find is one line of 1 to {_MAX_TEXT_LENGTH} characters")
+        raise InvalidError(
+            f"the text to find must be one line of 1 to {_MAX_TEXT_LENGTH} characters"
+        )
     store = context.store
     start = None if since is None else _read_since(since, context.project.zone, store.now())
     chains = await store.read(partial(_chains_to_search, context=context, chain_id=chain_id))

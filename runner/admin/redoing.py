@@ -33,10 +33,10 @@ async def resume(context: Context, run_id: str, asked: Resumption | None = None)
     """Go on from the failed processes, with the run's own values."""
     asked = asked or Resumption()
     if asked.note and not asked.done:
-        raise InvalidError("a note says why a process counts as done: name one")
+        raise InvalidError("a note needs a process to mark as done: name one")
     note = " ".join((asked.note or "").split())  # it is shown in one line, with the run's reason
     if len(note) > MAX_NOTE_LENGTH or not note.isprintable():
-        raise InvalidError(f"a note has up to {MAX_NOTE_LENGTH} printable characters")
+        raise InvalidError(f"a note may have at most {MAX_NOTE_LENGTH} printable characters")
     found = await find_visible_run(context, run_id)
 
     def work(uow: UnitOfWork) -> None:

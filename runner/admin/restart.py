@@ -62,7 +62,7 @@ async def restart(context: Context, node: NodeRow, on_wait: Callable[[str], None
         if progress.stage == "failed":
             raise await give_up(f"goes on as it was, because {progress.detail}")
         if progress.stage == "asked" and waited > _ANSWER_TIMEOUT:
-            raise await give_up("does not answer. It may be of a release that cannot restart")
+            raise await give_up("does not answer. Its release may be too old to restart")
         is_gone = is_visible and start_time(node.pid) is None
         if is_gone or (progress.stage != "waiting" and waited > _START_TIMEOUT):
             raise await give_up("has not come back: see its log")

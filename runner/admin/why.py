@@ -386,7 +386,7 @@ class _Inquiry:
         if line is None or pools.describe(line) is None:
             return
         if not (holders := self._holders_by_line.get(line, [])):
-            what = "nobody holds it: it is kept for a waiter that comes first and needs more"
+            what = "nobody holds it: it is reserved for an earlier waiter that needs more of it"
             yield Reason(depth, chain_id, what)
         shown = [one for one in holders if self._context.may_see(one.chain)][:_MAX_LISTED]
         for run_id, chain, process, _ in shown:

@@ -10,8 +10,10 @@ from runner.cli.operate import operate_on_run
 from runner.plan.load import LoadOptions
 from runner.sdk.api import RunInfo
 
-note_option = click.option("--note", help="Kept with the run, and in the audit trail.")
-process_option = click.option("--process", metavar="ID", help="If the run waits for several.")
+note_option = click.option("--note", help="A note to keep with the run and in the audit trail.")
+process_option = click.option(
+    "--process", metavar="ID", help="The process to answer, if the run waits for several approvals."
+)
 
 
 def answer(options: LoadOptions, run: str, *, wait: bool, as_json: bool, **given: Any) -> None:

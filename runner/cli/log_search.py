@@ -17,15 +17,26 @@ from runner.plan.load import LoadOptions
 
 _DEFAULT_LIMIT = 100
 _OPTIONS = (
-    click.option("--grep", "text", metavar="TEXT", help="Find the lines of all runs that hold it."),
-    click.option("-i", "--ignore-case", is_flag=True, help="With --grep: in capitals too."),
-    click.option("--chain", metavar="ID", shell_complete=complete_chain, help="Only this chain's."),
-    click.option("--since", metavar="TIME", help="Only since a date or time, or within 2h, 7d..."),
+    click.option(
+        "--grep", "text", metavar="TEXT", help="Search the logs of all runs for this text."
+    ),
+    click.option("-i", "--ignore-case", is_flag=True, help="With --grep: ignore case."),
+    click.option(
+        "--chain",
+        metavar="ID",
+        shell_complete=complete_chain,
+        help="With --grep: search only this chain's runs.",
+    ),
+    click.option(
+        "--since",
+        metavar="TIME",
+        help="With --grep: only lines since this date or time, or from the last 2h, 7d...",
+    ),
     click.option(
         "--limit",
         type=click.IntRange(1, MAX_MATCHES),
         metavar="N",
-        help=f"How many of the newest lines.  [default: {_DEFAULT_LIMIT}]",
+        help=f"With --grep: the most lines to print.  [default: {_DEFAULT_LIMIT}]",
     ),
     json_option,
 )
@@ -68,6 +79,6 @@ def print_matches(
             at = datetime.fromisoformat(one.at).astimezone(zone).isoformat(" ", "seconds")
             click.echo(printable(f"{at} {source} {one.run_id} | {one.line}"))
         if found.has_more:
-            click.echo("older lines hold it too: raise --limit, or narrow the search", err=True)
+            click.echo("there are older matches: raise --limit, or narrow the search", err=True)
     if not found.matches:
         sys.exit(EXIT_FAILED)

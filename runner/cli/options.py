@@ -22,7 +22,7 @@ _OPTIONS = {
         "--config",
         type=_FILE,
         multiple=True,
-        help="File or URL. A second one is laid over the first.  [default: config.json or .yaml]",
+        help="File or URL. A second one is merged into the first.  [default: config.json or .yaml]",
     ),
     "plan": click.option(
         "-p",
@@ -35,9 +35,13 @@ _OPTIONS = {
         type=click.Path(exists=True, dir_okay=False),
         help="Variables to add to the environment.  [default: .env]",
     ),
-    "config_user": click.option("--config_user", help="Basic auth for a config or plan URL."),
+    "config_user": click.option(
+        "--config_user", help="The user for a config or plan URL (Basic auth)."
+    ),
     "config_password": click.option(
-        "--config_password", envvar="RUNNER_CONFIG_PASSWORD", help="Its password."
+        "--config_password",
+        envvar="RUNNER_CONFIG_PASSWORD",
+        help="The password for a config or plan URL.",
     ),
 }
 
@@ -92,7 +96,7 @@ def console_options(command: Callable[..., Any]) -> Callable[..., Any]:
         type=click.Choice(["text", "json"]),
         default="text",
         envvar="RUNNER_LOG_FORMAT",
-        help="How the console is written.",
+        help="The format of the daemon's log lines.",
     )
     return log_format(verbose(command))
 

@@ -89,7 +89,7 @@ class _Commands(click.Group):
     "forced",
     metavar="A,B",
     callback=comma_separated,
-    help="Run these chains now, and no trigger.",
+    help="Run these chains now. No trigger fires.",
 )
 @click.option("--end", is_flag=True, help="With -f: exit when they have finished.")
 @click.option(
@@ -111,10 +111,12 @@ class _Commands(click.Group):
     "--force_process_dependents",
     "process_dependents",
     is_flag=True,
-    help="With -fp: also run what depends on it.",
+    help="With -fp: also run the processes that depend on it.",
 )
 @click.option(
-    "--custom_values", type=JsonText(dict), help="With -f: laid over the chain's custom_values."
+    "--custom_values",
+    type=JsonText(dict),
+    help="With -f: values that override the chain's custom_values.",
 )
 @click.option(
     "--input_values", type=JsonText(list, dict), help="With -f: the items for the chain's input."
@@ -157,7 +159,7 @@ def runner(
       runner new demo                  write a small project to start from
       runner -c config.json --ui       serve it, with the web UI
       runner -f BACKUP --end           run one chain and exit
-      runner runs BACKUP               see what ran, and why not
+      runner runs BACKUP               see what ran or was skipped
     """
     with without_collection():
         from runner.app.process import ConsoleOptions

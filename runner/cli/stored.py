@@ -24,18 +24,26 @@ from runner.sdk.shorthand import Shorthand
 T = TypeVar("T")
 
 _FIELDS = (
-    click.option("-s", "--schedule", help="A cron expression. Empty for none."),
+    click.option("-s", "--schedule", help="A cron expression. An empty one removes the schedule."),
     click.option("--command", help="A shell command."),
-    click.option("--url", help="In place of a command: monitor this endpoint."),
-    click.option("--name"),
-    click.option("--description"),
-    click.option("--timeout", type=Duration(), help="Such as 90s or 2h."),
-    click.option("--retries", type=click.IntRange(0)),
-    click.option("--group", help="In a cluster, the group of workers that runs it."),
-    click.option("--timezone", help="Such as Europe/Madrid."),
-    click.option("--overlap", type=click.Choice(["queue", "skip", "replace"])),
+    click.option("--url", help="Monitor this URL, instead of running a command."),
+    click.option("--name", help="A name to show beside the id."),
+    click.option("--description", help="Free text for readers."),
     click.option(
-        "--alert", metavar="NOTIFIER|URL", help="Who hears of failures and of the recovery."
+        "--timeout", type=Duration(), help="The time limit of each attempt, such as 90s or 2h."
+    ),
+    click.option("--retries", type=click.IntRange(0), help="Extra attempts after a failure."),
+    click.option("--group", help="In a cluster, the group of workers that runs it."),
+    click.option("--timezone", help="The schedule's time zone, such as Europe/Madrid."),
+    click.option(
+        "--overlap",
+        type=click.Choice(["queue", "skip", "replace"]),
+        help="What happens to a firing while the chain is busy.",
+    ),
+    click.option(
+        "--alert",
+        metavar="NOTIFIER|URL",
+        help="The notifier that reports failures and the recovery.",
     ),
     click.option(
         "--alert-after", type=click.IntRange(1), help="Failures in a row before an alert."
@@ -44,7 +52,9 @@ _FIELDS = (
         "--disable/--enable", default=None, help="A disabled chain is kept but not loaded."
     ),
     click.option(
-        "--file", metavar="FILE", help="JSON in place of these options; - is standard input."
+        "--file",
+        metavar="FILE",
+        help="Read JSON or YAML from this file instead of the options; - is standard input.",
     ),
 )
 

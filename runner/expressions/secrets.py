@@ -100,7 +100,7 @@ class Secrets:
             self._authored.add(secret)
             self._authored_spellings |= _spellings_of(secret)
         elif len(secret) > MAX_OUTSIDE_LENGTH:
-            raise ValueError(f"a secret from outside holds up to {MAX_OUTSIDE_LENGTH >> 10} KB")
+            raise ValueError(f"a secret from outside may be at most {MAX_OUTSIDE_LENGTH >> 10} KB")
         else:
             spellings = self._from_outside.pop(secret, None) or _spellings_of(secret)
             self._from_outside[secret] = spellings

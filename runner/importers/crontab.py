@@ -41,7 +41,8 @@ _SIX_FIELDS = (
     "write all seven (second first, year last), or five"
 )
 _CRON_TZ_NOTE = (
-    "CRON_TZ moves the schedules below it, as in cronie. Debian's and Ubuntu's cron ignore it: "
+    "CRON_TZ sets the time zone of the schedules below it, as in cronie."
+    " Debian's and Ubuntu's cron ignore it: "
     "if the jobs ran there, remove `timezone` from their chains"
 )
 _SETTINGS = {
@@ -130,7 +131,9 @@ def _read(text: str, imported: Imported) -> list[_Entry]:
             if name == "CRON_TZ" and value:
                 imported.note(where, _CRON_TZ_NOTE)
             if name == "TZ":
-                imported.note(where, "TZ is passed to commands, and as in cron moves no schedule")
+                imported.note(
+                    where, "TZ is passed to commands but, as in cron, does not affect schedules"
+                )
         elif line and not line.startswith("#"):
             imported.leave_out(where, f"not a variable, nor a time and a command: {line[:100]!r}")
         comment = " ".join(line.lstrip("#").split()) if line.startswith("#") else ""

@@ -251,7 +251,9 @@ class Keeper:
         self._active.add(job)
         self._waiting.append(job)
         if not has_all:
-            job.refuse("the descriptors to pass to it did not arrive: too many are open")
+            job.refuse(
+                "the command's file descriptors could not be passed on: too many files are open"
+            )
 
     def _start_next(self) -> bool:
         """Start one job, so that a burst does not delay results. Returns whether to go on now."""
@@ -271,7 +273,9 @@ class Keeper:
         if warm := job.may_use_shell and self._shells.take(program):
             self._ledger.spawned(job.number, warm[0].pid, warm[0].started_at)
         if not self._ledger.commit():
-            job.refuse(f"runner cannot note that it starts, as {self._folder} is read-only")
+            job.refuse(
+                f"runner cannot record the command's start, because {self._folder} is read-only"
+            )
             if warm:
                 close_all(warm[0].pipes)
         elif warm:

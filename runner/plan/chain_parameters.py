@@ -88,7 +88,9 @@ def read_parameters(written: Mapping[str, Json], language: Language) -> Mapping[
     for name, schema in written.items():
         try:
             if not _NAME.fullmatch(name):
-                raise ValueError("a name has letters, digits, _ and -, and no digit first")
+                raise ValueError(
+                    "a name may have only letters, digits, _ and -, and cannot start with a digit"
+                )
             if is_built_in(name):
                 raise ValueError("runner supplies a value of this name: choose another")
             parameters[name] = _read(schema, language)
@@ -191,7 +193,9 @@ def _from_text(text: str, schema: Schema) -> Json:
         with contextlib.suppress(ValueError):
             return parse_json(text)
     elif "array" in kinds and "," in text:
-        raise ValueError('a comma may or may not divide items: write the list as ["a", "b"]')
+        raise ValueError(
+            'text with a comma could be one item or several: write the list as ["a", "b"]'
+        )
     elif "array" in kinds and text:  # a form field or query parameter that is not repeated
         return [text]
     return text

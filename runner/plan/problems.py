@@ -59,7 +59,7 @@ class Problems:
 
     def error(self, place: Place, message: str, *, is_temporary: bool = False) -> None:
         if self.error_count == _MAX_REPORTED:
-            self.add(Problem("", None, "", "too many mistakes: mend these to see the rest"))
+            self.add(Problem("", None, "", "too many mistakes: fix these to see the rest"))
             self.raise_errors()
         self.add(_located(place, message, is_error=True), is_temporary=is_temporary)
 

@@ -21,8 +21,8 @@ from runner.sdk.trigger import Trigger
 from runner.timing.durations import parse_duration
 
 _KEYS = {
-    "poll": schema.duration("The wait between two looks at the source. Default: 30s."),
-    "initial": schema.boolean("Fire for the items that the very first look finds."),
+    "poll": schema.duration("The wait between two checks of the source. Default: 30s."),
+    "initial": schema.boolean("Also fire for the items that are there at the first start."),
     "forget_after": schema.duration("An item that was gone for this long is new if it returns."),
 }
 _MIN_POLL = 0.05
@@ -204,7 +204,7 @@ class Poller:
         if old:
             self._context.log.log(
                 logging.WARNING if is_late else logging.INFO,
-                '%s: %d already there, which start no run without "initial": true',
+                '%s: %d item(s) were already there, and start no run without "initial": true',
                 self._trigger.type,
                 len(old),
             )
@@ -213,7 +213,7 @@ class Poller:
         if listing.returned:
             await self._seen.note(listing.returned.items())
             self._context.log.info(
-                "%s: %d came back unchanged within forget_after, and start no run",
+                "%s: %d item(s) came back unchanged within forget_after, and start no run",
                 self._trigger.type,
                 len(listing.returned),
             )

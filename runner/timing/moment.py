@@ -54,7 +54,7 @@ _SHORT_UNITS = dict(zip(("y", "q", "M", "w", "d", "h", "m", "s", "ms"), _UNITS, 
 def tokens_of(pattern: str, language: Language) -> tuple[tuple[str, str], ...]:
     """A pattern as pairs of a token and literal text, one of which is empty."""
     if len(pattern) > MAX_PATTERN_LENGTH:
-        raise ValueError(f"a date format holds up to {MAX_PATTERN_LENGTH} characters")
+        raise ValueError(f"a date format may have at most {MAX_PATTERN_LENGTH} characters")
 
     def expand(match: re.Match[str]) -> str:
         token = match[0]

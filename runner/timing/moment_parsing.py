@@ -93,7 +93,7 @@ def _year(fields: dict[str, str], name: str, default: int) -> int:
     if written is None:
         return default
     if len(written) < 2:
-        raise ValueError("one digit is no year")
+        raise ValueError("a year needs more than one digit")
     return int(written) + (0 if len(written) > 2 else 1900 if int(written) > 68 else 2000)
 
 

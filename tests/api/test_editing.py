@@ -68,7 +68,7 @@ def test_secrets_follow_their_process_and_a_mask_is_never_stored(api):
     stranger = {"processes": [login("THREE", "***", "false")]}
     assert refusal(api, "PUT", where, stranger)["path"] == "processes[THREE].exec.env.PASSWORD"
     copied = chain("COPY", "db --key *** test")
-    assert "stands for a secret" in refusal(api, "POST", "chains", copied)["message"]
+    assert "matches no stored secret" in refusal(api, "POST", "chains", copied)["message"]
     assert "***" not in json.dumps(api.sandbox.query("SELECT document FROM stored_chains"))
 
 
@@ -107,7 +107,7 @@ def test_an_edit_beside_a_mask_is_kept_or_refused(stored, edited, wanted):
 def test_a_body_is_read_as_a_file_is(api):
     api.serve()
     for text, message in {
-        '{"id": "A",\n"name": "x",\n}': "comma too many",
+        '{"id": "A",\n"name": "x",\n}': "an extra comma",
         '{"id": "A",\n\n\'name\': "x"}': "double quotes",
         '{"id": "A",\n"name": "x",\n"name": "y"}': "given twice",
         '[{"id": "A", // one\n"processes": [{"id": "P",\n"exec": {"id": "shel"}}]}]': "'shel'",

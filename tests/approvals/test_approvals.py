@@ -165,10 +165,10 @@ def test_an_approval_moves_to_another_node(sandbox, postgres):
         {
             "with a unit": {"deadline": 30},
             "approvers": {"approvers": []},
-            "every answer has a value of this name": {"parameters": {"note": {}}},
+            "this name is reserved": {"parameters": {"note": {}}},
             "cannot be secret": {"parameters": {"pin": {"secret": True}}},
             "minimun": {"parameters": {"n": {"minimun": 1}}},
-            "no run's values may decide": {"four_eyes": "@GV(strict)"},
+            "cannot depend on a run's values": {"four_eyes": "@GV(strict)"},
             "intger": {"parameters": {"n": {"type": "intger"}}},
         },
         {"who may approve": {"approvers": ["@GV(who)"]}},

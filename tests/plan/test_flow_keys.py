@@ -64,7 +64,7 @@ def problems(tmp_path, monkeypatch):
         ("run: ls, repeat: {until: ready}", "error", "this reads no value"),
         ("run: ls, repeat: {every: 0}", "error", "without a pause"),
         ("run: ls, repeat: {}, retries: 2", "warning", "repeat already tries again"),
-        ("run: ls, priority: 2", "warning", "only a queue or a pool"),
+        ("run: ls, priority: 2", "warning", "only orders a queue"),
         (
             f"{CALL}, output_share: [{{key: a, name: b, value: '@RESULT(SECOND)'}}]",
             "error",
@@ -72,7 +72,7 @@ def problems(tmp_path, monkeypatch):
         ),
         ("run: ls, pools: [warehose]", "error", "did you mean 'warehouse'?"),
         ("run: ls, pools: {db: 3}", "error", "never fits"),
-        ("run: ls, queue: 'db-@GV(CHAIN_ID)'", "error", 'write it as "pools"'),
+        ("run: ls, queue: 'db-@GV(CHAIN_ID)'", "error", 'write it in "pools"'),
         ("run: ls, timeout: {delay: 1s, action: eror}", "error", "use error, or end"),
         ("run: ls, chain_action_on_fail: contnue", "error", "use abort, continue or retry"),
         ("run: ls, depends_process: {$finalized: FIRST}", "warning", 'to the chain\'s "finally"'),
@@ -104,7 +104,7 @@ def test_so_does_one_in_a_chain(problems, written, message):
 
 def test_a_process_cannot_need_more_of_a_pool_than_its_chain_lends_it(problems):
     found = problems(in_chain="pools: db", in_process="run: ls, pools: {db: 2}")
-    assert "holds 1 of pool db and lends it to the work below it, which needs 2" in found
+    assert "holds 1 of pool db and lends it to its processes and child runs, which need 2" in found
 
 
 def test_nothing_before_finally_can_wait_for_it(problems):

@@ -101,7 +101,7 @@ def test_scalars_follow_yaml_1_2(written, meant):
         ("b:\n    c: 1\n  d: 2", 4, "indent this line like its neighbours"),
         ("b: [1, 2\nc: 3", 3, "the [ of line 2 is still open"),
         ('b: "open\nc: 3\n', 2, "never closed"),
-        ('b: "C:\\data"', 2, "a backslash is written twice"),
+        ('b: "C:\\data"', 2, "as two backslashes"),
         ("b: 2\na: 3", 3, "the key 'a' is given twice"),
         ("b: *nothing", 2, "no &nothing"),
         ("b: &b [*b]", 2, "no &b ends before this line"),

@@ -100,7 +100,7 @@ def test_a_move_to_another_disk_keeps_the_content(monkeypatch):
         ("mv", "typo", {"destinationPath": "old/"}, "No such file"),
         ("mv", "data", {}, 'needs "destinationPath"'),
         ("mv", "data/a.log", {"destinationPath": join(["old/", outside("../x")])}, "from outside"),
-        ("rm", "data", {"destinationPath": "trash"}, "no use for it"),
+        ("rm", "data", {"destinationPath": "trash"}, "does not use this key"),
         ("rm", ".", {}, "in which runner itself works"),
         ("rm", "", {}, "empty"),
         *(

@@ -55,7 +55,7 @@ def test_the_query_changes_nothing_and_says_why_it_fails(database):
     execute, url = database
     execute("INSERT INTO t (id) VALUES (1)")
     assert len(query(url, "DELETE FROM t RETURNING *").poll()) == 1
-    with pytest.raises(ValueError, match="no query"):
+    with pytest.raises(ValueError, match="not a query"):
         query(url, "DELETE FROM t").poll()
     with pytest.raises(ValueError, match="no such table: typo"):
         query(url, "SELECT * FROM typo").poll()

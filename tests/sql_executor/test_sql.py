@@ -241,7 +241,7 @@ def test_mistakes_show_at_load(sandbox):
         "url must look like": sqlite | {"url": "data.db"},
         '"command" or "command_file"': {"url": "sqlite://"},
         "do not go together": sqlite | {"command_file": "a.sql"},
-        "sqlite has no use for it": sqlite | {"ssl": True},
+        "sqlite does not use this key": sqlite | {"ssl": True},
         "path in localInFile": {
             "url": "mysql://a.invalid",
             "command": "LOAD DATA LOCAL INFILE 'a'",

@@ -86,7 +86,7 @@ def test_problems_in_json_point_at_their_lines(site, visit):
     for last_line, message in {
         '"name": "b"}': "the key 'name' is given twice",
         "'x': 1}": "expected a key in double quotes",
-        '"processes": [,]}': "is there a comma too many",
+        '"processes": [,]}': "is there an extra comma",
     }.items():
         editor.fill(f'{{"id": "two", // a comment\n"name": "a",\n{last_line}')
         save(page)
@@ -181,7 +181,7 @@ def test_secrets_follow_their_processes_and_no_mask_is_stored(site, visit):
     page.get_by_role("button", name="JSON").click()
     editor.fill(json.dumps(shown | {"id": "copy"}, indent=1))
     save(page)
-    expect(page.locator(".problems li")).to_contain_text(["stands for a secret"] * 2)
+    expect(page.locator(".problems li")).to_contain_text(["matches no stored secret"] * 2)
     assert site.stored("copy") is None
 
 
@@ -248,7 +248,7 @@ def test_a_monitor_is_checked_as_it_is_meant_and_starts_fresh(site, visit):
     page.get_by_label("Timeout").fill("10 s")
     page.get_by_label("Alert address").fill("")
     save(page)
-    expect(page.locator("#field-id-note")).to_contain_text("cannot be part of an address")
+    expect(page.locator("#field-id-note")).to_contain_text("cannot be part of a URL")
 
     page.get_by_label("Id", exact=True).fill("shop")
     save(page)

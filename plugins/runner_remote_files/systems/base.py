@@ -24,7 +24,7 @@ class ChangedError(OSError):
     """A file is no longer as it was when it was looked at."""
 
     def __init__(self, file: File) -> None:
-        super().__init__(f"{file.path} changed or went while it was being read")
+        super().__init__(f"{file.path} changed or disappeared while it was being read")
 
 
 class Selection(Protocol):

@@ -16,7 +16,7 @@ from runner.plan.problems import Problem
 @click.argument("chain", metavar="[ID]", required=False)
 @field_options
 @click.option(
-    "--replace", "replaces", is_flag=True, help="Overwrite stored chains of the same ids."
+    "--replace", "replaces", is_flag=True, help="Overwrite stored chains that have the same ids."
 )
 @project_options
 def add(
@@ -33,7 +33,9 @@ def add(
     given = {name: value for name, value in fields.items() if value is not None}
     if file is not None:
         if given or chain:
-            raise click.UsageError("--file holds everything: give no id and no other field")
+            raise click.UsageError(
+                "--file cannot be combined with an ID or with options for single fields"
+            )
         from_file = read_documents(file)
     else:
         from_file = None

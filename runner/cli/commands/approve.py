@@ -18,7 +18,7 @@ from runner.cli.output import json_option
 @project_options
 @json_option
 def approve(assigned: dict[str, str], **given: Any) -> None:
-    """Approve what a run waits for. `runner show RUN` says what that is.
+    """Approve a run that is waiting for approval. `runner show RUN` shows the question.
 
     \b
     Example:

@@ -13,9 +13,15 @@ from runner.plan.load import LoadOptions
 
 @click.command()
 @click.argument("chain", required=False)
-@click.option("--run", metavar="RUN", help="Only this run's.")
-@click.option("--who", metavar="NAME", help="Only this user's or token's.")
-@click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True)
+@click.option("--run", metavar="RUN", help="Only the actions on this run.")
+@click.option("--who", metavar="NAME", help="Only the actions of this user or token.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    default=50,
+    show_default=True,
+    help="The most entries to list.",
+)
 @project_options
 @json_option
 def audit(

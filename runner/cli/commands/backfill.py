@@ -27,9 +27,13 @@ _LEFT_OUT = {
 @click.option(
     "--to", "end", metavar="TIME", required=True, help="Up to, but not including, this time."
 )
-@click.option("--again", is_flag=True, help="Also repeat instants that have run.")
 @click.option(
-    "--beyond-history", is_flag=True, help="Also run instants older than the pruned history."
+    "--again", is_flag=True, help="Also repeat the scheduled times that have already run."
+)
+@click.option(
+    "--beyond-history",
+    is_flag=True,
+    help="Also run times whose history is pruned, although they may have run.",
 )
 @project_options
 @json_option
@@ -38,7 +42,7 @@ def backfill(
 ) -> None:
     """Run a past range of a chain's schedule, oldest first.
 
-    Each run has its own SCHEDULED_AT. Calendars apply, and what has run does not run again.
+    Each run has its own SCHEDULED_AT. Calendars apply. Times that have run are left out.
 
     \b
     Example:

@@ -31,7 +31,10 @@ _MAX_VALUE_SHOWN = 200
 @click.argument("old_folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @project_options
 @click.option(
-    "--days", type=click.IntRange(1, 3660), default=30, help="How far to compare firings.  [30]"
+    "--days",
+    type=click.IntRange(1, 3660),
+    default=30,
+    help="How many days of firings to compare.  [default: 30]",
 )
 @click.option("--exit-code", is_flag=True, help="Exit with 1 if anything differs.")
 @json_option

@@ -16,10 +16,12 @@ from runner.store.queries.stored_chains import StoredRow
 @click.command()
 @click.argument("chains", nargs=-1)
 @click.option("--json", "_", is_flag=True, hidden=True, expose_value=False)
-@click.option("--with-secrets", is_flag=True, help="Do not mask the secrets that are written out.")
+@click.option(
+    "--with-secrets", is_flag=True, help="Do not mask the passwords that are written in the chains."
+)
 @project_options
 def export(chains: tuple[str, ...], with_secrets: bool, options: LoadOptions) -> None:
-    """Print the stored chains and monitors. It is a plan, which `add --file` also reads."""
+    """Print the stored chains and monitors as a plan, which `add --file` can read."""
 
     async def read(editor: Editor) -> tuple[Project, list[StoredRow]]:
         return editor.context.project, await editor.export()

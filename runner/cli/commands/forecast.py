@@ -27,7 +27,7 @@ _DEFAULT_LIMIT = 10
     "--limit",
     type=click.IntRange(min=1),
     metavar="N",
-    help=f"Firings of each chain.  [default: {_DEFAULT_LIMIT}, or all with --to]",
+    help=f"The most firings to list for each chain.  [default: {_DEFAULT_LIMIT}, or all with --to]",
 )
 @json_option
 def forecast(

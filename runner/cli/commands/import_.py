@@ -47,7 +47,7 @@ timezone_option = click.option(
     "--format",
     "named",
     type=click.Choice(_FORMATS, case_sensitive=False),
-    help="[default: recognised from the source]",
+    help="The format of SOURCE. [default: detected]",
 )
 @timezone_option
 @project_options

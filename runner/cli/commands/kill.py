@@ -13,7 +13,7 @@ from runner.plan.load import LoadOptions
 
 @click.command()
 @run_argument
-@click.option("--process", metavar="ID", help="Only this process, which then counts as failed.")
+@click.option("--process", metavar="ID", help="Kill only this process. It then counts as failed.")
 @wait_option
 @project_options
 @json_option

@@ -12,7 +12,7 @@ from runner.plan.load import LoadOptions
 
 
 @click.command()
-@click.option("--renew", is_flag=True, help="End the old token, in running daemons too.")
+@click.option("--renew", is_flag=True, help="Make a new token, and revoke the old one at once.")
 @project_options
 def link(renew: bool, options: LoadOptions) -> None:
     """Print the web UI's address, with a full-access token unless the API has users."""

@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.1
 @click.command()
 @click.argument("run", required=False, shell_complete=complete_run)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
-@click.option("--process", metavar="ID", help="Only this process, without prefixes.")
+@click.option("--process", metavar="ID", help="Print only this process's output, without prefixes.")
 @search_options
 @project_options
 def logs(

@@ -16,7 +16,11 @@ from runner.timing.durations import brief
 @click.command()
 @click.argument("monitor", required=False, shell_complete=complete_chain)
 @click.option("--state", type=click.Choice(STATES), help="Only monitors in this state.")
-@click.option("--limit", type=click.IntRange(1, 10**9), help="Default: all monitors, or 20 checks.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    help="The most rows to list. [default: all monitors, or 20 checks]",
+)
 @project_options
 @json_option
 def monitors(

@@ -11,11 +11,14 @@ from runner.plan.load import LoadOptions
 
 @click.command()
 @chains_argument
-@click.option("--all", "is_all", is_flag=True, help="Every chain and monitor.")
-@click.option("--until", metavar="TIME", help="End it then: an ISO time, 22:30 or 2h.")
+@click.option("--all", "is_all", is_flag=True, help="Pause every chain and monitor.")
+@click.option("--until", metavar="TIME", help="When the pause ends: an ISO time, 22:30 or 2h.")
 @project_options
 def pause(chains: tuple[str, ...], is_all: bool, until: str | None, options: LoadOptions) -> None:
-    """Skip chains' firings and hold their backlogs. It outlives restarts; running runs go on.
+    """Stop chains from starting, until they are unpaused.
+
+    New firings are skipped, and queued runs are held. Runs that have started go on. A pause
+    survives restarts.
 
     \b
     Example:

@@ -18,7 +18,9 @@ from runner.timing.durations import parse_duration
 
 @click.command()
 @click.option(
-    "--older-than", type=Duration(), help="In place of the retention settings, such as 7d."
+    "--older-than",
+    type=Duration(),
+    help="Delete runs older than this, such as 7d, whatever their retention.",
 )
 @project_options
 @json_option

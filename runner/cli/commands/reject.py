@@ -17,5 +17,5 @@ from runner.cli.output import json_option
 @project_options
 @json_option
 def reject(**given: Any) -> None:
-    """Reject what a run waits for. The approval's process fails."""
+    """Reject a run that is waiting for approval. The approval process fails."""
     answer(approves=False, **given)

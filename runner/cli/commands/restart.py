@@ -12,7 +12,9 @@ from runner.plan.load import LoadOptions
 @click.command()
 @click.argument("node_ids", metavar="[NODE]...", nargs=-1)
 @project_options
-@click.option("--all", "everywhere", is_flag=True, help="In a cluster: on every machine.")
+@click.option(
+    "--all", "everywhere", is_flag=True, help="In a cluster: restart the nodes of every machine."
+)
 def restart(options: LoadOptions, node_ids: tuple[str, ...], everywhere: bool) -> None:
     """Restart the daemon with the code that is installed now.
 

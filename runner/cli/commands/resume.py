@@ -14,10 +14,15 @@ from runner.plan.load import LoadOptions
 @click.command()
 @run_argument
 @click.option(
-    "--done", multiple=True, metavar="PROCESS", help="Count it as done by hand. May be repeated."
+    "--done",
+    multiple=True,
+    metavar="PROCESS",
+    help="Mark this process as done, without running it. May be repeated.",
 )
 @click.option("--note", metavar="TEXT", help="With --done: what was done, to show with the run.")
-@click.option("--latest", is_flag=True, help="Go on with today's plan.")
+@click.option(
+    "--latest", is_flag=True, help="Use the current plan, not the one that the run started with."
+)
 @wait_option
 @project_options
 @json_option
@@ -30,7 +35,7 @@ def resume(
     options: LoadOptions,
     as_json: bool,
 ) -> None:
-    """Go on with a failed or killed run. It keeps its own values.
+    """Continue a failed or killed run from where it stopped, with the same values.
 
     Processes that succeeded do not run again. Without --latest, the run keeps the plan that it
     started with.

@@ -19,11 +19,22 @@ _ITEM_WIDTH = 40
 @click.command()
 @click.argument("chain", required=False, shell_complete=complete_chain)
 @click.option("--status", type=click.Choice(history.STATUSES), help="Only runs with this status.")
-@click.option("--limit", type=click.IntRange(1, 10**9), default=20, show_default=True)
-@click.option("--before", metavar="RUN", help="Only runs older than this one.")
-@click.option("--parent", metavar="RUN", help="Only the child runs of this one.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    default=20,
+    show_default=True,
+    help="The most runs to list.",
+)
+@click.option("--before", metavar="RUN", help="Only runs older than this run.")
+@click.option("--parent", metavar="RUN", help="Only the child runs of this run.")
 @click.option("--process", metavar="ID", help="With --parent: only the items of this process.")
-@click.option("--all", "include_quiet", is_flag=True, help="Also the passing checks of monitors.")
+@click.option(
+    "--all",
+    "include_quiet",
+    is_flag=True,
+    help="Also list the successes of monitors and quiet chains.",
+)
 @project_options
 @json_option
 def runs(chain: str | None, options: LoadOptions, as_json: bool, **filters: Json) -> None:

@@ -57,7 +57,9 @@ def show(run: str, options: LoadOptions, as_json: bool) -> None:
     if shown.can_resume:
         click.echo(f"\nTo go on from where it stopped: runner resume {shown.id}")
         if shown.is_outdated:
-            click.echo(f"{shown.chain} has been changed since: add --latest to use today's plan")
+            click.echo(
+                f"{shown.chain} has been changed since: add --latest to use the current plan"
+            )
     return None
 
 

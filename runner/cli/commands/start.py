@@ -16,12 +16,20 @@ from runner.plan.load import LoadOptions
 @click.command()
 @chain_argument
 @set_option
-@click.option("--for", "date", metavar="DATE", help="Its business date, which @RUNDATE gives.")
-@click.option("--at", metavar="TIME", help="Hold it until then: an ISO time, 22:30 or 2h.")
-@click.option("--custom_values", type=JsonText(dict), help="Laid over the chain's custom_values.")
+@click.option(
+    "--for", "date", metavar="DATE", help="The run's business date, which @RUNDATE reads."
+)
+@click.option(
+    "--at", metavar="TIME", help="Start the run later: at an ISO time, at 22:30, or in 2h."
+)
+@click.option(
+    "--custom_values", type=JsonText(dict), help="Values that override the chain's custom_values."
+)
 @click.option("--input_values", type=JsonText(list, dict), help="The items for the chain's input.")
 @click.option("--process", metavar="ID", help="Run only this process.")
-@click.option("--dependents", is_flag=True, help="With --process: also what depends on it.")
+@click.option(
+    "--dependents", is_flag=True, help="With --process: also run the processes that depend on it."
+)
 @wait_option
 @project_options
 @json_option

@@ -40,7 +40,13 @@ class _Report:
     "paths", metavar="[FILE]...", nargs=-1, type=click.Path(exists=True, path_type=Path)
 )
 @project_options
-@click.option("-k", "wanted", metavar="TEXT", default="", help="Only tests whose name holds this.")
+@click.option(
+    "-k",
+    "wanted",
+    metavar="TEXT",
+    default="",
+    help="Run only the tests whose name contains this text.",
+)
 @json_option
 def test(paths: tuple[Path, ...], options: LoadOptions, wanted: str, as_json: bool) -> None:
     """Test the plan, with mocks for its executors and a simulated clock.

@@ -13,10 +13,10 @@ from runner.plan.load import LoadOptions
 @click.command()
 @chains_argument
 @click.option("--all", "is_all", is_flag=True, help="Undo `pause --all`.")
-@click.option("--drop", is_flag=True, help="End their queued runs first, so that none runs.")
+@click.option("--drop", is_flag=True, help="Discard the held runs instead of running them.")
 @project_options
 def unpause(chains: tuple[str, ...], is_all: bool, drop: bool, options: LoadOptions) -> None:
-    """Let paused chains fire again, and run their backlogs.
+    """Let paused chains start again, and release their held runs.
 
     It also takes the id of a chain that was renamed or removed while it held runs. With --all, a
     chain that was paused by name stays paused.

@@ -23,7 +23,7 @@ _MAX_SCHEDULES_SHOWN = 10
 @click.option(
     "--no-secrets",
     is_flag=True,
-    help="Do without the secrets, the TLS keys and the store, as in CI.",
+    help="Check without secrets, TLS keys or the store, as in CI.",
 )
 @json_option
 def validate(options: LoadOptions, strict: bool, no_secrets: bool, as_json: bool) -> None:

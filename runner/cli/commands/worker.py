@@ -34,7 +34,7 @@ def worker(
     log_format: str,
     verbose: bool,
 ) -> None:
-    """Run processes for a cluster, and no trigger.
+    """Run processes for a cluster. A worker has no triggers.
 
     \b
     Examples:

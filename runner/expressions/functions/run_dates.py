@@ -28,7 +28,7 @@ def run_date(scope: Scope, format: Json = "", unit: Json = "", amount: Json = ""
 def business_day(scope: Scope, steps: Json = 0, format: Json = "") -> str:
     allows, count = scope.calendar(), _whole(steps)
     if abs(count) > _MAX_STEPS:
-        raise ValueError(f"it steps at most {_MAX_STEPS} days")
+        raise ValueError(f"the step may be at most {_MAX_STEPS} days")
 
     def is_allowed(day: datetime) -> bool:
         # Noon as well, so that a start by hand outside office hours counts the same days.

@@ -178,7 +178,7 @@ class Outbox:
             cause += f"; giving up after {brief(GIVE_UP_AFTER)}"
         finally:
             for part in map(one_line, left_out):
-                log.error("%s sent “%s” in part: %s", notifier, title, part)
+                log.error("%s sent “%s” with parts missing: %s", notifier, title, part)
                 faults.append(f"sent in part: {part}")
         log.error("%s could not send “%s”: %s", notifier, title, cause)
         faults.append(f"dropped: {cause}")

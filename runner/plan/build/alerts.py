@@ -27,7 +27,9 @@ def check_alerts(project: Project, problems: Problems) -> None:
 
 def _findings(project: Project, chain: Chain, written: Json) -> Iterator[tuple[str, str]]:
     events = chain.document.get("notifications", {})
-    unheard = "nobody is told of this: add notifications.on_overdue, which may be an empty list"
+    unheard = (
+        "this alert has no recipient: add notifications.on_overdue, which may be an empty list"
+    )
     if "on_overdue" not in events and "on_alert" not in events:
         if "finish_by" in written and "on_at_risk" not in events:
             yield "finish_by", unheard
@@ -39,7 +41,10 @@ def _findings(project: Project, chain: Chain, written: Json) -> Iterator[tuple[s
         yield "expect_every", f"a bare number is milliseconds: write a unit, as in {number}h"
     elif (gap := _longest_gap(project, chain)) >= chain.alerts.expect_every:
         advice = "make it longer than that, or use overdue"
-        yield "expect_every", f"its schedule has gaps of {brief(gap)}, which would alert: {advice}"
+        yield (
+            "expect_every",
+            f"its schedule has gaps of {brief(gap)}, which would cause false alerts: {advice}",
+        )
 
 
 def _longest_gap(project: Project, chain: Chain) -> float:

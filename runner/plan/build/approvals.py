@@ -25,7 +25,7 @@ def check_approvals(project: Project, problems: Problems) -> None:
             if other := _goes_ahead(chain, process):
                 problems.warning(
                     place,
-                    f"no process waits for this approval, so {other.id} runs unasked:"
+                    f"no process waits for this approval, so {other.id} runs without approval:"
                     f' give it "depends_process": "{process.id}"',
                 )
             known = _people(project)

@@ -63,8 +63,8 @@ def check_pool_order(
             if below.get(name, 0) > weight:
                 problems.error(
                     places[chain.id].below((*keys, "pools")),
-                    f"this holds {weight} of {_spoken(name)} and lends it to the work below it,"
-                    f" which needs {below[name]}: take as much here",
+                    f"this holds {weight} of {_spoken(name)} and lends it to its processes and"
+                    f" child runs, which need {below[name]}: raise the weight here to match",
                 )
     try:
         TopologicalSorter(waits).prepare()

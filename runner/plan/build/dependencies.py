@@ -64,7 +64,7 @@ def check_chains(
             with problems.at(here / ("with" if "with" in written else "call")):
                 check_arguments(called.parameters, written.get("with", {}), language)
             if called.iterable:
-                message = f"{name} is iterable: give it parameters in place of that and input"
+                message = f"{name} is iterable: replace its iterable and input with parameters"
                 problems.error(here / "call", f"{message}, and call it with for_each")
             if process.has_readers and called.result is None:
                 message = f'@RESULT({process.id}) is read, but {name} has no "result": give it one'

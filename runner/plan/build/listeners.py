@@ -36,7 +36,9 @@ def read_servers(
         if "port" not in document and "unix_socket" not in document:
             problems.error(here, 'a server needs a "port" or a "unix_socket"')
         if "apikey_header" in document and "apikey" not in document:
-            problems.error(here / "apikey_header", 'it would protect nothing: add the "apikey"')
+            problems.error(
+                here / "apikey_header", 'this protects nothing without an "apikey": add one'
+            )
         if document["id"] in servers:
             problems.error(here / "id", f"two servers have the id {document['id']!r}")
         servers[document["id"]] = Server(
@@ -84,7 +86,10 @@ def read_api(document: dict[str, Json], place: Place, problems: Problems) -> Api
     if not parse_duration(document.get("token_lifetime", 1)):
         problems.error(place / "token_lifetime", "a login would expire at once")
     if document.get("basePath", "").strip("/") == "api/v1":
-        problems.warning(place / "basePath", "runner's own /api/v1/chains hides Runnerty's here")
+        problems.warning(
+            place / "basePath",
+            "with this basePath, runner's own /api/v1/chains hides Runnerty's route",
+        )
     address = {} if "unix_socket" in document else {"port": DEFAULT_API_PORT}
     return Api(_listener(address | document, LOOPBACK, place, problems), document)
 

@@ -47,15 +47,21 @@ def check_chains(
         for name, parameter in chain.parameters.items():
             here = places[chain.id] / "parameters" / name
             if name in chain.custom_values:
-                problems.error(here, 'it is in "custom_values" too: make that value its "default"')
+                problems.error(
+                    here, 'this parameter is also in "custom_values": make that value its "default"'
+                )
             elif name in inputs:
                 problems.error(
-                    here, 'it is in "input" too: an item\'s field of this name supplies it'
+                    here,
+                    'this parameter is also in "input": remove it there,'
+                    " since a field of the item with this name fills the parameter",
                 )
             for cause in filter(None, followed) if parameter.is_required else ():
                 theirs = cause.parameters.get(name)
                 if theirs and not parameter.may_take(theirs):
-                    problems.error(here, f'it is secret in chain {cause.id}: add "secret": true')
+                    problems.error(
+                        here, f'this parameter is secret in chain {cause.id}: add "secret": true'
+                    )
                 elif not (theirs or _may_share(cause, name)):
                     problems.error(
                         here,

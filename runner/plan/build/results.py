@@ -45,7 +45,11 @@ def with_results(
     read(document.get("notifications"), "notifications")
     for name in read(document.get("result"), "result"):
         if processes[name].is_final:
-            raise ParameterError(f"the result is made before {name}, which is in finally", "result")
+            raise ParameterError(
+                f"the chain's result is computed before {name} runs,"
+                " since that process is in finally",
+                "result",
+            )
 
     linked = {}
     for process in processes.values():

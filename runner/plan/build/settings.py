@@ -63,7 +63,10 @@ def check_failure_action(settings: Json, place: Place, problems: Problems) -> No
     """Check what a process, or the defaults for processes, say is to follow a failure."""
     if (action := written_action(settings)) not in KNOWN_ACTIONS:
         report = problems.error if nearest(action, KNOWN_ACTIONS) else problems.warning
-        message = f"unknown action {action!r} goes on, then fails: use abort, continue or retry"
+        message = (
+            f"unknown action {action!r}: use abort, continue or retry."
+            " As it stands, the run goes on after a failure, and then fails"
+        )
         report(place / "chain_action_on_fail", message)
     timeout = settings.get("timeout")
     action = timeout.get("action", "error") if isinstance(timeout, dict) else "error"
@@ -119,30 +122,40 @@ def _of_process(written: Json, language: Language) -> Iterator[_Finding]:
             yield _Finding(("output_order", index), message, is_error=False)
     if "call" in written:
         for key in sorted(written.keys() & {"on_lost", "worker_group"}):
-            yield _warning(key, "this does not reach the chain that is called: write it there")
+            yield _warning(key, "this does not apply to the called chain: set it on that chain")
     if "priority" in written and not written.keys() & {"queue", "pools"}:
-        yield _warning("priority", "this orders only a queue or a pool, and the process has none")
+        yield _warning(
+            "priority", "priority only orders a queue or a pool, and this process has neither"
+        )
     yield from _of_durations(written, "timeout")
 
 
 def _of_final(written: Json) -> Iterator[_Finding]:
     if "on_resume" in written:
-        yield _warning("on_resume", "what is in finally runs after every resume: remove this")
+        yield _warning(
+            "on_resume", "a process in finally already runs after every resume: remove this"
+        )
     if written_action(written) == "retry":
-        yield _warning("chain_action_on_fail", "finally does not start a run over: use retries")
+        yield _warning(
+            "chain_action_on_fail", "a process in finally cannot start the run over: use retries"
+        )
 
 
 def _of_repeat(repeat: Repeat, written: Json) -> Iterator[_Finding]:
     for keys, message, is_error in _of_durations(written["repeat"], "every", "deadline"):
         yield _Finding(("repeat", *keys), message, is_error)
     if not repeat.every:
-        yield _Finding(("repeat", "every"), "this would run it without a pause: write a duration")
+        yield _Finding(
+            ("repeat", "every"), "the process would repeat without a pause: write a longer duration"
+        )
     elif repeat.deadline and repeat.every >= repeat.deadline:
-        message = "the second round would come after this: shorten every"
+        message = 'this deadline passes before the second round: shorten "every"'
         yield _Finding(("repeat", "deadline"), message, is_error=False)
     if repeat.until is None and "retries" in written:
         yield _warning(
-            "retries", "repeat already tries again after a failure: limit it by deadline"
+            "retries",
+            "repeat already tries again after a failure: remove this,"
+            ' and limit repeat with "deadline"',
         )
     elif repeat.until and "@" not in str(written["repeat"]["until"]):
         example = f'{{"@RESULT({written["id"]})": "ready"}}'
@@ -160,7 +173,9 @@ def _of_pools(
     uses: tuple[PoolUse, ...], written: Json, config: Config, language: Language
 ) -> Iterator[_Finding]:
     if isinstance(language.compile(written.get("queue")), Template):
-        message = 'a queue\'s name is not evaluated: write it as "pools", which has size 1 too'
+        message = (
+            'a queue\'s name cannot hold an expression: write it in "pools", where it has size 1'
+        )
         yield _Finding(("queue",), message)
     for use in uses:
         if use.kind != "pool" or not isinstance(use.name, str):

@@ -68,7 +68,7 @@ class TriggerReader:
 
         on_blocked = parameters.get("on_blocked", trigger.on_blocked)
         if on_blocked == "previous" and not trigger.is_timed:
-            raise ParameterError('only a schedule can move back: use "next"', "on_blocked")
+            raise ParameterError('only a schedule can use "previous": use "next"', "on_blocked")
         calendars = chain.calendars
         if "calendars" in parameters:
             calendars = read_rule(chain.document.get("calendars", {}), parameters["calendars"])
@@ -158,7 +158,10 @@ def _check_results(chain: Chain, entry: TriggerEntry, language: Language) -> Non
             if name not in chain.processes:
                 raise ParameterError(f"@RESULT: {unknown('process', name, chain.processes)}", key)
             if not chain.processes[name].keeps_result:
-                raise ParameterError("write what reads a @RESULT in the chain's own trigger", key)
+                raise ParameterError(
+                    "a trigger in the config cannot read @RESULT: move this to the chain's trigger",
+                    key,
+                )
 
 
 def _without_effect(chain: Chain, entry: TriggerEntry, own: Json) -> Iterator[tuple[str, str]]:
@@ -166,9 +169,9 @@ def _without_effect(chain: Chain, entry: TriggerEntry, own: Json) -> Iterator[tu
     trigger = entry.trigger
     for name in own:
         if name in ("catch_up", "catch_up_window") and not trigger.is_timed:
-            yield name, "this trigger is no schedule"
+            yield name, "this trigger is not a schedule"
         elif name == "calendars" and not trigger.obeys_calendars:
-            yield name, "this trigger obeys no calendar"
+            yield name, "this trigger ignores calendars"
         elif name == "timezone" and parse_zone(entry.parameters[name]) != trigger.zone:
             yield name, f"the schedule names the zone {trigger.zone}"
         elif name == "input_values" and not (chain.input or chain.iterable or chain.parameters):

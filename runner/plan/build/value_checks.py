@@ -118,7 +118,7 @@ class _ChainCheck:
             language = self._project.registry.language
             for name, match in language.unknown_calls(text).items():
                 hint = f": did you mean @{match}?" if match else ""
-                message = f"@{name} is no function, so it stays as text{hint}"
+                message = f"@{name} is not a function, so it stays as text{hint}"
                 self._problems.warning(self._place.below(keys), message)
             for call in _needed_calls(language.compile(text)):
                 if problem := self._problem(call, keys):

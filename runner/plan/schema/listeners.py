@@ -83,7 +83,7 @@ API_USER = s.record(
 API_TOKEN = s.record(
     {
         "token": s.secret(),
-        "name": s.text("Stands for it in `started_by` and the audit trail."),
+        "name": s.text("The token's name in `started_by` and the audit trail."),
         "access": s.choice(_ACCESS, "Default: read."),
         **_RIGHTS,
     },
@@ -96,7 +96,7 @@ API = s.record(
         "users": s.array(
             API_USER, "Who may log in. With none, `runner link` prints a generated token."
         ),
-        "secret": s.secret("Goes into the key that signs logins: change it to end them all."),
+        "secret": s.secret("Part of the key that signs logins. Change it to sign everybody out."),
         "tokens": s.array(API_TOKEN, "Lasting tokens for scripts and Prometheus."),
         "oidc": OIDC,
         "token_lifetime": s.duration("How long a login lasts. Default: 12h."),

@@ -61,7 +61,9 @@ TRIGGER_KEYS = {
     "catch_up": s.choice(("last", "all", "none"), "Which missed instants of a schedule still run."),
     "catch_up_window": s.duration("How late a missed instant may still run."),
     "when": s.per_use({**CONDITION, "description": "Ignore firings that fail this condition."}),
-    "custom_values": s.per_use(s.mapping(description="Laid over the chain's `custom_values`.")),
+    "custom_values": s.per_use(
+        s.mapping(description="Values that override the chain's `custom_values`.")
+    ),
     "input_values": {
         "type": ["object", "array"],
         "description": "The item for the chain's `input`.",
@@ -167,7 +169,9 @@ PROCESS = s.record(
             },
             "Runs it again until a condition holds.",
         ),
-        "on_resume": s.choice(("keep", "rerun"), "What a resume does with it if it succeeded."),
+        "on_resume": s.choice(
+            ("keep", "rerun"), "Whether a resume runs this process again after it succeeded."
+        ),
         "depends_process": {**CONDITION, "description": "When it may start."},
         **PROCESS_DEFAULTS,
         **QUEUE_KEYS,
@@ -192,7 +196,9 @@ PROCESS = s.record(
 CHAIN_DEFAULTS = {
     "notifications": notifications(CHAIN_EVENTS),
     "alerts": s.ALERTS,
-    "overlap": s.choice(("queue", "skip", "replace"), "What becomes of a firing while it is busy."),
+    "overlap": s.choice(
+        ("queue", "skip", "replace"), "What happens to a firing while the chain is busy."
+    ),
     "retention": s.RETENTION,
     "max_concurrent_runs": s.integer("Runs of this chain at once.", minimum=1),
     "max_queued_runs": s.integer("Past this backlog, firings are refused.", minimum=0),
@@ -209,7 +215,7 @@ CHAIN = s.record(
         "parameters": PARAMETERS,
         "processes": s.array(PROCESS, "Only a heartbeat, with `alerts.expect_every`, has none."),
         "finally": s.array(PROCESS, "Processes that run last, however the run ends."),
-        "result": s.anything("What a process that calls it gets."),
+        "result": s.anything("The result that a calling process gets."),
         "timeout": s.duration("A run that takes longer fails."),
         "triggers": s.array(reference("trigger", TRIGGER_KEYS), "Any of them starts the chain."),
         "calendars": s.CALENDARS,

@@ -18,10 +18,10 @@ def _in_turn(keys: dict[str, s.Schema], description: str) -> s.Schema:
     return s.either("object", "array", of=one_or_more)
 
 
-_ITEM = _in_turn(_OUTCOME, "What one item comes to.")
+_ITEM = _in_turn(_OUTCOME, "The outcome of one item.")
 _MOCK = _in_turn(
     {**_OUTCOME, "each": s.array(_ITEM, "For the items in turn. The last repeats.", minItems=1)},
-    "What the process comes to. A list is for its attempts in turn, and the last repeats.",
+    "The outcome of the process. A list is for its attempts in turn, and the last repeats.",
 )
 
 _EXPECT = s.record(

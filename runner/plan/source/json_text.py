@@ -19,10 +19,10 @@ _UP_TO_COMMENT = re.compile(
 )
 _NOT_NEWLINE = re.compile(r"[^\n]")
 _HINTS = {
-    "Expecting property name": "expected a key in double quotes; is there a comma too many?",
+    "Expecting property name": "expected a key in double quotes; is there an extra comma?",
     "Expecting ',' delimiter": "expected a comma or a closing bracket here or on the line before",
-    "Expecting value": "expected a value; is there a comma too many, or text without quotes?",
-    "Invalid \\escape": "a backslash in a string is written twice",
+    "Expecting value": "expected a value; is there an extra comma, or text without quotes?",
+    "Invalid \\escape": "write a backslash in a string as two backslashes",
     "Invalid control character": 'a string cannot hold a line break or a tab; is a " missing?',
 }
 

@@ -47,7 +47,7 @@ _HINTS = {
     "did not find expected ','": f"close the bracket; if text holds ',', [] or {{}}, {_QUOTE}",
     "block sequence entries are not": f"start a list on a line of its own; if it is text, {_QUOTE}",
     "exceeded maximum nesting": _TOO_DEEP,
-    "found unknown escape": "inside double quotes a backslash is written twice",
+    "found unknown escape": "inside double quotes, write a backslash as two backslashes",
     "found unexpected end of stream": "the quote that opens here is never closed",
 }
 _STARTS_NO_TEXT = "@`%*&>|"

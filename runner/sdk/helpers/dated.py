@@ -29,8 +29,8 @@ class DatedPattern:
         is_whole = len(self.units) > 1 and tuple(self.units) == _UNITS[: len(self.units)]
         if not is_whole or "".join(map("".join, parts)) != date_format:
             raise ParameterError(
-                "write it with YYYY or YY, MM, and then any of DD, HH, mm and ss, each once and "
-                f"none left out, as in YYYY-MM-DD, not {date_format!r}",
+                "write it with YYYY or YY, MM, and optionally DD, HH, mm and ss,"
+                f" each once and with no unit skipped, as in YYYY-MM-DD, not {date_format!r}",
                 "date_format",
             )
         self._written = os.path.normpath(written)

@@ -169,7 +169,7 @@ class TranscriptReader:
         elif kind == Kind.UNMASKED:
             self._unmasked = data
         elif kind == Kind.MASKED:
-            self._unmasked = "it held a secret, which was not kept while runner was down"
+            self._unmasked = "the output held a secret, so it was not kept while runner was down"
         elif kind == Kind.GAP:
             self._answer_lacks = lack = f"some output is missing: {data.decode(errors='replace')}"
             self._write(KeptOutput("stdout", at, b"", lack, position))

@@ -72,7 +72,7 @@ def split_url(url: str) -> SplitResult:
         _ = parts.port
     except ValueError:
         raise ValueError(
-            "the URL's host or port makes no sense. If the password has a /, ? or [ in it, write it"
+            "the URL's host or port is not valid. If the password has a /, ? or [ in it, write it"
             " as @SECRET(NAME), or as a key of its own"
         ) from None
     return parts

@@ -94,7 +94,7 @@ class Heartbeat:
         if (now := await self._session.beat(node.row.id)) is not None:
             self._postgres.set_clock(now)
         elif was_listed and node.is_listed:
-            log.warning("this node was silent for too long and was given up: joining again")
+            log.warning("this node was silent for too long and was taken for dead: joining again")
             await self._transactor.transact(list_node)
             self._on_rejoin()
         if self._in_touch_since is None or self.has_been_silent():

@@ -14,7 +14,7 @@ APPROVALS = RouteGroup("Approvals", "/api/v1")
 _ANSWER = s.record(
     {
         "values": s.mapping(description="Those that the approval's `parameters` ask for."),
-        "note": s.text("Kept with the run, and in the audit trail."),
+        "note": s.text("A note to keep with the run and in the audit trail."),
         "process": s.text("Needed only if the run waits for several approvals."),
     }
 )

@@ -18,9 +18,9 @@ AUDIT = RouteGroup("Audit", "/api/v1")
     access="read",
     is_scoped=True,
     query={
-        "chain": s.text("Only this chain's."),
-        "run": s.text("Only this run's."),
-        "who": s.text("Only this user's or token's."),
+        "chain": s.text("With --grep: search only this chain's runs."),
+        "run": s.text("Only the actions on this run."),
+        "who": s.text("Only the actions of this user or token."),
         "before": s.text("The `next` of the page before."),
         "limit": {**page_size(50), "minimum": 1},
     },

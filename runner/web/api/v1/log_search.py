@@ -18,10 +18,10 @@ LOG_SEARCH = RouteGroup("Runs", "/api/v1")
     is_scoped=True,
     is_long=True,
     query={
-        "grep": s.text("The text to find. It is no pattern.", default=""),
+        "grep": s.text("The text to find. It is not a pattern.", default=""),
         "chain": s.text("Only this chain's runs."),
         "since": s.text("Only what was written since an ISO time, or within a duration: `2h`."),
-        "ignore_case": flag("Whether capitals count as small letters.", default=False),
+        "ignore_case": flag("Whether to ignore case.", default=False),
         "limit": s.integer("How many lines.", minimum=1, maximum=MAX_MATCHES, default=100),
     },
     answer=schema_of(LogMatches),

@@ -19,7 +19,7 @@ REDOING = RouteGroup("Runs", "/api/v1")
         {
             "done": s.array(s.text(), "The processes to count as done by hand."),
             "note": s.text("With `done`: what was done.", maxLength=redoing.MAX_NOTE_LENGTH),
-            "latest": s.boolean("Go on with today's plan."),
+            "latest": s.boolean("Use the current plan, not the one that the run started with."),
         },
         additionalProperties=False,
     ),
@@ -31,7 +31,7 @@ async def resume_run(call: CoreCall) -> Json:
 
 @REDOING.route(
     "POST /runs/{id}/rerun",
-    "Start a new run with its values and date, on today's plan",
+    "Start a new run with the same values and date, on the current plan",
     access="operate",
     is_scoped=True,
     answer=schema_of(RunInfo),

@@ -19,7 +19,7 @@ RUNS = RouteGroup("Runs", "/api/v1")
     access="read",
     is_scoped=True,
     query={
-        "chain": s.text("Only this chain's."),
+        "chain": s.text("With --grep: search only this chain's runs."),
         "status": s.choice(history.STATUSES),
         "parent": s.text("Only the children of this run."),
         "process": s.text("With `parent`: only the items or other children of this process."),

@@ -38,7 +38,7 @@ _RANGE = {
 _BACKFILL = s.record(
     {
         **_RANGE,
-        "again": s.boolean("Also repeat instants that have run."),
+        "again": s.boolean("Also repeat the scheduled times that have already run."),
         "beyond_history": s.boolean("Also run instants that are older than the pruned history."),
     },
     required=_RANGE,
