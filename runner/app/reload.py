@@ -194,7 +194,7 @@ class Reloader:
         before = self._transactor.project
         await self._prepare(project)
         if project.config.store_url != before.config.store_url:
-            log.warning("the store changes only at the next start")
+            log.warning("a change of store takes effect only after a stop and a start")
         known = {(warning.path, warning.message) for warning in before.warnings}
         for warning in project.warnings:
             if (warning.path, warning.message) not in known:

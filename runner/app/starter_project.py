@@ -24,7 +24,7 @@ def write_starter(folder: Path, file_format: str, schema_of: Callable[[str], obj
     names = {stem + suffix for stem in ("config", "plan") for suffix in SUFFIXES}
     names |= {*files, *(f"{which}.schema.json" for which in schemas)}
     if taken := [str(folder / name) for name in sorted(names) if (folder / name).exists()]:
-        raise InvalidError(f"nothing was written, as this exists: {', '.join(taken)}")
+        raise InvalidError(f"nothing was written, because these files exist: {', '.join(taken)}")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():

@@ -141,10 +141,12 @@ class _CaseReader:
     def _check_mock(self, mock: Json, process: Process, place: Place) -> None:
         outcomes = mock if isinstance(mock, list) else [mock]
         if any("each" in one and len(one) > 1 for one in outcomes):
-            self._problems.error(place, "it has `each`, so move its other keys inside that")
+            self._problems.error(
+                place, "a mock with `each` takes no other keys: move them into its items"
+            )
         elif "each" in mock and process.call:
             hint = f"mock the processes of {process.call}, as {process.call}/PROCESS"
             self._problems.error(place, f"`each` cannot stand for a call: {hint}")
         elif process.for_each and not all(isinstance(o.get("result", []), list) for o in outcomes):
             hint = "write a list, or `each: [{result: ...}]` for the items"
-            self._problems.error(place, f"this is the result of the whole for_each: {hint}")
+            self._problems.error(place, f"this would be the result of the whole for_each: {hint}")
