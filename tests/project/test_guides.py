@@ -38,7 +38,8 @@ def test_the_tutorial(sandbox, now):
 
 @pytest.mark.parametrize("name", [name for name in RECIPES if name != "systemd"])
 def test_a_recipe(sandbox, name):
-    shutil.copytree(EXAMPLES / name, sandbox.path, dirs_exist_ok=True)
+    leftovers = shutil.ignore_patterns(".runner", "__pycache__")
+    shutil.copytree(EXAMPLES / name, sandbox.path, dirs_exist_ok=True, ignore=leftovers)
     sandbox.env |= GIT_USER
     reader = Reader(sandbox)
     reader.localise_files(sandbox.path)
