@@ -4,10 +4,10 @@ A wall time is what a clock shows, as seconds since it showed 1970-01-01 00:00. 
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import lru_cache
+from typing import NamedTuple
 
 from runner_trigger_schedule.days import Days, Month, read_days
 from runner_trigger_schedule.fields import HOUR, MINUTE, MONTH, SECOND, YEAR, CronError, numbers
@@ -37,8 +37,7 @@ _ALIASES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Cron:
+class Cron(NamedTuple):
     """A parsed cron expression: the values of each of its fields."""
 
     seconds: tuple[int, ...]
@@ -116,13 +115,17 @@ def parse(written: str, dialect: str | None = None) -> Cron:
         years=None if fields["year"] == "*" else numbers(YEAR, fields["year"], wraps),
         is_fixed_time="*" not in (fields["minute"][0], fields["hour"][0]),
     )
-    years = cron.years or EVERY_KIND_OF_YEAR
-    if not any(cron.days.days_in(_month(y, month)[1]) for y in years for month in cron.months):
+    if not _ever_comes(cron.days, cron.months, cron.years or EVERY_KIND_OF_YEAR):
         raise CronError(
             "it can never fire, as none of its months has such a day: "
             "choose another day or month (L is a month's last day)"
         )
     return cron
+
+
+@lru_cache(maxsize=1024)
+def _ever_comes(days: Days, months: tuple[int, ...], years: Sequence[int]) -> bool:
+    return any(days.days_in(_month(year, month)[1]) for year in years for month in months)
 
 
 def _unalias(alias: str) -> str:

@@ -29,7 +29,7 @@ class Language:
     def __init__(self, functions: Callable[[], Mapping[str, Function]]) -> None:
         # A callable, so that a plan with no calls imports no functions.
         self._functions = functions
-        self._parse = lru_cache(maxsize=4096)(self._parse_uncached)
+        self._parse = lru_cache(maxsize=32768)(self._parse_uncached)
 
     def compile(self, document: Json) -> Compiled:
         """Compile a string, or every string and key in nested JSON. Raises `ExpressionError`."""

@@ -13,7 +13,7 @@ from runner.plan.build.references import ReferenceChecker
 from runner.plan.build.settings import check_failure_action, check_settings
 from runner.plan.build.triggers import TriggerReader
 from runner.plan.model import CalendarRule, Chain, Project, TriggerEntry
-from runner.plan.problems import unknown
+from runner.plan.problems import keys_of, unknown
 from runner.plan.schema.checker import Checker
 from runner.plan.schema.plan import CHAIN
 from runner.plan.source.positions import Place, Source
@@ -113,13 +113,15 @@ class ChainReader:
         if not self._checker.check(document, CHAIN, place.below):
             self._check_malformed(document, place)
             return None
-        sound = self._checker.check_expressions(_without_prose(document), place)
+        has_calls = "@" in str(document)
+        sound = not has_calls or self._checker.check_expressions(_without_prose(document), place)
         document, place = self._with_run_expanded(document, place)
         sound &= self._check_references(document, place)
-        if sound:
-            with self._problems.at(place):
-                return self._build(document, place, defaults)
-        return None
+        try:
+            return self._build(document, place, defaults) if sound else None
+        except ValueError as error:
+            self._problems.error(place.below(keys_of(error)), str(error))
+            return None
 
     def _build(self, document: Json, place: Place, defaults: Json) -> Chain:
         project = self._project
@@ -133,9 +135,7 @@ class ChainReader:
         found = self._trigger_reader.read(chain, document.get("triggers", []), place / "triggers")
         if chain.calendars:
             self.calendar_uses.append((chain.calendars, place / "calendars"))
-        self.calendar_uses += [
-            (e.calendars, at) for e, at in found if e.calendars != chain.calendars
-        ]
+        self.calendar_uses += [(entry.calendars, at) for entry, at in found if at]
         self.chains[chain.id] = chain
         self.triggers[chain.id] = tuple(entry for entry, _ in found)
         return chain
@@ -148,7 +148,11 @@ class ChainReader:
 
     def _with_run_expanded(self, document: Json, place: Place) -> tuple[Json, Place]:
         """Return the chain with an `exec` in place of each `run`, and the way back to the file."""
-        short = {keys for keys, one in written_processes(document) if _kinds(one) == ["run"]}
+        short = {
+            keys
+            for keys, one in written_processes(document)
+            if "run" in one and _kinds(one) == ["run"]
+        }
         if not short:
             return document, place
         exec_of = self._project.registry.shorthand("chain").exec_of
@@ -196,7 +200,8 @@ class ChainReader:
     def _check_settings(self, settings: Json, place: Place) -> None:
         if "notifications" in settings:
             self._references.check_notifications(settings["notifications"], place / "notifications")
-        check_failure_action(settings, place, self._problems)
+        if "chain_action_on_fail" in settings or "timeout" in settings:
+            check_failure_action(settings, place, self._problems)
 
     def check_config_defaults(self) -> None:
         """Check the notifications and actions in the config's defaults and circuits."""

@@ -59,6 +59,7 @@ def _lay_over(defaults: dict[str, Json], own: dict[str, Json]) -> dict[str, Json
 def build_chain(document: dict[str, Json], language: Language, zone: tzinfo) -> Chain:
     """Build a chain from a checked document. Raises `ParameterError` for a bad condition."""
     get = document.get
+    parameters, queue = get("parameters"), read_queue(document)
     written_input = get("input", ())
     objects = () if isinstance(written_input, str) else written_input
     overlap = get("overlap")
@@ -71,9 +72,9 @@ def build_chain(document: dict[str, Json], language: Language, zone: tzinfo) -> 
         name=get("name") or document["id"],
         description=get("description", ""),
         processes=with_results(build_processes(document, language), document, language),
-        parameters=read_parameters(get("parameters", _NOTHING), language),
+        parameters=read_parameters(parameters, language) if parameters else _NOTHING,
         result=language.compile(get("result")),
-        timeout=parse_duration(get("timeout", 0)) or None,
+        timeout=parse_duration(document["timeout"]) or None if "timeout" in document else None,
         causes=read_causes(document),
         iterable=get("iterable"),
         abort_serie_on_error=get("abort_iteration_serie_on_error", False),
@@ -85,8 +86,8 @@ def build_chain(document: dict[str, Json], language: Language, zone: tzinfo) -> 
         input_literals=compile_values(objects[0], language) if objects else _NOTHING,
         custom_values=compile_values(get("custom_values", _NOTHING), language),
         exec_id=language.compile(get("execId", "")),
-        queue=read_queue(document),
-        pools=read_pools(document, "queue", read_queue(document), language),
+        queue=queue,
+        pools=read_pools(document, "queue", queue, language),
         priority=get("priority", 0),
         overlap=overlap,
         max_concurrent_runs=int(get("max_concurrent_runs", 1)),
@@ -122,7 +123,8 @@ def build_outline(document: Json, language: Language, zone: tzinfo, error: str) 
 
 
 def read_causes(document: Mapping[str, Json]) -> tuple[Cause, ...]:
-    written = document.get("depends_chains") or ()
+    if not (written := document.get("depends_chains")):
+        return ()
     causes = (
         Cause(one) if isinstance(one, str) else Cause(one["chain_id"], one.get("process_id"))
         for one in ([written] if isinstance(written, dict) else written)

@@ -18,8 +18,9 @@ _AFTER_FAILURE = ("$fail", "$finalized")
 def check_processes(chain: Chain, place: Place, problems: Problems) -> None:
     """Report dependencies on unknown processes, cycles, and tests that a failure never reaches."""
     needs: dict[str, list[str]] = {}
+    looks_ahead = False
     for process in chain.processes.values():
-        for test in state_tests_in(process.condition):
+        for test in state_tests_in(process.condition) if process.condition else ():
             here = place.below((*process.keys, "depends_process"))
             named = chain.processes.get(test.process)
             if named is None:
@@ -27,6 +28,7 @@ def check_processes(chain: Chain, place: Place, problems: Problems) -> None:
                 continue
             if test.test != "$stopped":  # which holds from the start, and so waits for nothing
                 needs.setdefault(process.id, []).append(named.id)
+                looks_ahead |= named.index >= process.index
             if process.is_final:
                 continue
             if named.is_final:
@@ -38,7 +40,7 @@ def check_processes(chain: Chain, place: Place, problems: Problems) -> None:
                     f"this {test.test} never runs after a failure of {named.id}, which aborts the"
                     f' chain: move {process.id} to the chain\'s "finally"',
                 )
-    if cycle := _cycle(needs):
+    if looks_ahead and (cycle := _cycle(needs)):
         here = place.below((*chain.processes[cycle[0]].keys, "depends_process"))
         problems.error(here, _describe_cycle(cycle))
 

@@ -66,12 +66,13 @@ def _build(written: Json, index: int, keys: Keys, chain: Json, language: Languag
         written = {key: value for key, value in written.items() if key not in _OF_EACH_ITEM}
     get = written.get
     action = written_action(written)
-    timeout = get("timeout")
+    timeout, outputs, shares = get("timeout"), get("output"), get("output_share")
     if timeout is not None and not isinstance(timeout, dict):
         timeout = {"delay": timeout}
     parameters = own_parameters(get("exec", _NOTHING))
     compiled = language.compile(parameters)
-    queue = None if read_queue(written) == read_queue(chain) else read_queue(written)
+    if (queue := read_queue(written)) and queue == read_queue(chain):
+        queue = None
 
     def condition(node: Json, *at: str, state_tests: tuple[str, ...] = ()) -> Condition | None:
         if not node:
@@ -111,11 +112,8 @@ def _build(written: Json, index: int, keys: Keys, chain: Json, language: Languag
         priority=get("priority", chain.get("priority", 0) if "pools" in written else 0),
         worker_group=get("worker_group") or chain.get("worker_group", DEFAULT_GROUP),
         circuit=get("circuit"),
-        outputs=tuple(_output_file(one, language) for one in get("output", ())),
-        shares=tuple(
-            OutputShare(*(language.compile(one[key]) for key in ("key", "name", "value")))
-            for one in get("output_share", ())
-        ),
+        outputs=tuple(_output_file(one, language) for one in outputs) if outputs else (),
+        shares=tuple(_output_share(one, language) for one in shares) if shares else (),
         iterates_over=get("output_iterable"),
         output_filter=condition(get("output_filter"), "output_filter"),
         output_order=tuple(map(_ordering, get("output_order", ()))),
@@ -141,7 +139,9 @@ def _for_one_item(written: Json) -> Json:
 
 
 def compile_values(written: Mapping[str, Json], language: Language) -> Mapping[str, Json]:
-    return {name: language.compile(value) for name, value in written.items()} or _NOTHING
+    if not written:
+        return _NOTHING
+    return {name: language.compile(value) for name, value in written.items()}
 
 
 def own_parameters(reference: Mapping[str, Json]) -> dict[str, Json]:
@@ -168,7 +168,8 @@ def read_pools(
     written: Json, kind: Literal["queue", "process-queue"], queue: str | None, language: Language
 ) -> tuple[PoolUse, ...]:
     """Return what a chain or a process takes: its named queue, then its `pools`."""
-    pools = written.get("pools", _NOTHING)
+    if not (pools := written.get("pools", _NOTHING)) and not queue:
+        return ()
     if not isinstance(pools, dict):
         pools = dict.fromkeys([pools] if isinstance(pools, str) else pools, 1)
     uses = [PoolUse("pool", language.compile(name), int(weight)) for name, weight in pools.items()]
@@ -189,6 +190,10 @@ def _output_file(written: Json, language: Language) -> OutputFile:
         append=written.get("concat", False),
         max_bytes=parse_size(written["maxsize"]) or None if "maxsize" in written else None,
     )
+
+
+def _output_share(written: Json, language: Language) -> OutputShare:
+    return OutputShare(*(language.compile(written[key]) for key in ("key", "name", "value")))
 
 
 def _ordering(written: str) -> tuple[str, bool]:

@@ -1,7 +1,7 @@
 """Checking what a plan asks of the config's executors, notifiers and triggers."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from runner.expressions.scope import Scope
@@ -69,14 +69,16 @@ class ReferenceChecker:
             found.parameters, found.schema, found.locate, calls_fit_anywhere=True
         ):
             note_secrets(found.parameters, found.schema, self._project.secrets)
-            with self.reporting(found):
+            try:
                 found.plugin.check(found.parameters)
+            except Exception as error:
+                self.report(found, error)
             self._check_urls(found)
 
     def _check_none_beside(self, found: ResolvedReference, process: Place) -> None:
         """Report an executor's parameter that stands beside `exec` or `run`, and not inside."""
-        for key in process.value().keys() - PROCESS["properties"].keys():
-            if key in found.schema["properties"]:
+        for key in process.value():
+            if key not in PROCESS["properties"] and key in found.schema["properties"]:
                 inside = f"exec: {{id: {process.value()['exec']['id']}, {key}: ...}}"
                 self._problems.error(process / key, f"it has no effect here: write {inside}")
 
@@ -116,12 +118,9 @@ class ReferenceChecker:
 
         return ResolvedReference(plugin, self._schemas[plugin], parameters, locate)
 
-    @contextmanager
-    def reporting(self, found: ResolvedReference) -> Iterator[None]:
-        """Report whatever a plugin raises in the block as a mistake in its parameters."""
-        try:
-            yield
-        except ValueError as error:
+    def report(self, found: ResolvedReference, error: Exception) -> None:
+        """Report whatever a plugin has raised as a mistake in its parameters."""
+        if isinstance(error, ValueError):
             keys = keys_of(error)
             about = found.parameters.get(str(keys[0])) if keys else found.parameters
             # A trigger is made at load, so it has judged the stand-in for a secret that is not set.
@@ -129,7 +128,7 @@ class ReferenceChecker:
                 issubclass(found.plugin, Trigger) and lacks_secret(about, self._project.secrets)
             ):
                 self._problems.error(found.locate(keys), str(error))
-        except Exception as error:
+        else:
             self._problems.error(
                 found.locate(()), f"the {found.plugin.type} plugin raised {error!r}"
             )

@@ -1,5 +1,6 @@
 """Reporting the settings of a chain that would have no effect, or not the one that was meant."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ def check_settings(
     """Check a built chain. `written` is its document without the defaults."""
 
     def report(at: Place, *findings: Iterator[_Finding]) -> None:
-        for keys, message, is_error in (one for some in findings for one in some):
+        for keys, message, is_error in itertools.chain(*findings):
             (problems.error if is_error else problems.warning)(at.below(keys), message)
 
     report(place, _of_chain(chain, written), _of_pools(chain.pools, written, config, language))
@@ -164,7 +165,8 @@ def _of_repeat(repeat: Repeat, written: Json) -> Iterator[_Finding]:
 
 def _of_durations(written: Json, *keys: str) -> Iterator[_Finding]:
     for key in keys:
-        number = as_number(written.get(key)) if not isinstance(written.get(key), dict) else None
+        is_plain = key in written and not isinstance(written[key], dict)
+        number = as_number(written[key]) if is_plain else None
         if number and number < _SHORTEST_BARE_DURATION:
             yield _warning(key, f"a bare number is milliseconds: write {number}s or {number}ms")
 
@@ -172,7 +174,7 @@ def _of_durations(written: Json, *keys: str) -> Iterator[_Finding]:
 def _of_pools(
     uses: tuple[PoolUse, ...], written: Json, config: Config, language: Language
 ) -> Iterator[_Finding]:
-    if isinstance(language.compile(written.get("queue")), Template):
+    if "queue" in written and isinstance(language.compile(written["queue"]), Template):
         message = (
             'a queue\'s name cannot hold an expression: write it in "pools", where it has size 1'
         )

@@ -1,7 +1,6 @@
 """A chain's triggers: merged with the config, evaluated, checked and made."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from runner.expressions.conditions import Condition, parse_condition
@@ -38,20 +37,23 @@ class TriggerReader:
 
     def read(
         self, chain: Chain, written: list[Json], place: Place
-    ) -> list[tuple[TriggerEntry, Place]]:
-        """Return each sound trigger, with the place of its `calendars`."""
+    ) -> list[tuple[TriggerEntry, Place | None]]:
+        """Return each sound trigger, with the place of its `calendars` if it has its own."""
         entries = []
-        seen: Counter[str] = Counter()
+        seen: dict[str, int] = {}
         for index, one in enumerate(written):
-            seen[one["id"]] += 1
-            key = one["id"] if seen[one["id"]] == 1 else f"{one['id']}#{seen[one['id']]}"
+            count = seen[one["id"]] = seen.get(one["id"], 0) + 1
+            key = one["id"] if count == 1 else f"{one['id']}#{count}"
             if found := self._references.resolve("trigger", one, place / index):
-                with self._references.reporting(found):
+                try:
                     if entry := self._make(chain, one["id"], key, found):
                         for name, why in _without_effect(chain, entry, one):
                             message = f"it has no effect, as {why}"
                             self._checker.problems.warning(place / index / name, message)
-                        entries.append((entry, found.locate(("calendars",))))
+                        is_own = entry.calendars != chain.calendars
+                        entries.append((entry, found.locate(("calendars",)) if is_own else None))
+                except Exception as error:
+                    self._references.report(found, error)
         return entries
 
     def _make(
@@ -95,6 +97,8 @@ class TriggerReader:
     def _condition(self, parameters: Json, route_parameter: str) -> Condition | None:
         """Parse the trigger's own `when` together with the one inside its route."""
         route = parameters.get(route_parameter)
+        if route is None and "when" not in parameters:
+            return None
         holder = (route_parameter,) if isinstance(route, dict) and "when" in route else ()
         owners = (parameters, route) if holder else (parameters,)
         written = [owner["when"] for owner in owners if owner.get("when")]

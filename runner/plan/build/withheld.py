@@ -13,7 +13,9 @@ def check_withheld(project: Project, problems: Problems) -> None:
     """Call it once the whole plan is read, as any chain may make a variable a secret."""
     withheld = {*project.secrets.variables, "RUNNER_STORE"}
     for chain in project.chains.values():
-        for process in chain.processes.values() if chain.id not in project.monitors else ():
+        if chain.id in project.monitors or "$" not in str(chain.document):
+            continue
+        for process in chain.processes.values():
             place = project.places[chain.id].below(process.keys)
             key = "run" if "run" in (written := place.value()) else "exec"
             text = str(written.get(key, ""))

@@ -118,10 +118,12 @@ def _wants_scalar(error: ValidationError) -> bool:
 def texts_with_calls(node: Json, keys: Keys) -> Iterator[tuple[Keys, str]]:
     """Yield each key and string that may hold a call, with the keys that lead to it."""
     for key, child in node.items() if type(node) is dict else enumerate(node):
-        for text in (key, child):
-            if type(text) is str and "@" in text:
-                yield (*keys, key), text
-        if type(child) in (dict, list):
+        if type(key) is str and "@" in key:
+            yield (*keys, key), key
+        if type(child) is str:
+            if "@" in child:
+                yield (*keys, key), child
+        elif type(child) in (dict, list):
             yield from texts_with_calls(child, (*keys, key))
 
 

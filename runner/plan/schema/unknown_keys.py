@@ -1,7 +1,7 @@
 """Keys that a schema does not know, and whether one was meant as a setting."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from runner.expressions.values import Json
 from runner.plan.schema.config import GENERAL, config_schema
@@ -39,27 +39,25 @@ _MIN_LENGTH_FOR_ONE_SLIP = 4
 _MIN_LENGTH_FOR_TWO_SLIPS = 9
 
 
-def unknown_keys(
-    node: Json, schema: Schema, keys: Keys = ()
-) -> Iterator[tuple[Keys, Mapping[str, Schema]]]:
-    """Yield the way to each unknown or `deprecated` key, with the keys that are known there."""
-    if type(node) is list:
-        if isinstance(items := schema.get("items"), dict) and items:
-            for index, child in enumerate(node):
-                yield from unknown_keys(child, items, (*keys, index))
-    elif type(node) is dict:
+def unknown_keys(node: Json, schema: Schema) -> list[tuple[Keys, Mapping[str, Schema]]]:
+    """Return the way to each unknown or `deprecated` key, with the keys that are known there."""
+    found: list[tuple[Keys, Mapping[str, Schema]]] = []
+    if type(node) is dict:
         known, others = schema.get("properties", {}), schema.get("additionalProperties")
         for key, child in node.items():
             child_schema = known.get(key, others)
-            if child_schema is None:
-                if known and not key.startswith(OWN_PREFIX):
-                    yield (*keys, key), known
-            elif type(child_schema) is not dict:
-                continue
-            elif key in known and child_schema.get("deprecated"):
-                yield (*keys, key), known
-            elif type(child) in (dict, list):
-                yield from unknown_keys(child, child_schema, (*keys, key))
+            if type(child_schema) is not dict:
+                if child_schema is None and known and not key.startswith(OWN_PREFIX):
+                    found.append(((key,), known))
+            elif "deprecated" in child_schema and child_schema["deprecated"] and key in known:
+                found.append(((key,), known))
+            elif type(child) is not str and (below := unknown_keys(child, child_schema)):
+                found += [((key, *keys), there) for keys, there in below]
+    elif type(node) is list and isinstance(items := schema.get("items"), dict) and items:
+        for index, child in enumerate(node):
+            if below := unknown_keys(child, items):
+                found += [((index, *keys), there) for keys, there in below]
+    return found
 
 
 def advice_on(keys: Keys, known: Collection[str]) -> str | None:

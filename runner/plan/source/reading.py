@@ -80,7 +80,7 @@ def parse_source(
     name: str, text: str, problems: Problems, *, as_yaml: bool = False
 ) -> Source | None:
     """Parse YAML if the name says so, else JSON. None if that fails, which `problems` explains."""
-    text = re.sub(r"\r\n?", "\n", text)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not (as_yaml or is_yaml(name)):
         return parse_json_source(name, text, problems)
     from runner.plan.source.yaml_text import parse_yaml_source

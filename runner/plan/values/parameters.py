@@ -32,6 +32,8 @@ def _evaluated(node: Json, schema: Schema, language: Language, scope: Scope) -> 
     if schema.get(PER_USE):
         return node
     if isinstance(node, str):
+        if "@" not in node:
+            return coerce(node, schema)
         before = len(scope.missing)
         text = evaluate(language.compile(node), scope)
         return coerce(incomplete(text, scope.missing[before:]), schema)
@@ -109,17 +111,17 @@ def _texts(node: Json, schema: Schema, secret: bool) -> list[tuple[str, bool]]:
 
 
 def _add_texts(node: Json, schema: Schema, secret: bool, found: list[tuple[str, bool]]) -> None:
-    secret = secret or bool(schema.get(SECRET))
+    if schema and schema.get(SECRET):
+        secret = True
     if isinstance(node, dict):
         for key, child in node.items():
-            is_text = isinstance(child, str)
             below = child_schema(schema, key) if schema else schema
-            if not is_text:
+            if not isinstance(child, str):
                 _add_texts(child, below, secret, found)
-            elif (
-                is_secret := secret or bool(below.get(SECRET)) or is_secret_name(key)
-            ) or "://" in child:
-                found.append((child, is_secret))
+            elif secret or is_secret_name(key) or (below and below.get(SECRET)):
+                found.append((child, True))
+            elif "://" in child:
+                found.append((child, False))
     elif isinstance(node, list):
         for child in node:
             _add_texts(child, schema.get("items", {}), secret, found)
