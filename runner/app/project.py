@@ -1,7 +1,7 @@
 """Opening a project: its files, then its store, then the chains that the store holds."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from runner.app.discovery import discover
@@ -68,6 +68,7 @@ def load_with_store(
     earlier: Project | None = None,
     *,
     must_load: Callable[[str], bool] = lambda _: False,
+    about: Callable[[], Collection[str]] | None = None,
 ) -> Opened:
     """Load the files and the stored chains. A broken one is left out, unless it `must_load`."""
     version = store.read_now(stored_chains.version)
@@ -76,7 +77,7 @@ def load_with_store(
         for row in store.read_now(stored_chains.read_all)
     ]
     zone = store.read_now(lambda connection: settings.read(connection, "timezone"))
-    project = loader.project(stored, parse_zone(zone) if zone else None, earlier)
+    project = loader.project(stored, parse_zone(zone) if zone else None, earlier, about)
     return Opened(matched_with_store(project, store), store, version)
 
 

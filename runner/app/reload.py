@@ -131,8 +131,9 @@ class Reloader:
                 for task in tasks:
                     task.cancel()
             if is_wanted:
+                earlier = None if self._hung_up.is_set() else self._transactor.project
                 self._hung_up.clear()
-                await self.reload()
+                await self.reload(earlier=earlier)
 
     async def _watch_store(self) -> None:
         while True:

@@ -6,6 +6,7 @@ import click
 
 from runner.admin import approvals, history
 from runner.admin.context import Context
+from runner.cli.about import about_run
 from runner.cli.operate import operate_on_run
 from runner.plan.load import LoadOptions
 from runner.sdk.api import RunInfo
@@ -20,4 +21,4 @@ def answer(options: LoadOptions, run: str, *, wait: bool, as_json: bool, **given
     async def action(context: Context) -> RunInfo:
         return await history.get_run(context, await approvals.answer(context, run, **given))
 
-    operate_on_run(options, action, wait=wait, as_json=as_json)
+    operate_on_run(options, action, about=about_run(run), wait=wait, as_json=as_json)

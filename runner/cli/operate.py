@@ -1,8 +1,9 @@
 """Running an operation from a command, which writes to the store itself and wakes any daemon."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -11,11 +12,15 @@ from runner.admin.context import Context, context_of
 from runner.app.collector import without_collection
 from runner.app.project import load_with_store, open_store, store_exists
 from runner.app.terminal import coloured, printable
+from runner.cli.about import About
 from runner.cli.output import print_json
 from runner.cli.project import loader_for_command
 from runner.node.node import Node
 from runner.plan.load import NOT_LOADED, LoadOptions
+from runner.plan.model import Project
 from runner.plan.problems import PlanError
+from runner.sdk.errors import AdminError
+from runner.store.store import Store
 
 if TYPE_CHECKING:
     from runner.sdk.api import RunInfo
@@ -29,6 +34,7 @@ def operate(
     *,
     needs_plan: bool = True,
     creates_store: bool = False,
+    about: About | None = None,
 ) -> T:
     """Run an operation as a `command` node.
 
@@ -47,8 +53,9 @@ def operate(
         ):
             raise click.UsageError("there is no config.json and no store here: pass --config")
         store = open_store(url)
+        ask = partial(_chains_of, about, project, store) if about else None
         try:
-            project = load_with_store(loader, store).project
+            project = load_with_store(loader, store, about=ask).project
         except PlanError as error:
             if needs_plan:
                 store.close()
@@ -67,10 +74,21 @@ def operate(
     return asyncio.run(main())
 
 
+def _chains_of(about: About, settings: Project, store: Store) -> Collection[str]:
+    async def ask() -> Collection[str]:
+        return await about(context_of(Node(settings, store, "command")))
+
+    try:
+        return asyncio.run(ask())
+    except AdminError:  # which the operation itself will meet
+        return ()
+
+
 def operate_on_run(
     options: LoadOptions,
     action: Callable[[Context], Awaitable["RunInfo"]],
     *,
+    about: About,
     wait: bool,
     as_json: bool,
     needs_plan: bool = False,
@@ -86,7 +104,7 @@ def operate_on_run(
             click.echo("no daemon is running: this takes effect when one starts", err=True)
         return await control.wait_for_end(context, run) if wait else run
 
-    run = operate(options, operation, needs_plan=needs_plan)
+    run = operate(options, operation, needs_plan=needs_plan, about=about)
     if as_json:
         print_json(run)
     else:

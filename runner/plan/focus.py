@@ -7,7 +7,7 @@ from runner.expressions.values import Json, flatten
 from runner.plan.build.chain_reader import ChainReader
 from runner.plan.following import followed_by
 
-LARGE_PLAN = 500
+LARGE_PLAN = 100
 """With fewer chains, a plan is always read whole, so that every command tells of its mistakes."""
 
 
@@ -32,6 +32,8 @@ def in_focus(
             sharing.append(chain_id)
         if "'pools'" in text or "'queue':" in text:
             pooled.append(chain_id)
+    # The runs of a process's items are of CHAIN/PROCESS.
+    wanted = [one if one in positions else one.rpartition("/")[0] for one in wanted]
     if not positions.keys() >= set(wanted) or "depends_chains" in for_all:
         yield from range(len(documents))
         return

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from pathlib import Path
@@ -23,6 +23,7 @@ from runner.plan.build.references import ReferenceChecker
 from runner.plan.build.triggers import TriggerReader
 from runner.plan.build.value_checks import check_values
 from runner.plan.chain_patterns import check_patterns
+from runner.plan.focus import LARGE_PLAN, in_focus
 from runner.plan.following import check_followed
 from runner.plan.model import Config, Project
 from runner.plan.problems import PlanError, Problem, Problems
@@ -91,6 +92,15 @@ class StoredChain(NamedTuple):
         return f"stored {self.kind} {self.document.get('id', '')}"
 
 
+class _Written(NamedTuple):
+    """A chain or a monitor before it is checked."""
+
+    kind: str
+    document: Json
+    place: Place
+    stored: StoredChain | None = None
+
+
 class Loader:
     """One load of a project. Its methods raise `PlanError`.
 
@@ -133,15 +143,17 @@ class Loader:
         stored: Iterable[StoredChain] = (),
         zone: tzinfo | None = None,
         earlier: Project | None = None,
+        about: Callable[[], Collection[str]] | None = None,
     ) -> Project:
         """Return the whole project, with the chains of the files and the `stored` ones.
 
         `zone` stands in for the machine's. Chains that are as in `earlier` are not read again.
+        Of a large plan, it has only what concerns the chains that `about` names.
         """
         sound, left_out = {one.name: one for one in stored}, dict[str, Problem]()
         while True:
             try:
-                return self._project(sound.values(), left_out, zone, earlier)
+                return self._project(sound.values(), left_out, zone, earlier, about)
             except PlanError as error:
                 found = {
                     sound[one.file].document["id"]: one
@@ -161,6 +173,7 @@ class Loader:
         left_out: Mapping[str, Problem],
         zone: tzinfo | None,
         earlier: Project | None,
+        about: Callable[[], Collection[str]] | None,
     ) -> Project:
         """`left_out` has, by id, a mistake of each stored chain that is not to be loaded."""
         if self._base is None:
@@ -182,22 +195,8 @@ class Loader:
         if earlier and not _reads_chains_alike(earlier, base):
             earlier = None
 
-        def read(kind: str, document: Json, place: Place) -> None:
-            if not (earlier and reader.reuse(earlier, document, place)):
-                is_checked = isinstance(document, dict) and self._is_loaded(document)
-                note_document_secrets(base, document, is_checked=is_checked)
-                reader.read(kind, document, place)
-
-        for found in self._documents(base):
-            read(*found)
-        from_files = set(reader.chains)
-        for one in stored:
-            source = Source(one.name, one.document)
-            self._note_secrets(one.document)
-            self._checker.forgives_near_misses = one.is_accepted
-            if is_unicode(source, problems):
-                read(one.kind, one.document, Place(source))
-        self._checker.forgives_near_misses = False
+        written = [*self._documents(base), *self._stored_documents(stored)]
+        stored_ids = self._read_chains(base, written, reader, earlier, about)
         if reader.places or base.config.circuits:
             reader.check_config_defaults()
         if self._options.checks_unused_entries:
@@ -225,7 +224,7 @@ class Loader:
             chains=link_children(reader.chains),  # only now, as it needs them free of cycles
             triggers=reader.triggers,
             places=reader.places,
-            stored_ids=frozenset(reader.chains.keys() - from_files),
+            stored_ids=stored_ids,
             switched_off=frozenset(reader.left_out - reader.chains.keys() - left_out.keys()),
             monitors=reader.monitors,
             self_contained=frozenset(reader.self_contained),
@@ -239,6 +238,41 @@ class Loader:
         problems.raise_errors()
         self._registry.settle()
         return replace(project, warnings=tuple(problems.all()))
+
+    def _read_chains(
+        self,
+        base: Project,
+        written: list[_Written],
+        reader: ChainReader,
+        earlier: Project | None,
+        about: Callable[[], Collection[str]] | None,
+    ) -> frozenset[str]:
+        """Have `reader` read the chains, and return the ids of the sound ones from the store."""
+        unread, stored_ids = dict(enumerate(written)), []
+        positions: Iterable[int] = range(len(written))
+        if about and len(written) >= LARGE_PLAN:
+            defaults = base.config.document.get("defaults")
+            positions = in_focus([one.document for one in written], about(), defaults, reader)
+        for kind, document, place, stored in map(unread.pop, positions):
+            count = len(reader.chains)
+            if not (earlier and reader.reuse(earlier, document, place)):
+                is_checked = isinstance(document, dict) and self._is_loaded(document)
+                note_document_secrets(base, document, is_checked=is_checked)
+                self._checker.forgives_near_misses = bool(stored and stored.is_accepted)
+                reader.read(kind, document, place)
+            if stored and len(reader.chains) > count:
+                stored_ids.append(next(reversed(reader.chains)))
+        self._checker.forgives_near_misses = False
+        for one in unread.values():
+            note_document_secrets(base, one.document)
+        return frozenset(stored_ids)
+
+    def _stored_documents(self, stored: Iterable[StoredChain]) -> Iterator[_Written]:
+        for one in stored:
+            source = Source(one.name, one.document)
+            self._note_secrets(one.document)
+            if is_unicode(source, self._problems):
+                yield _Written(one.kind, one.document, Place(source), one)
 
     def _report_plugins(self, base: Project) -> None:
         # No plan names these, so import them now, or a broken one would go unreported.
@@ -302,7 +336,7 @@ class Loader:
         is_excluded = chain.get("disable") is True or namespace in options.excluded_namespaces
         return is_included and not is_excluded
 
-    def _documents(self, base: Project) -> Iterator[tuple[str, Json, Place]]:
+    def _documents(self, base: Project) -> Iterator[_Written]:
         """Yield each chain and monitor of the plan, from the file that holds it."""
         found = self._read_plan(base)
         if found is None:
@@ -321,19 +355,19 @@ class Loader:
         for index, entry in enumerate(entries):
             here = place.below(("chains", index))
             if "chain_path" not in entry:
-                yield "chain", entry, here
+                yield _Written("chain", entry, here)
             elif self._checker.check(entry, CHAIN_PATH, here.below):
                 paths = self._chain_files(here / "chain_path", location, taken)
                 for source in filter(None, map(self._read, paths)):
                     is_disabled = entry.get("disable") and isinstance(source.data, dict)
                     document = source.data | {"disable": True} if is_disabled else source.data
-                    yield "chain", document, Place(source)
+                    yield _Written("chain", document, Place(source))
         for path, here in (self._passed_over[one] for one in self._passed_over.keys() - taken):
             self._problems.warning(
                 here, f"{path} is not loaded: end the pattern with .{{yaml,yml}}"
             )
         for index, entry in enumerate(plan.get("monitors", ())):
-            yield "monitor", entry, place.below(("monitors", index))
+            yield _Written("monitor", entry, place.below(("monitors", index)))
 
     def _read_plan(self, base: Project) -> tuple[Place, str] | None:
         """Return the plan, with the location of the file that holds it."""

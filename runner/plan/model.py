@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar, dataclass_transform
 
 from runner.expressions.conditions import Condition
 from runner.expressions.secrets import Secrets
@@ -24,12 +24,20 @@ from runner.sdk.trigger import OnBlocked, Overlap, Trigger
 from runner.timing.durations import parse_duration
 from runner.timing.gate import Calendars
 
+T = TypeVar("T")
+
 Notifications: TypeAlias = Mapping[str, list[dict[str, Json]]]
 """By event, as written: they are stored that way and evaluated when they are sent."""
 
 DEFAULT_GROUP = "default"
 
 _SECONDS_KEYS = ("timeout_value", "max_time", "check_delay")
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def _numerous(*, eq: bool = True) -> Callable[[type[T]], type[T]]:
+    """A dataclass that only the type checker keeps frozen. A frozen one is far slower to make."""
+    return dataclass(eq=eq, slots=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +98,7 @@ class ForEach:
     each: "Process"
 
 
-@dataclass(frozen=True, slots=True)
+@_numerous()
 class Process:
     """One step of a chain: what to execute, when it may start, and what follows a failure."""
 
@@ -178,7 +186,7 @@ class _WithCaches:
 
 
 # With slots, since an instance with over 30 attributes in its dict takes 1.5 KB.
-@dataclass(frozen=True, eq=False, slots=True)
+@_numerous(eq=False)
 class Chain(_WithCaches):
     """The definition of a chain: all that a run needs. Its triggers are in `Project.triggers`."""
 
@@ -260,7 +268,7 @@ class Chain(_WithCaches):
         return hashlib.blake2b(spelt.encode(), digest_size=12).hexdigest()
 
 
-@dataclass(frozen=True, slots=True)
+@_numerous()
 class TriggerEntry:
     """An entry of a chain's `triggers`. Equal entries behave alike, so a reload keeps them."""
 
@@ -282,7 +290,7 @@ class TriggerEntry:
     """Gives the key of a firing from its values."""
 
 
-@dataclass(frozen=True, slots=True)
+@_numerous()
 class ConfigEntry:
     """An entry of the config's `executors`, `notifiers` or `triggers`."""
 
@@ -395,7 +403,7 @@ class Project:
     places: Mapping[str, Place] = field(default_factory=dict)
     """Where each chain is written."""
     self_contained: frozenset[str] = frozenset()
-    """Chains whose checks gave no warning and involve no other chain's routes."""
+    """Chains whose checks gave no warning and whose triggers have no route and no call."""
     stored_ids: frozenset[str] = frozenset()
     """Chains that are kept in the store, not in files."""
     switched_off: frozenset[str] = frozenset()

@@ -5,6 +5,7 @@ from functools import partial
 import click
 
 from runner.admin.audit import list_entries
+from runner.cli.about import about_chains
 from runner.cli.operate import operate
 from runner.cli.options import project_options
 from runner.cli.output import json_option, local_time, print_json, print_table
@@ -34,7 +35,7 @@ def audit(
 ) -> None:
     """List who has changed what in the last year, newest first."""
     listing = partial(list_entries, chain=chain, run=run, who=who, limit=limit)
-    entries, _ = operate(options, listing, needs_plan=False)
+    entries, _ = operate(options, listing, needs_plan=False, about=about_chains())
     if as_json:
         print_json(entries)
     else:

@@ -6,6 +6,7 @@ import click
 
 from runner.admin.context import Context
 from runner.admin.link import login_link, renew_token
+from runner.cli.about import about_chains
 from runner.cli.operate import operate
 from runner.cli.options import project_options
 from runner.plan.load import LoadOptions
@@ -24,4 +25,6 @@ def link(renew: bool, options: LoadOptions) -> None:
             await renew_token(context)
         return await login_link(context, config.public_url or config.api.listener.url)
 
-    click.echo(operate(replace(options, with_api=True), operation, needs_plan=False))
+    click.echo(
+        operate(replace(options, with_api=True), operation, needs_plan=False, about=about_chains())
+    )

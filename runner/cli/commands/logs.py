@@ -14,6 +14,7 @@ from runner.admin import history
 from runner.admin.context import Context
 from runner.admin.logs import item_logs, read_log
 from runner.app.terminal import printable
+from runner.cli.about import about_run
 from runner.cli.log_search import print_matches, search_options
 from runner.cli.operate import operate
 from runner.cli.options import complete_run, project_options
@@ -58,7 +59,7 @@ def logs(
             async for chunk in _chunks(context, item, None, follow=False):
                 printer.print(chunk, name)
 
-    return operate(options, stream, needs_plan=False)
+    return operate(options, stream, needs_plan=False, about=about_run(run))
 
 
 async def _chunks(

@@ -3,6 +3,7 @@
 import click
 
 from runner.admin import pauses
+from runner.cli.about import about_chains
 from runner.cli.operate import operate
 from runner.cli.options import project_options
 from runner.cli.pausing import chains_argument, chosen
@@ -25,7 +26,8 @@ def pause(chains: tuple[str, ...], is_all: bool, until: str | None, options: Loa
       runner pause --all --until 06:00
     """
     named = chosen(chains, is_all)
-    done = operate(options, lambda context: pauses.pause(context, named, until))
+    about = about_chains(*named) if named else None
+    done = operate(options, lambda context: pauses.pause(context, named, until), about=about)
     end = f" until {done.until}" if done.until else ""
     if named is None:
         click.echo(f"all chains are paused{end}")

@@ -6,6 +6,7 @@ from functools import partial
 import click
 
 from runner.admin.pools import PoolInfo, list_pools
+from runner.cli.about import about_chains
 from runner.cli.operate import operate
 from runner.cli.options import project_options
 from runner.cli.output import json_option, print_json, print_table
@@ -26,7 +27,9 @@ _HEADINGS = "POOL", "USED", "STATE", "RUN", "WEIGHT", "CHAIN", "PROCESS"
 @json_option
 def pools(limit: int, options: LoadOptions, as_json: bool) -> None:
     """List the pools and named queues: who holds each, and who waits for it."""
-    listed = operate(options, partial(list_pools, limit=limit), needs_plan=False)
+    listed = operate(
+        options, partial(list_pools, limit=limit), needs_plan=False, about=about_chains()
+    )
     if as_json:
         print_json(listed)
     else:

@@ -5,6 +5,7 @@ import sys
 import click
 
 from runner.admin import redoing
+from runner.cli.about import about_run
 from runner.cli.operate import operate_on_run
 from runner.cli.options import project_options, run_argument, wait_option
 from runner.cli.output import EXIT_FAILED, json_option
@@ -21,6 +22,7 @@ def rerun(run: str, wait: bool, options: LoadOptions, as_json: bool) -> None:
     started = operate_on_run(
         options,
         lambda context: redoing.rerun(context, run),
+        about=about_run(run),
         wait=wait,
         as_json=as_json,
         needs_plan=True,

@@ -4,6 +4,7 @@ import click
 
 from runner.admin import restart as restarting
 from runner.admin.context import Context
+from runner.cli.about import about_chains
 from runner.cli.operate import operate
 from runner.cli.options import project_options
 from runner.plan.load import LoadOptions
@@ -30,4 +31,4 @@ def restart(options: LoadOptions, node_ids: tuple[str, ...], everywhere: bool) -
             new = await restarting.restart(context, node, say_waiting)
             click.echo(f"{new.role} {new.pid} on {new.host} has restarted as runner {new.version}")
 
-    operate(options, operation, needs_plan=False)
+    operate(options, operation, needs_plan=False, about=about_chains())

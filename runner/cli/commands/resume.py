@@ -5,6 +5,7 @@ import sys
 import click
 
 from runner.admin import redoing
+from runner.cli.about import about_run
 from runner.cli.operate import operate_on_run
 from runner.cli.options import project_options, run_argument, wait_option
 from runner.cli.output import EXIT_FAILED, json_option
@@ -44,6 +45,7 @@ def resume(
     resumed = operate_on_run(
         options,
         lambda context: redoing.resume(context, run, asked),
+        about=about_run(run),
         wait=wait,
         as_json=as_json,
         needs_plan=latest,

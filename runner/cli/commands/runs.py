@@ -5,12 +5,14 @@ from datetime import datetime, timedelta
 import click
 
 from runner.admin import history
+from runner.admin.context import Context
 from runner.cli.operate import operate
 from runner.cli.options import complete_chain, project_options
 from runner.cli.output import json_option, local_time, print_json, print_table, took
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions
 from runner.sdk.api import RunInfo
+from runner.sdk.errors import NotFoundError
 
 _LATE = timedelta(minutes=1)
 _ITEM_WIDTH = 40
@@ -45,9 +47,17 @@ def runs(chain: str | None, options: LoadOptions, as_json: bool, **filters: Json
       runner runs BACKUP --limit 5
       runner runs --status failed
     """
-    listed = operate(
-        options, lambda context: history.list_runs(context, chain, **filters), needs_plan=False
-    )
+
+    async def listing(context: Context) -> list[RunInfo]:
+        return await history.list_runs(context, chain, **filters)
+
+    async def about(context: Context) -> set[str]:
+        try:
+            return {run.chain for run in await listing(context)} | ({chain} if chain else set())
+        except NotFoundError:  # a chain that has yet to run
+            return {chain or ""}
+
+    listed = operate(options, listing, needs_plan=False, about=about)
     if as_json:
         return print_json(listed)
     rows = (

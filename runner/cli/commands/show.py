@@ -12,6 +12,7 @@ from runner.admin.logs import last_output
 from runner.admin.processes import ProcessInRun
 from runner.admin.results import as_text
 from runner.app.terminal import coloured, printable
+from runner.cli.about import about_run
 from runner.cli.operate import operate
 from runner.cli.options import project_options, run_argument
 from runner.cli.output import json_option, local_time, print_json, print_table, took
@@ -40,7 +41,7 @@ def show(run: str, options: LoadOptions, as_json: bool) -> None:
         shown = await history.show_run(context, run)
         return shown, {} if as_json else await _tails(context, shown)
 
-    shown, tails = operate(options, gather, needs_plan=False)
+    shown, tails = operate(options, gather, needs_plan=False, about=about_run(run))
     if as_json:
         return print_json(shown)
     click.echo(f"{click.style(shown.chain, bold=True)} {shown.id} {coloured(shown.status)}")

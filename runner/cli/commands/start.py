@@ -5,6 +5,7 @@ import sys
 import click
 
 from runner.admin import control
+from runner.cli.about import about_chains
 from runner.cli.operate import operate_on_run
 from runner.cli.options import JsonText, chain_argument, project_options, set_option, wait_option
 from runner.cli.output import EXIT_FAILED, json_option
@@ -61,6 +62,7 @@ def start(
     run = operate_on_run(
         options,
         lambda context: control.start(context, chain, asked, date=date, at=at),
+        about=about_chains(chain),
         wait=wait,
         as_json=as_json,
         needs_plan=True,

@@ -4,6 +4,7 @@ import click
 
 from runner.admin import control, pauses
 from runner.admin.context import Context
+from runner.cli.about import about_chains
 from runner.cli.operate import operate
 from runner.cli.options import project_options
 from runner.cli.pausing import chains_argument, chosen
@@ -33,7 +34,7 @@ def unpause(chains: tuple[str, ...], is_all: bool, drop: bool, options: LoadOpti
             )
         return await pauses.unpause(context, named)
 
-    done = operate(options, operation)
+    done = operate(options, operation, about=about_chains(*named) if named else None)
     if named is None:
         click.echo(f"{len(done.changed)} chain(s) are no longer paused")
     for chain in named or ():

@@ -6,6 +6,7 @@ import click
 
 from runner.admin.why import explain
 from runner.app.terminal import coloured, printable
+from runner.cli.about import about_chains
 from runner.cli.operate import operate
 from runner.cli.options import chain_argument, project_options
 from runner.cli.output import json_option, print_json
@@ -24,7 +25,9 @@ def why(chain: str, date: str | None, options: LoadOptions, as_json: bool) -> No
     Example:
       runner why MONTH_END --for 2030-01-31
     """
-    found = operate(options, partial(explain, chain_id=chain, written_date=date))
+    found = operate(
+        options, partial(explain, chain_id=chain, written_date=date), about=about_chains(chain)
+    )
     if as_json:
         return print_json(found)
     subject = click.style(found.chain, bold=True) + (f" for {found.date}" if found.date else "")

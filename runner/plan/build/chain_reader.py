@@ -79,8 +79,8 @@ class ChainReader:
             chain = self._read_monitor(document, place)
         else:
             chain = self._read_chain(document, place, self._defaults)
-        has_routes = chain and any(entry.trigger.routes() for entry in self.triggers[chain.id])
-        if chain and not has_routes and self._problems.count == problems_before:
+        is_quiet = self._problems.count == problems_before
+        if chain and is_quiet and not any(map(_needs_reading, self.triggers[chain.id])):
             self.self_contained.add(chain.id)
 
     @cached_property
@@ -211,6 +211,11 @@ class ChainReader:
         for circuit in self._project.config.circuits.values():
             for index, one in enumerate(circuit.notifications):
                 self._references.check("notifier", one, circuit.notifications_place / index)
+
+
+def _needs_reading(entry: TriggerEntry) -> bool:
+    """Whether its routes may clash with new ones, or its calls may give another value by now."""
+    return bool(entry.trigger.routes()) or entry.parameters != entry.written
 
 
 def _kinds(process: Json) -> list[str]:

@@ -95,6 +95,12 @@ class _ProjectSupply:
         chains = self.project.chains.values()
         return {name_pattern(share) for one in chains for _, share in sharers_of(one).computed}
 
+    @cached_property
+    def called(self) -> set[str | None]:
+        """The chains that get their parameters from a call."""
+        chains = self.project.chains.values()
+        return {process.call for one in chains for process in one.processes.values()}
+
     def has(self, name: str) -> bool:
         is_known = name in self.names or names.is_built_in(name) or name.startswith(_OF_EVENTS)
         return is_known or any(fnmatchcase(name, pattern) for pattern in self.patterns)
@@ -199,16 +205,15 @@ class _ChainCheck:
         start = name.partition(".")[0]
         if parameter := self._chain.parameters.get(start):
             is_listed = parameter.is_listed([]) or parameter.is_listed("")
-            return parameter.is_required and not is_listed and not self._is_called
+            return (
+                parameter.is_required
+                and not is_listed
+                and self._chain.id not in self._supply.called
+            )
         return not any(
             one in self._own_names or one in names.OF_ITEM or self._supply.has(one)
             for one in (name, start)
         )
-
-    @cached_property
-    def _is_called(self) -> bool:
-        chains = self._project.chains.values()
-        return any(p.call == self._chain.id for one in chains for p in one.processes.values())
 
     @cached_property
     def _processes_by_keys(self) -> dict[Keys, Process]:
