@@ -1,4 +1,4 @@
-"""Calls a Python function, in an interpreter of its own so that it can crash or be killed."""
+"""Calls a Python function, in a process of its own so that it can crash or be killed."""
 
 import json
 import os
@@ -25,6 +25,7 @@ from runner.sdk.helpers.environment import environment
 from runner.sdk.helpers.process import run_command
 
 _CHILD = os.path.join(os.path.dirname(os.path.realpath(__file__)), "child.py")
+_MODULE = re.compile(r"\w+(\.\w+)*")
 _FUNCTION = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 
 
@@ -39,6 +40,9 @@ class PythonExecutor(Executor):
                 schema.mapping(description="Given to it as keyword arguments.")
             ),
             "python": schema.text("The interpreter. Default: runner's own."),
+            "preload": schema.array(
+                schema.text(), "Modules that are imported once, and not again for each call."
+            ),
             "cwd": schema.text("The working directory, where modules are looked for first."),
             "env": schema.mapping(schema.scalar(), "Variables added to the environment."),
             **command_keys.KEYS,
@@ -50,6 +54,9 @@ class PythonExecutor(Executor):
     def check(cls, parameters: Parameters) -> None:
         if "@" not in parameters["function"]:
             _function(parameters)
+        for name in parameters.get("preload", ()):
+            if "@" not in name:
+                _module(name)
         command_keys.check(parameters)
 
     async def run(self, attempt: Attempt) -> Result:
@@ -60,13 +67,16 @@ class PythonExecutor(Executor):
             for name, value in parameters.get("parameters", {}).items()
         }
         python = authored(parameters.get("python"), "the interpreter") or sys.executable
+        preload = [_module(name) for name in parameters.get("preload", ())]
+        request = {"function": function, "parameters": arguments, "preload": preload}
         command = Command(
             [python, "-u", _CHILD],
             environment(parameters.get("env", {}), 'give it in "parameters"'),
             cwd=authored(parameters.get("cwd"), "the folder that modules come from") or None,
-            stdin=json.dumps({"function": function, "parameters": arguments}).encode(),
+            stdin=json.dumps(request).encode(),
             has_answer=True,
             note=function,
+            fork_server=[python, "-u", _CHILD, "--serve", *preload],
             **command_keys.settings(parameters),
         )
         return self.conclude(attempt, await run_command(attempt, command))
@@ -93,6 +103,15 @@ def _function(parameters: Parameters) -> str:
             "function",
         )
     return function
+
+
+def _module(written: Json) -> str:
+    name: str = authored(written, "a module to preload")
+    if not _MODULE.fullmatch(name) or name.endswith(".py"):
+        raise ParameterError(
+            f'{name!r} is not the name of a module: for jobs/load.py, write "jobs.load"', "preload"
+        )
+    return name
 
 
 def _returned(ended: Exit) -> Json:

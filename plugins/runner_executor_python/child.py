@@ -1,5 +1,5 @@
-"""Calls one function in a fresh interpreter: the request comes on standard input, and the answer
-goes to file descriptor 3.
+"""Calls one function in a process of its own: the request comes on standard input, and the answer
+goes to file descriptor 3. With `--serve MODULE...` it forks such a process for each call.
 
 This runs as a script, perhaps under another Python, so it imports little and nothing of runner's.
 """
@@ -10,15 +10,17 @@ import sys
 from collections.abc import Awaitable
 
 _ANSWER = 3
+_FOLDER = os.path.dirname(__file__)
 
 
-def _call(target: str, parameters: "dict[str, object]") -> object:
-    module, _, path = target.partition(":")
-    __import__(module)
-    function = sys.modules[module]
+def _call(function: str, parameters: "dict[str, object]", preload: "list[str]") -> object:
+    module, _, path = function.partition(":")
+    for name in (*preload, module):
+        __import__(name)
+    found = sys.modules[module]
     for name in path.split("."):
-        function = getattr(function, name)
-    result = function(**parameters)  # type: ignore[operator]
+        found = getattr(found, name)
+    result = found(**parameters)  # type: ignore[operator]
     if isinstance(result, Awaitable):
         import asyncio
 
@@ -46,10 +48,10 @@ def _as_json(value: object) -> object:
     raise TypeError(f"it holds a value of type {type(value).__name__}")
 
 
-def _answer(target: str, parameters: "dict[str, object]") -> "tuple[int, str]":
+def _answer(request: bytes) -> "tuple[int, str]":
     """The exit code, and the result as JSON or the reason for the failure."""
     try:
-        result = _call(target, parameters)
+        result = _call(**json.loads(request))
     except Exception as error:
         import traceback
 
@@ -64,15 +66,37 @@ def _answer(target: str, parameters: "dict[str, object]") -> "tuple[int, str]":
         return 1, f"the return value is not JSON: {error}"
 
 
-def main() -> int:
+def _look_in_working_folder() -> None:
+    sys.path[:] = [os.getcwd(), *(one for one in sys.path if one != _FOLDER)]
+
+
+def _run() -> int:
     os.set_inheritable(_ANSWER, False)
-    request = json.loads(sys.stdin.buffer.read())
-    sys.path[:] = [os.getcwd(), *(one for one in sys.path if one != os.path.dirname(__file__))]
-    code, answer = _answer(request["function"], request["parameters"])
-    with open(_ANSWER, "w", encoding="utf-8", errors="backslashreplace") as file:
-        file.write(answer)
+    request = sys.stdin.buffer.read()
+    if not request:  # the keeper has withdrawn it
+        os._exit(1)
+    code, answer = _answer(request)
+    with open(_ANSWER, "wb") as file:
+        file.write(answer.encode(errors="backslashreplace"))
+    return code
+
+
+def _serve(preload: "list[str]") -> int:
+    modules = set(sys.modules)
+    sys.path.insert(0, _FOLDER)
+    from forking.server import Server  # type: ignore[import-not-found]
+
+    del sys.argv[1:]
+    server = Server(modules)
+    _look_in_working_folder()
+    leaving = server.serve(preload)
+    code = _run()
+    leaving.leave(code)
     return code
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    if sys.argv[1:2] == ["--serve"]:
+        sys.exit(_serve(sys.argv[2:]))
+    _look_in_working_folder()
+    sys.exit(_run())

@@ -5,7 +5,7 @@ import os
 import selectors
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -42,6 +42,8 @@ class Job:
     program: Program | None = None
     """Until it is known to have begun."""
     may_use_shell = False
+    fork_server: Sequence[str] = ()
+    """The command line of a server that it may be forked from."""
     has_ended = is_attached = is_released = False
     due = math.inf
     """When it next needs `tick`."""
@@ -98,6 +100,8 @@ class Job:
             request.pop("argv"), inherited, own, get("cwd"), get("user"), get("nice")
         )
         self.may_use_shell = stdin is None and not passed and "has_answer" not in request
+        if stdin is not None and "has_answer" in request and not passed:
+            self.fork_server = get("fork_server", ())
         self._request, self._masker, self._passed = request, masker, passed
         if stdin is not None:
             self._input = memoryview(stdin)
@@ -166,9 +170,19 @@ class Job:
             self._loop.selector.register(self._input_pipe, selectors.EVENT_WRITE, self._feed)
         now = time.monotonic()
         self._watch_at = now + _WATCH_AFTER
-        if "memory" in self._request or "cpu_time" in self._request:
+        if self.has_limits:
             self.survey_at = now + _SURVEY_EVERY
         self._schedule()
+
+    def forked_as(self, pid: int) -> None:
+        """Take the process that a fork server has made for it."""
+        self._drop_program()
+        self.runs_as(pid)
+
+    def remark(self, text: str) -> None:
+        """Add a line of runner's own to its log."""
+        self._gather(Kind.STDERR, f"[runner: {text}]\n".encode())
+        self.fork_server = ()
 
     def _has_begun(self) -> bool:
         """False while a spare shell has not said that it runs the script."""
@@ -315,6 +329,15 @@ class Job:
             self._go_on_stopping(now)
         self._schedule()
 
+    @property
+    def has_limits(self) -> bool:
+        return "memory" in self._request or "cpu_time" in self._request
+
+    def would_end(self, tree: ProcessTree) -> bool:
+        """Whether these processes would be past its limits, if they were its own."""
+        memory, cpu_time = (self._request.get(key, math.inf) for key in ("memory", "cpu_time"))
+        return bool(tree.memory(splits_shared=False) > memory or tree.cpu_time() > cpu_time)
+
     def _check_limits(self) -> None:
         max_memory = self._request.get("memory", math.inf)
         if self.tree.memory(splits_shared=False) > max_memory:
@@ -337,6 +360,11 @@ class Job:
             else:
                 self.survey_at = 0
                 self._schedule()
+
+    def lose(self) -> None:
+        """End it as lost: the process that would have reported its exit has died."""
+        self.pid = None
+        self.stop("lost")
 
     def _go_on_stopping(self, now: float) -> None:
         if not self.tree.groups and self.pid is None:

@@ -18,6 +18,8 @@ class Loop:
         self.selector = selectors.DefaultSelector()
         self.children: dict[int, Callable[[int, float, int], None]] = {}
         """Each is called with the wait status, the CPU seconds and `ru_maxrss`."""
+        self.running: set[int] = set()
+        """The first process of each job, while it lives."""
         self.empty_input = os.open(os.devnull, os.O_RDONLY)
         self.wake_at = math.inf
         self.pipe_count = 0

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from runner.keeper import spool
+from runner.keeper.fork_servers import ForkServers
 from runner.keeper.frames import MAX_PASSED, VERSION, Frame, Kind, Label, pack, pack_json, parse
 from runner.keeper.job import Job
 from runner.keeper.loop import Loop
@@ -42,12 +43,11 @@ class Keeper:
         self._loop = Loop()
         self._ledger = Ledger(folder)
         self._shells = SpareShells(self._loop, folder, shell)
+        self._servers = ForkServers(self._loop, self._follow_fork)
         self._held: dict[int, Job] = {}
         self._active: set[Job] = set()
         """Those that are waiting, running or being stopped, whether held or released."""
         self._waiting: deque[Job] = deque()
-        self._running: set[int] = set()
-        """The first process of each job, while it lives."""
         self._with_news: dict[Job, None] = {}
         self._to_spool: dict[Job, float] = {}
         self._node: socket.socket | None = None
@@ -168,6 +168,7 @@ class Keeper:
             variables = json.loads(data).items()
             self._environment = {os.fsencode(name): os.fsencode(text) for name, text in variables}
             self._shells.reset(self._environment)
+            self._servers.reset(self._environment)
         elif kind == Kind.EXPECT:
             self._shells.expect(number)
         elif kind == Kind.SECRETS:
@@ -207,6 +208,7 @@ class Keeper:
         self._node, self._is_blocked, self._stdin = None, False, None
         self._spellings = frozenset()
         self._shells.reset(None)
+        self._servers.reset(None)
         for part in (self._received, self._unsent, self._with_news):
             part.clear()
         while self._passed:
@@ -260,7 +262,7 @@ class Keeper:
         job = self._waiting[0]
         # Each running job may yet need a descriptor for its spool file.
         in_use = self._loop.pipe_count + len(self._held) - len(self._waiting)
-        has_room = in_use < self._loop.max_descriptors or not self._running
+        has_room = in_use < self._loop.max_descriptors or not self._loop.running
         if job.program is None or (has_room and self._start(job, job.program)):
             self._waiting.popleft()
             return bool(self._waiting) or job.has_ended
@@ -280,17 +282,25 @@ class Keeper:
                 close_all(warm[0].pipes)
         elif warm:
             job.start_in(*warm)
+        elif job.fork_server and self._servers.ask(job, program):
+            pass
         elif not job.start(program):
             return False
         elif job.pid:
             self._ledger.spawned(job.number, job.pid, time.time())
         if job.pid:
-            self._running.add(job.pid)
+            self._loop.running.add(job.pid)
             self._loop.children[job.pid] = partial(self._exited, job, job.pid)
         return True
 
+    def _follow_fork(self, job: Job) -> None:
+        if job.pid:
+            self._ledger.spawned(job.number, job.pid, time.time())
+        elif job.program:
+            self._waiting.appendleft(job)
+
     def _exited(self, job: Job, pid: int, status: int, cpu_time: float, max_rss: int) -> None:
-        self._running.discard(pid)
+        self._loop.running.discard(pid)
         job.exited(status, cpu_time, max_rss)
         if job.program:
             self._waiting.appendleft(job)
@@ -342,7 +352,7 @@ class Keeper:
         if any(job.survey_at <= now for job in due):
             watched = [job for job in self._active if job.survey_at < math.inf]
             if now >= self._survey_at or any(job.is_stopping for job in watched):
-                survey([job.tree for job in watched], spared=self._running)
+                survey([job.tree for job in watched], spared=self._loop.running)
                 self._survey_at = now + min(_SURVEY_REST * (time.monotonic() - now), _MAX_REST)
                 self._loop.reap()
             for job in watched:
@@ -357,6 +367,7 @@ class Keeper:
             del self._to_spool[job]
             job.transcript.spool()
         self._shells.tick(now)
+        self._servers.tick(now)
         self._ledger.flush()
 
     # Exiting

@@ -35,6 +35,8 @@ class Command:
     """Whether it gets descriptor 3, for an answer that is no part of its log."""
     note: Json = None
     """Comes back with its `Exit`, on whichever node sees it end. There its secrets are masked."""
+    fork_server: Sequence[str] = ()
+    """A program that it may be forked from, as `runner/keeper/fork_servers.py` describes."""
 
 
 @dataclass(slots=True)

@@ -30,9 +30,12 @@ class Outcome(NamedTuple):
 
 
 class BareKeeper:
-    """It works in `cwd`, keeps its spool in `folder`, and takes `shell` for /bin/sh."""
+    """It works in `cwd`, keeps its spool in `folder`, and takes `shell` for /bin/sh.
 
-    def __init__(self, folder, cwd, environment, shell="/bin/sh"):
+    `setup` is Python code for its process to run first.
+    """
+
+    def __init__(self, folder, cwd, environment, shell="/bin/sh", setup=""):
         self.shell, self.number, self.facts = shell, 0, {}
         self._received, self._frames = bytearray(), {}
         if not folder.exists():
@@ -40,7 +43,7 @@ class BareKeeper:
         self._socket, its = socket.socketpair()
         self._socket.settimeout(60)
         with its:
-            argv = [sys.executable, "-c", _SERVE, folder, shell, str(its.fileno())]
+            argv = [sys.executable, "-c", setup + _SERVE, folder, shell, str(its.fileno())]
             self.process = subprocess.Popen(argv, cwd=cwd, pass_fds=[its.fileno()])
         self.inherit(environment)
 

@@ -103,6 +103,8 @@ def request_for(
     fields.update(pair for pair in optional.items() if pair[1] is not None)
     if command.has_answer:
         fields["has_answer"] = True
+    if command.fork_server:
+        fields["fork_server"] = list(map(_encodable, command.fork_server))
     for descriptor in command.pass_fds:
         os.fstat(descriptor)  # a closed one is the caller's error, not the connection's
         fields.setdefault("passed", []).append(descriptor)

@@ -1,0 +1,81 @@
+"""Whether a new interpreter would load what this one has loaded."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+_FILE_CLOCK = 5
+"""CLOCK_REALTIME_COARSE, from which files get their times."""
+
+
+class Sources:
+    """The files of an interpreter's modules, and the folders that it has looked for them in."""
+
+    def __init__(self) -> None:
+        self._began = time.clock_gettime_ns(_FILE_CLOCK)
+        self._cwd = os.getcwd()
+        self._interpreter = _version("/proc/self/exe")
+        self._paths = _module_files()
+        self._files: dict[bytes, tuple[int, int] | None] = {}
+        self._folders: dict[str, tuple[tuple[int, int] | None, set[str]]] = {}
+        self._packages: set[str] = set()
+        self._is_torn = False
+
+    def note(self) -> None:
+        """Take what is loaded now as the state to compare with."""
+        self._packages = {name.partition(".")[0] for name in sys.modules}
+        paths = self._paths | _module_files() | {os.path.join(sys.prefix, "pyvenv.cfg")}
+        for entry in sys.path:
+            if os.path.isdir(entry):
+                self._folders[entry] = _, names = _version(entry), self._names_in(entry)
+                paths.update(os.path.join(entry, name) for name in names if name.endswith(".pth"))
+            else:
+                paths.add(entry)
+        self._files = {os.fsencode(path): _version(path) for path in paths}
+        now = time.time_ns()  # a file that changed during the imports may have been read before
+        self._is_torn = any(one and self._began <= one[1] <= now for one in self._files.values())
+        for path in list(sys.path_importer_cache):
+            if (_version(path) or (0, 0))[1] >= self._began:
+                del sys.path_importer_cache[path]
+
+    def have_changed(self, program: bytes) -> bool:
+        """`program` is the file that would be run for a new interpreter."""
+        if self._is_torn or _version(program) != self._interpreter or os.getcwd() != self._cwd:
+            return True
+        for path, version in self._files.items():
+            if _version(path) != version:
+                return True
+        for folder, (version, names) in self._folders.items():
+            now = _version(folder)
+            if now != version:
+                if self._names_in(folder) != names:
+                    return True
+                self._folders[folder] = now, names
+        return False
+
+    def _names_in(self, folder: str) -> set[str]:
+        """Those that bear on imports. Steps may write other files there all the time."""
+        return {
+            name
+            for name in os.listdir(folder)
+            if name.endswith((".pth", ".dist-info", ".egg-info"))
+            or (name.endswith((".py", ".so")) and name.partition(".")[0] in self._packages)
+            or name in self._packages
+        }
+
+
+def _version(path: str | bytes) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_ino, found.st_ctime_ns
+
+
+def _module_files() -> set[str]:
+    # Asking a lazy module for an attribute would load it.
+    modules = (one for one in list(sys.modules.values()) if issubclass(type(one), type(sys)))
+    files = (object.__getattribute__(one, "__dict__").get("__file__") for one in modules)
+    return {file for file in files if isinstance(file, str)}
