@@ -47,7 +47,7 @@ from runner.plan.values.documents import note_document_secrets
 from runner.sdk.helpers.globs import split_root
 from runner.timing.instants import machine_zone
 
-NOT_LOADED = "This chain DOES NOT RUN until `runner update` or the web UI mends it"
+NOT_LOADED = "This chain DOES NOT RUN until `runner update` or the web UI fixes it"
 
 _SECRET_CALL = re.compile(r"@SECRET\( *'?(\w+)", re.IGNORECASE)
 
@@ -319,7 +319,7 @@ class Loader:
                     others = [other for other in entries if (kind, other) in used]
                     if meant := near_miss(entry.id, others):
                         self._problems.warning(
-                            place / "id", f"no chain uses it: is {meant!r} meant?"
+                            place / "id", f"no chain uses it: did you mean {meant!r}?"
                         )
 
     def _unwrapped(self, config: Source) -> Place:

@@ -108,4 +108,4 @@ def test_an_entry_that_misses_its_id_is_pointed_out(sandbox):
     )
     sandbox.write_file("stage.json", json.dumps({"executors": [entry | {"id": "warehose"}]}))
     report = sandbox.run("validate", "-c", "config.json", "-c", "stage.json").stderr
-    assert "no chain uses it: is 'warehouse' meant?" in report
+    assert "no chain uses it: did you mean 'warehouse'?" in report

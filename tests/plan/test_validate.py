@@ -156,7 +156,7 @@ def test_no_secrets_needs_none_and_still_finds_mistakes(sandbox):
         ({"chains": []}, {}, "is a key of the plan"),
         ({"config": {}, "executors": []}, {}, "is a key of the config"),
         ({"general": {"plan": {}, "planFilePath": "p.json"}}, {}, "p.json is ignored"),
-        ({"general": {"node_timeout": 30}}, {}, "raised to 1s"),
+        ({"general": {"node_timeout": 30}}, {}, "so 1s is used"),
         ({}, {"in_exec": {"type": "python"}}, "the id 'shell' gives the type shell"),
         (
             {"general": {"calendarsPath": "a", "calendarsFolder": "b"}},

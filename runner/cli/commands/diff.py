@@ -39,7 +39,7 @@ _MAX_VALUE_SHOWN = 200
 @click.option("--exit-code", is_flag=True, help="Exit with 1 if anything differs.")
 @json_option
 def diff(old_folder: Path, options: LoadOptions, days: int, exit_code: bool, as_json: bool) -> None:
-    """Show how the project differs from the one in OLD_FOLDER, and which firings move.
+    """Compare the project with the one in OLD_FOLDER. Changed firings are listed too.
 
     \b
     Example:

@@ -21,7 +21,7 @@ from runner.store.queries.stored_chains import StoredRow
 )
 @project_options
 def export(chains: tuple[str, ...], with_secrets: bool, options: LoadOptions) -> None:
-    """Print the stored chains and monitors as a plan, which `add --file` can read."""
+    """Print the stored chains and monitors as a plan. `add --file` can read it."""
 
     async def read(editor: Editor) -> tuple[Project, list[StoredRow]]:
         return editor.context.project, await editor.export()

@@ -16,7 +16,7 @@ from runner.plan.load import LoadOptions
 @click.option("--renew", is_flag=True, help="Make a new token, and revoke the old one at once.")
 @project_options
 def link(renew: bool, options: LoadOptions) -> None:
-    """Print the web UI's address, with a full-access token unless the API has users."""
+    """Print the web UI's address. Unless the API has users, it includes a full-access token."""
 
     async def operation(context: Context) -> str:
         config = context.project.config

@@ -14,7 +14,7 @@ from runner.plan.load import LoadOptions
 @project_options
 @json_option
 def nodes(options: LoadOptions, as_json: bool) -> None:
-    """List the daemons and workers, and warn of groups that have no worker."""
+    """List the daemons and workers. A group that has no worker gets a warning."""
 
     async def gather(context: Context) -> tuple[list[instance.NodeInfo], list[instance.GroupInfo]]:
         return await instance.list_nodes(context), await instance.list_groups(context)

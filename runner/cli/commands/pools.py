@@ -26,7 +26,7 @@ _HEADINGS = "POOL", "USED", "STATE", "RUN", "WEIGHT", "CHAIN", "PROCESS"
 @project_options
 @json_option
 def pools(limit: int, options: LoadOptions, as_json: bool) -> None:
-    """List the pools and named queues: who holds each, and who waits for it."""
+    """List who holds and who waits for each pool and named queue."""
     listed = operate(
         options, partial(list_pools, limit=limit), needs_plan=False, about=about_chains()
     )

@@ -27,7 +27,7 @@ from runner.plan.problems import unknown
 def render(
     chain: str, assigned: dict[str, str], date: str | None, options: LoadOptions, as_json: bool
 ) -> None:
-    """Print each process of a chain as it would run, with secrets masked. Nothing runs.
+    """Print a chain's processes as they would run. Secrets are masked, and nothing runs.
 
     What only a run can know, such as a result, stays as it is written. The exit code is 1 if a
     process would fail before it runs.

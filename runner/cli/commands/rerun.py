@@ -18,7 +18,10 @@ from runner.plan.load import LoadOptions
 @project_options
 @json_option
 def rerun(run: str, wait: bool, options: LoadOptions, as_json: bool) -> None:
-    """Start a new run with the values and the date of an earlier one, on the current plan."""
+    """Run again with the values and the date of an earlier run.
+
+    The new run uses the current plan.
+    """
     started = operate_on_run(
         options,
         lambda context: redoing.rerun(context, run),

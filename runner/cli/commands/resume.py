@@ -36,7 +36,7 @@ def resume(
     options: LoadOptions,
     as_json: bool,
 ) -> None:
-    """Continue a failed or killed run from where it stopped, with the same values.
+    """Continue a failed or killed run from where it stopped. It keeps its values.
 
     Processes that succeeded do not run again. Without --latest, the run keeps the plan that it
     started with.

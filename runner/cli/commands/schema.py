@@ -15,7 +15,7 @@ from runner.plan.schema import editor
 @click.argument("which", type=click.Choice(["plan", "config", "chain", "test"]), default="plan")
 @project_options
 def schema(which: str, options: LoadOptions) -> None:
-    """Print a JSON Schema for editors: plan, config, chain or test.
+    """Print a JSON Schema for editors. There is one for a plan, a config, a chain and a test.
 
     It holds the parameters of the installed plugins and, for a plan, the ids of your config.
 

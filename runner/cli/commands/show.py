@@ -32,7 +32,7 @@ _MAX_ROUNDS_SHOWN = 5
 @project_options
 @json_option
 def show(run: str, options: LoadOptions, as_json: bool) -> None:
-    """Show a run: its values, its attempts, and why it failed or waits.
+    """Show a run and its attempts, and why it failed or waits.
 
     RUN is a run's id, or just its start.
     """

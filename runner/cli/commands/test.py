@@ -49,7 +49,7 @@ class _Report:
 )
 @json_option
 def test(paths: tuple[Path, ...], options: LoadOptions, wanted: str, as_json: bool) -> None:
-    """Test the plan, with mocks for its executors and a simulated clock.
+    """Test the plan with mocks and a simulated clock.
 
     FILE is a *.test.yaml or *.test.json file, or a folder to search for them. The default is the
     config's folder. Nothing really runs. The exit code is 1 if a test fails.

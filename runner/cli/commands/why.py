@@ -19,7 +19,9 @@ from runner.plan.load import LoadOptions
 @project_options
 @json_option
 def why(chain: str, date: str | None, options: LoadOptions, as_json: bool) -> None:
-    """Say why a chain has not run or has not finished: what it waits for, and until when.
+    """Say why a chain has not run or has not finished.
+
+    It names what the chain waits for, and until when.
 
     \b
     Example:

@@ -78,7 +78,10 @@ def read_config(
     general, here, issues = document["general"], place / "general", listening_checker.problems
     node_timeout = parse_duration(general.get("node_timeout", "15s"))
     if node_timeout < _MIN_NODE_TIMEOUT:
-        problems.warning(here / "node_timeout", "it is raised to 1s; a bare number is milliseconds")
+        problems.warning(
+            here / "node_timeout",
+            "this is under the minimum, so 1s is used; a bare number is milliseconds",
+        )
     if only_checks(secrets):
         listening = _without_absent_keys(listening)
     servers = read_servers(listening.get("servers", []), here / "servers", issues)
