@@ -62,11 +62,15 @@ def scheduled(expressions: Iterable[str], **keys: object) -> list[Json]:
 
 
 def write_project(
-    trial: Trial, chains: Sequence[Json], monitors: Sequence[Json] = (), **general: object
+    trial: Trial,
+    chains: Sequence[Json],
+    monitors: Sequence[Json] = (),
+    pools: Json | None = None,
+    **general: object,
 ) -> None:
     servers = [{"id": "web", "port": trial.port}]
     settings = {"servers": servers, "max_parallel_processes": CONCURRENCY, **general}
-    trial.write_json("config.json", {"general": settings})
+    trial.write_json("config.json", {"general": settings, "pools": pools or {}})
     trial.write_json("plan.json", {"chains": chains, "monitors": monitors})
 
 

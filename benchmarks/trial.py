@@ -50,13 +50,13 @@ class Child:
                 raise TrialError(f"it never printed {wanted!r}: {self._last_words()}")
             time.sleep(0.005)
 
-    def finish(self) -> float:
-        """Wait for a clean exit, and return the seconds since the start."""
+    def finish(self, expected_code: int = 0) -> float:
+        """Wait for the exit, and return the seconds since the start."""
         with open(os.pidfd_open(self.process.pid)) as exited:  # `wait(timeout)` would poll
             if not select.select([exited], [], [], PATIENCE)[0]:
                 raise TrialError(f"it did not end: {self._last_words()}")
         seconds = time.time() - self.started_at
-        if code := self.process.wait():
+        if (code := self.process.wait()) != expected_code:
             raise TrialError(f"exit code {code}: {self._last_words()}")
         return seconds
 

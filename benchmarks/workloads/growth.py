@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks import plans
 from benchmarks.contenders import Contender
-from benchmarks.figures import Figure, Readings, Under, Workload
+from benchmarks.figures import Figure, Readings, Under, Within, Workload
 from benchmarks.job import step_script
 from benchmarks.plans import RUNNER, Json
 from benchmarks.trial import Trial, new_trial
@@ -27,21 +27,23 @@ _EXPRESSIONS = (
 )
 
 
-def at_two_sizes(name: str, label: str, unit: str, cost: Cost) -> Workload:
+def at_two_sizes(name: str, label: str, unit: str, cost: Cost, usual: int = 1000) -> Workload:
     """`cost` gives the seconds for the whole size."""
 
     def measure(_: Contender, outer: Trial) -> Readings:
         each = []
-        for size in (outer.scaled(1000), 10 * outer.scaled(1000)):
+        for size in (outer.scaled(usual), 10 * outer.scaled(usual)):
             with new_trial(outer.scale) as trial:
                 each.append(1000 * cost(trial, size) / size)
-            yield Figure(f"{label} of {size:,}, ms {unit}"), each[-1]
-        yield Figure(f"{label}, cost {unit} at ten times the size", FLAT), each[1] / each[0]
+        figure = Figure(
+            f"{label} of {size:,}, ms {unit}", Within(FLAT.limit), reference=f"of {size // 10:,}"
+        )
+        yield figure, each[1], each[0]
 
     return Workload(name, measure)
 
 
-def _run(shape: Shape, trial: Trial, size: int) -> float:
+def run_shape(shape: Shape, trial: Trial, size: int) -> float:
     plans.write_project(trial, [plans.step_chain(), *shape(size)])
     trial.start([RUNNER])
     warm_up(trial)
@@ -102,13 +104,20 @@ def _reload(trial: Trial, size: int) -> float:
 
 
 WORKLOADS = [
-    at_two_sizes("long-chain", "Serial chain", "a step", partial(_run, serial)),
-    at_two_sizes("fan-in", "Fan-in", "a step", partial(_run, fan_in)),
-    at_two_sizes("serie", "Serie iterable", "an item", partial(_run, partial(iterable, "serie"))),
+    at_two_sizes("long-chain", "Serial chain", "a step", partial(run_shape, serial)),
+    at_two_sizes("fan-in", "Fan-in", "a step", partial(run_shape, fan_in)),
     at_two_sizes(
-        "parallel", "Parallel iterable", "an item", partial(_run, partial(iterable, "parallel"))
+        "serie", "Serie iterable", "an item", partial(run_shape, partial(iterable, "serie"))
     ),
-    at_two_sizes("expressions", "Expression-heavy chain", "a step", partial(_run, _expressions)),
+    at_two_sizes(
+        "parallel",
+        "Parallel iterable",
+        "an item",
+        partial(run_shape, partial(iterable, "parallel")),
+    ),
+    at_two_sizes(
+        "expressions", "Expression-heavy chain", "a step", partial(run_shape, _expressions)
+    ),
     at_two_sizes("validate", "`validate`, plan", "a chain", _validate),
     at_two_sizes("reload", "Reload, plan", "a chain", _reload),
 ]
