@@ -1,7 +1,8 @@
 """Reading a run's log, a page at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from runner.admin.context import Context
 from runner.admin.lookup import find_run
@@ -13,6 +14,7 @@ from runner.store.queries.logs import LogChunk
 
 _PAGE_BYTES = 2**21
 _PAGE_CHUNKS = 1000
+_PAGE_ITEMS = 500
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,26 @@ async def read_log(
     return await context.store.read(query)
 
 
-async def item_logs(context: Context, run_id: str, process: str | None) -> dict[str, str]:
-    """Return the runs that hold the output of a run's loops, by id, with names such as `P[0]`."""
-    found = await context.store.read(lambda c: history.item_runs(c, find_run(c, run_id).seq))
-    return {one: f"{name}[{position}]" for one, name, position in found if process in (None, name)}
+async def item_logs(
+    context: Context, run_id: str, process: str | None
+) -> AsyncIterator[tuple[int, str, LogChunk]]:
+    """Yield the output of a run's loops in order, with each item's run and name, such as `P[0]`."""
+    read = context.store.read
+    items = await read(lambda c: history.item_runs(c, find_run(c, run_id).seq))
+    names = {run: f"{name}[{at}]" for run, name, at in items if process in (None, name)}
+    runs = list(names)
+    for first in range(0, len(runs), _PAGE_ITEMS):
+        places = {run: place for place, run in enumerate(runs[first : first + _PAGE_ITEMS])}
+        sizes = await read(partial(logs.sizes_in_runs, runs=list(places)))
+        unread = sorted((places[run], seq, run, size) for run, seq, size in sizes)
+        while unread:
+            counted = enumerate((size for *_, size in unread[:_PAGE_CHUNKS]), 1)
+            count = _last_within(counted, _PAGE_BYTES, 0)
+            page, unread = unread[:count], unread[count:]
+            chunks = await read(partial(logs.numbered, numbers=[seq for _, seq, *_ in page]))
+            for _, seq, run, _ in page:
+                if seq in chunks:
+                    yield run, names[run], chunks[seq]
 
 
 async def last_output(context: Context, run_id: str, process: str, size: int) -> bytes:

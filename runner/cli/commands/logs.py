@@ -53,11 +53,12 @@ def logs(
         printer = _LogPrinter(prefixed=process is None and len(shown.processes) > 1)
         async for chunk in _chunks(context, shown.id, process, follow=follow):
             printer.print(chunk, chunk.process)
-        for item, name in (await item_logs(context, shown.id, process)).items():
-            printer.end_line()
-            printer = _LogPrinter(prefixed=process is None)
-            async for chunk in _chunks(context, item, None, follow=False):
-                printer.print(chunk, name)
+        last = None
+        async for item, name, chunk in item_logs(context, shown.id, process):
+            if item != last:
+                printer.end_line()
+                printer, last = _LogPrinter(prefixed=process is None), item
+            printer.print(chunk, name)
 
     return operate(options, stream, needs_plan=False, about=about_run(run))
 

@@ -166,13 +166,13 @@ def first_of_batch(connection: Connection, parent: int, batch: int) -> str | Non
     return found
 
 
-def item_runs(connection: Connection, parent: int) -> list[tuple[str, str, int]]:
-    """Return the id, process and position of each item of a run's loops that has started."""
-    query = select(_RUNS.id, _RUNS.parent_process, _RUNS.position).where(
+def item_runs(connection: Connection, parent: int) -> list[tuple[int, str, int]]:
+    """Return the number, process and position of each item of a run's loops that has started."""
+    query = select(_RUNS.seq, _RUNS.parent_process, _RUNS.position).where(
         _RUNS.parent == parent, _RUNS.link == "item", _RUNS.started_at.is_not(None)
     )
     rows = connection.execute(query.order_by(_RUNS.batch, _RUNS.position))
-    return [(run_id, process, position) for run_id, process, position in rows]
+    return [(seq, process, position) for seq, process, position in rows]
 
 
 def attempts_of(connection: Connection, numbers: Sequence[int]) -> list[AttemptRow]:

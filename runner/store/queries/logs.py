@@ -10,6 +10,8 @@ from runner.store.db.statements import fetch
 from runner.store.tables import attempts, logs
 
 _LOGS = logs.c
+_CHUNK = _LOGS.seq, attempts.c.process, _LOGS.attempt, _LOGS.stream, _LOGS.at, _LOGS.data
+_OF_ITS_ATTEMPT = (attempts.c.run == _LOGS.run) & (attempts.c.number == _LOGS.attempt)
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,7 @@ class LogChunk:
 
 
 def _select(columns: Sequence[Any], run: int, process: str | None, after: int) -> Select[Any]:
-    joined = (attempts.c.run == _LOGS.run) & (attempts.c.number == _LOGS.attempt)
-    query = select(*columns).where(_LOGS.run == run, joined, _LOGS.seq > after)
+    query = select(*columns).where(_LOGS.run == run, _OF_ITS_ATTEMPT, _LOGS.seq > after)
     return query if process is None else query.where(attempts.c.process == process)
 
 
@@ -51,6 +52,17 @@ def chunks(
     connection: Connection, run: int, process: str | None, *, after: int, last: int
 ) -> list[LogChunk]:
     """Return the chunks after the one numbered `after`, up to and including `last`."""
-    columns = _LOGS.seq, attempts.c.process, _LOGS.attempt, _LOGS.stream, _LOGS.at, _LOGS.data
-    query = _select(columns, run, process, after).where(_LOGS.seq <= last)
+    query = _select(_CHUNK, run, process, after).where(_LOGS.seq <= last)
     return fetch(connection, LogChunk, query.order_by(_LOGS.seq))
+
+
+def sizes_in_runs(connection: Connection, runs: Sequence[int]) -> Sequence[Sequence[int]]:
+    """Return the run, the number and the size in bytes of each chunk of these runs."""
+    query = select(_LOGS.run, _LOGS.seq, func.length(_LOGS.data)).where(_LOGS.run.in_(runs))
+    return connection.execute(query).all()
+
+
+def numbered(connection: Connection, numbers: Sequence[int]) -> dict[int, LogChunk]:
+    """Return these chunks by number, less any that have been pruned."""
+    query = select(*_CHUNK).where(_LOGS.seq.in_(numbers), _OF_ITS_ATTEMPT)
+    return {chunk.seq: chunk for chunk in fetch(connection, LogChunk, query)}
