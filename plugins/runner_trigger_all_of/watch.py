@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import partial
 
 from runner.sdk import Json, TriggerContext
+from runner.sdk.chains import Progress
 from runner.sdk.helpers.files import Settling
 from runner.sdk.helpers.seen import digest
 from runner.sdk.helpers.sources import Offer, fire_all, keep_trying
@@ -28,6 +30,7 @@ class Watch:
         self._settling = Settling(settings.settle)
         self._read: dict[str, tuple[int, float]] = {}
         """For each chain, its count of successes and the last end that the state has taken in."""
+        self._looked_at: Progress | None = None
 
     async def run(self, interval: float, has_begun: asyncio.Event) -> None:
         async def step() -> None:
@@ -35,18 +38,23 @@ class Watch:
             has_begun.set()
             seconds = await self.look(since)
             self._context.report(None)
-            await asyncio.sleep(max(interval, seconds / _MAX_DUTY_CYCLE))
+            # All joins wake at the same moments, so that they share a query.
+            now, rest = asyncio.get_running_loop().time(), seconds / _MAX_DUTY_CYCLE
+            await asyncio.sleep(rest + interval - (now + rest) % interval)
 
         await keep_trying(self._context, step, interval)
 
     async def look(self, since: float) -> float:
         """Returns how many seconds of work it took."""
-        state = dict(self._context.state)
-        read, changes, offers, seconds = await asyncio.to_thread(self._examine, state, since)
+        progress = await self._context.chains.progress(self._settings.chains)
+        if progress == self._looked_at and not self._settings.patterns:
+            return 0
+        examine = partial(self._examine, dict(self._context.state), progress, since)
+        read, changes, offers, seconds = await asyncio.to_thread(examine)
         if changes:
             await self._context.save(changes)
         await fire_all(self._context, offers)
-        self._read = read
+        self._read, self._looked_at = read, progress
         return seconds
 
     async def _since(self) -> float:
@@ -61,14 +69,14 @@ class Watch:
         return 0 if self._takes_old else float(since)
 
     def _examine(
-        self, state: Mapping[str, Json], since: float
+        self, state: Mapping[str, Json], progress: Progress, since: float
     ) -> tuple[dict[str, tuple[int, float]], dict[str, Json], list[Offer], float]:
         began, chains, read = time.thread_time(), self._context.chains, dict(self._read)
         self._settling.begin_look()
         join = Join(self._settings, chains, state, self._settling)
         for chain in self._settings.chains:
             known, last_end = read.get(chain, (None, 0))
-            if (count := chains.success_count(chain)) != known:
+            if (count := progress.successes[chain]) != known:
                 successes = chains.successes(chain, last_end - _COMMIT_SECONDS)
                 join.add(chain, successes)
                 last_end = max((one.ended_at for one in successes), default=last_end)

@@ -1,6 +1,6 @@
 """What a trigger may ask about the chains that it follows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import NamedTuple, Protocol
 
@@ -17,8 +17,17 @@ class Success(NamedTuple):
     is_by_hand: bool
 
 
+class Progress(NamedTuple):
+    """How far some chains have come. While it stays equal, so do all the answers about them."""
+
+    successes: Mapping[str, int]
+    """For each chain, a number that grows with each success."""
+    edition: int
+    """It grows when a schedule or a calendar may have changed."""
+
+
 class Chains(Protocol):
-    """The plan's chains, for a trigger that follows some. Its methods block: use a thread."""
+    """The plan's chains, for a trigger that follows some. All but `progress` block."""
 
     def zone(self, chain_id: str) -> tzinfo: ...
 
@@ -28,8 +37,8 @@ class Chains(Protocol):
         It is `ANY_TIME` if no schedule says when, and None if the chain has that time off.
         """
 
-    def success_count(self, chain_id: str) -> int:
-        """Return a number that grows with each success. It is much cheaper than `successes`."""
+    async def progress(self, chain_ids: Sequence[str]) -> Progress:
+        """Return how far these chains have come. Triggers that ask together share one query."""
 
     def successes(self, chain_id: str, ended_after: float = 0) -> Sequence[Success]:
         """Return the successes that are still in the store."""

@@ -1,13 +1,17 @@
 """The runs of a chain that succeeded, for the triggers that follow it."""
 
 import json
+from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, case, select
 
 from runner.store.tables import chains, runs
 
 _RUNS = runs.c
-_COUNT = select(chains.c.successes).where(chains.c.id == bindparam("chain"))
+_MAX_NAMED = 10_000
+_COUNTS = select(chains.c.id, chains.c.successes).where(
+    chains.c.id.in_(bindparam("chains", expanding=True))
+)
 _SUCCESSES = select(
     _RUNS.scheduled_at,
     _RUNS.ended_at,
@@ -21,8 +25,12 @@ _SUCCESSES = select(
 )
 
 
-def count(connection: Connection, chain: str) -> int:
-    return connection.scalar(_COUNT, {"chain": chain}) or 0
+def counts(connection: Connection, names: Sequence[str]) -> dict[str, int]:
+    found = dict.fromkeys(names, 0)
+    for first in range(0, len(names), _MAX_NAMED):
+        rows = connection.execute(_COUNTS, {"chains": names[first : first + _MAX_NAMED]})
+        found.update((name, count) for name, count in rows)
+    return found
 
 
 def ended_after(connection: Connection, chain: str, after: float) -> list[tuple[float, float, str]]:
