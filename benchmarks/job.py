@@ -21,8 +21,8 @@ class Job(NamedTuple):
     """What a step is: a shell's builtin, a program with plain arguments, or a Python function."""
     schedules: tuple[str, ...] = ()
     """Daily cron expressions in UTC, seconds first. Each runs a step tagged with its index."""
-    soon: bool = False
-    """The schedules fall due in seconds, so a peer that polls has to poll often."""
+    is_urgent: bool = False
+    """Lateness is what is timed, so a peer that polls should poll often."""
     settle: float | None = None
     """If set, a file closed in inbox/ runs a step this much later, tagged with its path."""
     postgres: str = ""

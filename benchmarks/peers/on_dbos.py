@@ -2,6 +2,8 @@
 
 Its queues poll, so on one machine workflows are started directly and a fan-out is concurrent
 steps of one workflow. Where a queue is the only way, it polls 50 times as often as by default.
+It does not test a connection before each use, and on SQLite it has only one, because threads that
+wait for the pool are quicker than threads that wait for the file's lock.
 """
 
 import asyncio
@@ -17,6 +19,7 @@ from benchmarks.peers.adapter import announce, in_wal_mode, job, run_step, serve
 
 QUEUE = "steps"
 
+is_due_soon = job.is_urgent and bool(job.schedules)
 step = DBOS.step()(run_step)
 slots = ThreadPoolExecutor(CONCURRENCY)
 
@@ -53,20 +56,21 @@ def launch() -> None:
             "name": "benchmark",
             "system_database_url": job.postgres or in_wal_mode("dbos.sqlite"),
             "log_level": "WARNING",
+            "db_engine_kwargs": {"pool_pre_ping": False, "pool_size": 20 if job.postgres else 1},
             "executor_id": str(os.getpid()),
             "max_executor_threads": CONCURRENCY,
-            "scheduler_polling_interval_sec": 0.5 if job.soon else None,
+            "scheduler_polling_interval_sec": 0.5 if is_due_soon else None,
         }
     )
     if job.postgres and job.role == "server":
         DBOS.listen_queues([])
     DBOS.launch()
-    if job.postgres or job.soon:
+    if job.postgres or is_due_soon:
         DBOS.register_queue(
             QUEUE, worker_concurrency=CONCURRENCY, polling_interval_sec=POLLING_SECONDS
         )
     if job.schedules:
-        shared = {"workflow_fn": scheduled, "queue_name": QUEUE if job.soon else None}
+        shared = {"workflow_fn": scheduled, "queue_name": QUEUE if is_due_soon else None}
         DBOS.apply_schedules(
             [
                 {"schedule_name": str(tag), "schedule": expression, "context": tag, **shared}

@@ -1,8 +1,9 @@
 """Huey on SQLite with `fsync=True`, and its consumer's threads in the process that takes requests.
 
-Each idle worker polls every 20 ms, and never backs off. A serial step enqueues the next, because
-a pipeline would store the rest of the chain with each step. Huey deletes a task when a worker
-takes it, and no result is kept here, which is less than runner, DBOS and Restate write.
+Each idle worker polls every 20 ms, which is best for throughput, or every 4 ms where lateness is
+timed. A serial step enqueues the next, because a pipeline would store the rest of the chain with
+each step. Huey deletes a task when a worker takes it, and no result is kept here, which is less
+than runner, DBOS and Restate write.
 """
 
 import time
@@ -41,8 +42,9 @@ if __name__ == "__main__":
         due = round(time.time() + seconds_until_due(expression))
         task = single.s(tag, eta=datetime.fromtimestamp(due, UTC).replace(tzinfo=None))
         huey.add_schedule(task)
+    delay = 0.004 if job.is_urgent else POLLING_SECONDS
     consumer = huey.create_consumer(
-        workers=CONCURRENCY, initial_delay=POLLING_SECONDS, max_delay=POLLING_SECONDS, backoff=1
+        workers=CONCURRENCY, initial_delay=delay, max_delay=delay, backoff=1
     )
     if job.schedules:  # its scheduler looks once a second, so let that be on the second
         time.sleep(1 - time.time() % 1)

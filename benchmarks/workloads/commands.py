@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import time
 
 from benchmarks import plans
 from benchmarks.contenders import Contender
@@ -26,9 +27,10 @@ def common(_: Contender, trial: Trial) -> Readings:
     """On a plan of ten chains, beside its daemon."""
     idle = {"id": "CHAIN", "processes": [plans.shell(0, "true")]}
     plans.write_project(trial, [plans.step_chain(), idle, *plans.scheduled(distant_schedules(8))])
-    trial.start([RUNNER])
+    daemon = trial.start([RUNNER])
     warm_up(trial)
     run = last_run(trial)
+    time.sleep(1)  # the first command has the daemon start its command server
     times: dict[str, list[float]] = {command: [] for command in _COMMANDS}
     for command in _COMMANDS * trial.scaled(5):
         times[command].append(trial.spawn([RUNNER, *command.replace("RUN", run).split()]).finish())
@@ -36,6 +38,10 @@ def common(_: Contender, trial: Trial) -> Readings:
     for command, seconds in times.items():
         figure = Figure(f"`runner {command}`, ms", Within(2.5), reference="`--version`")
         yield figure, 1000 * statistics.median(seconds), version
+    daemon.kill()
+    alone = [trial.spawn([RUNNER, "runs"]).finish() for _ in range(trial.scaled(3))]
+    figure = Figure("`runner runs` with no daemon, ms", reference="`--version`")
+    yield figure, 1000 * statistics.median(alone), version
 
 
 def forecast(_: Contender, trial: Trial) -> Readings:

@@ -79,7 +79,7 @@ def _repeat(trial: Trial, size: int) -> float:
 
 
 def _joined(name: str, chains: list[str], tag: int) -> Json:
-    trigger = {"id": "all_of", "chains": chains}
+    trigger = {"id": "all_of", "chains": chains, "poll": "100ms"}
     return {"id": name, "triggers": [trigger], "processes": [plans.step(tag)]}
 
 

@@ -19,7 +19,7 @@ from benchmarks.trial import ROOT, Trial, new_trial
 
 _TOKEN = secrets.token_hex(24)
 _ZONES = ("UTC", "Europe/Madrid", "America/New_York", "Asia/Tokyo")
-_RUNS_OF_EACH = 10
+_RUNS_OF_EACH = 5
 
 # WIDE, ASKING and WAITING stand for runs: a `for_each`, an approval, and the last in a pool's line.
 _COMMANDS = (

@@ -78,7 +78,9 @@ def due(contender: Contender, outer: Trial) -> Readings:
     for lead in (contender.seconds_to_start + 1.5, 9, 27):  # the instant is fixed before the start
         with new_trial(outer.scale) as trial:
             at = round(time.time() + lead)
-            contender.start(trial, Job(trial.port, schedules=(daily_at(at),) * chains, soon=True))
+            contender.start(
+                trial, Job(trial.port, schedules=(daily_at(at),) * chains, is_urgent=True)
+            )
             warm_up(trial)
             if time.time() < at - 0.6:
                 label = f"{chains:,} chains due at once, 99th percentile of lateness, ms"

@@ -43,7 +43,7 @@ def posts(size: int, contender: Contender, trial: Trial) -> Readings:
 
 
 def latency(contender: Contender, trial: Trial) -> Readings:
-    contender.start(trial, Job(trial.port))
+    contender.start(trial, Job(trial.port, is_urgent=True))
     warm_up(trial)
     figure = Figure("POST to process started, median ms", Ahead(2), Within(1, "webhook"))
     yield figure, median_latency(trial, trial.scaled(40))
