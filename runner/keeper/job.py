@@ -41,6 +41,8 @@ class Job:
     """While its first process lives."""
     program: Program | None = None
     """Until it is known to have begun."""
+    owner = ""
+    """Whose turn it waits for."""
     may_use_shell = False
     fork_server: Sequence[str] = ()
     """The command line of a server that it may be forked from."""
@@ -99,6 +101,7 @@ class Job:
         self.program = Program(
             request.pop("argv"), inherited, own, get("cwd"), get("user"), get("nice")
         )
+        self.owner = get("owner", "")
         self.may_use_shell = stdin is None and not passed and "has_answer" not in request
         if stdin is not None and "has_answer" in request and not passed:
             self.fork_server = get("fork_server", ())

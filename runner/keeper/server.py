@@ -22,6 +22,7 @@ from runner.keeper.process_tree import ProcessTree, survey
 from runner.keeper.spare_shells import SHELL, SpareShells, spare_marker
 from runner.keeper.spawn import Program, close_all
 from runner.keeper.spool import Ledger, Transcript
+from runner.keeper.turns import Turns
 
 _RECEIVE_BYTES = 2**16
 _SEND_BYTES = 2**17
@@ -47,7 +48,7 @@ class Keeper:
         self._held: dict[int, Job] = {}
         self._active: set[Job] = set()
         """Those that are waiting, running or being stopped, whether held or released."""
-        self._waiting: deque[Job] = deque()
+        self._waiting = Turns()
         self._with_news: dict[Job, None] = {}
         self._to_spool: dict[Job, float] = {}
         self._node: socket.socket | None = None
@@ -78,7 +79,7 @@ class Keeper:
             if (now := time.monotonic()) >= loop.wake_at:
                 self._tick(now)
             self._send()
-            if self._waiting:
+            if self._waiting.count:
                 can_start = self._start_next()
             else:
                 can_start = False
@@ -251,7 +252,7 @@ class Keeper:
         job.prepare(request, self._environment, self._masker, self._stdin, passed)
         job.is_attached, self._stdin = True, None
         self._active.add(job)
-        self._waiting.append(job)
+        self._waiting.add(job)
         if not has_all:
             job.refuse(
                 "the command's file descriptors could not be passed on: too many files are open"
@@ -259,13 +260,13 @@ class Keeper:
 
     def _start_next(self) -> bool:
         """Start one job, so that a burst does not delay results. Returns whether to go on now."""
-        job = self._waiting[0]
         # Each running job may yet need a descriptor for its spool file.
-        in_use = self._loop.pipe_count + len(self._held) - len(self._waiting)
+        in_use = self._loop.pipe_count + len(self._held) - self._waiting.count
         has_room = in_use < self._loop.max_descriptors or not self._loop.running
+        job = self._waiting.take()
         if job.program is None or (has_room and self._start(job, job.program)):
-            self._waiting.popleft()
-            return bool(self._waiting) or job.has_ended
+            return bool(self._waiting.count) or job.has_ended
+        self._waiting.put_back(job)
         self._shells.give_way()
         self._loop.wake_by(time.monotonic() + _RETRY_SECONDS)
         return False
@@ -297,13 +298,13 @@ class Keeper:
         if job.pid:
             self._ledger.spawned(job.number, job.pid, time.time())
         elif job.program:
-            self._waiting.appendleft(job)
+            self._waiting.put_back(job)
 
     def _exited(self, job: Job, pid: int, status: int, cpu_time: float, max_rss: int) -> None:
         self._loop.running.discard(pid)
         job.exited(status, cpu_time, max_rss)
         if job.program:
-            self._waiting.appendleft(job)
+            self._waiting.put_back(job)
         self._shells.hurry()
 
     def _hear(self, job: Job) -> None:

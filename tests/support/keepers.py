@@ -54,9 +54,9 @@ class BareKeeper:
     def send(self, kind, number=0):
         self._socket.sendall(pack(kind, number))
 
-    def start(self, command, **seconds):
+    def start(self, command, chain="MAIN", **seconds):
         self.number += 1
-        attempt = SimpleNamespace(marker=f"{self.process.pid}.{self.number}")
+        attempt = SimpleNamespace(marker=f"{self.process.pid}.{self.number}", chain_id=chain)
         self.request = request = request_for(attempt, command, self.environment, **seconds)
         stdin = b"" if request.stdin is None else pack(Kind.STDIN, self.number, request.stdin)
         label = pack(Kind.HELD, self.number, request.label.encode())

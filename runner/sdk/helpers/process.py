@@ -96,6 +96,7 @@ def request_for(
         "argv": list(map(_encodable, command.argv)),
         "env": {_encodable(name): _encodable(text) for name, text in env.items()},
         "inherits": command.inherits_env,
+        "owner": attempt.chain_id,
     }
     optional = {"cwd": command.cwd, "user": command.user, **seconds}
     if limits := command.limits:
