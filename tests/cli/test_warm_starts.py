@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="warm starts nee
 
 PROBE = """
 import os, sys, time
-from runner.sdk import function, hookimpl
+from runner.sdk import function, hookimpl, tracing
 
 @function("PROBE")
 def probe():
@@ -30,7 +30,7 @@ def probe():
         time.sleep(60)
     os.umask(umask := os.umask(0))
     start = "warm" if "runner.cli.warm.fork" in sys.modules else "cold"
-    return f"{start} {umask:o} {os.environ.get('MINE')}"
+    return f"{start} {umask:o} {os.environ.get('MINE')} traced={tracing.is_on()}"
 
 @hookimpl
 def runner_functions():
@@ -72,6 +72,15 @@ def test_output_and_exit_code_are_those_of_a_process_of_its_own(project):
         assert (warm.stdout, warm.stderr, warm.returncode) == (*cold.communicate(), cold.returncode)
 
 
+def test_it_ends_like_a_process_of_its_own_when_it_cannot_print(project):
+    def ending(*command):
+        with open("/dev/full", "w") as full:
+            done = launch(project, *command, "chains", stdout=full)
+        return "No space left" in done.communicate()[1], done.returncode
+
+    assert ending(project.command) == ending(sys.executable, "-m", "runner")
+
+
 def test_it_has_the_variables_files_and_terminal_of_the_command(project):
     assert "warm" in (said := project.run("render", "PROBE").stdout)
     assert "the daemon's" not in said + str(server_of(project).environ())
@@ -88,6 +97,15 @@ def test_it_has_the_variables_files_and_terminal_of_the_command(project):
     with open(screen, "rb", buffering=0) as shown:
         assert b"\x1b[1m" in (table := shown.read(9999))
     assert b"NEW" in table
+
+
+def test_the_server_decides_nothing_from_its_own_environment(sandbox):
+    sandbox.install("probe", PROBE)
+    sandbox.write(chain("PROBE", "echo @PROBE()"))
+    sandbox.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{sandbox.port}"
+    sandbox.start()
+    sandbox.wait(lambda: start_of(sandbox) == "warm")
+    assert "traced=True" in sandbox.run("render", "PROBE").stdout
 
 
 def test_an_edit_is_seen_at_once_and_new_code_gets_a_new_server(project):

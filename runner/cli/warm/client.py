@@ -9,6 +9,7 @@ import sys
 from runner.app.command_socket import installation, is_peer_alike, socket_path
 
 MAX_FILES = 64
+_STREAM_SETTINGS = ("encoding", "errors", "line_buffering")
 _GREETING_TIMEOUT = 2.0
 """Enough for the daemon to start its server, which it does for the first command."""
 
@@ -24,6 +25,9 @@ def run_warm(state_folder: str) -> int | None:
                 return None
         except OSError:
             return None
+        except KeyboardInterrupt:
+            print("\nAborted!", file=sys.stderr)
+            return 1
         return _exit_code(connection)
 
 
@@ -41,7 +45,10 @@ def _send_request(connection: socket.socket) -> bool:
     if files[:3] != [0, 1, 2] or len(files) >= MAX_FILES:
         return False
     os.umask(umask := os.umask(0))
-    streams = [(one.encoding, one.errors) for one in (sys.stdin, sys.stdout, sys.stderr)]
+    streams = {
+        name: {key: getattr(getattr(sys, name), key) for key in _STREAM_SETTINGS}
+        for name in ("stdin", "stdout", "stderr")
+    }
     request = marshal.dumps((sys.argv, dict(os.environ), umask, streams, files))
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, folder := os.open(".", os.O_RDONLY))
@@ -61,7 +68,7 @@ def _inherited_files() -> list[int]:
 
 def _exit_code(connection: socket.socket) -> int:
     connection.settimeout(None)
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, KeyboardInterrupt):
         try:
             answer = connection.recv(1)
         except KeyboardInterrupt:

@@ -20,7 +20,8 @@ def folder_to_ask(arguments: list[str]) -> str | None:
     """Return the state folder whose command server may run this. Any would give the same result."""
     words = [part for one in arguments for part in one.split("=", one.startswith("--"))]
     command = next((word for word in words[::2] if word not in _PROJECT_OPTIONS), None)
-    if sys.platform != "linux" or command not in BRIEF_COMMANDS or any(map(_waits, words)):
+    is_brief = command in BRIEF_COMMANDS and not any(map(_waits, words))
+    if sys.platform != "linux" or not (is_brief or os.environ.get("_RUNNER_COMPLETE")):
         return None
     configs = (words[at] for at in range(1, len(words)) if words[at - 1] in _CONFIG_OPTIONS)
     config = next(configs, os.environ.get("RUNNER_CONFIG", ""))

@@ -11,11 +11,14 @@ import sys
 import threading
 import time
 import traceback
-from typing import NoReturn, TextIO
+from typing import NoReturn
 
 from runner.app.command_socket import installation
 from runner.cli.root import run
 from runner.cli.warm.client import MAX_FILES
+
+_EXIT_UNFLUSHED = 120
+"""What Python exits with if it cannot write the rest of its output."""
 
 
 def serve_command(connection: socket.socket) -> NoReturn:
@@ -40,20 +43,16 @@ def _take_over(connection: socket.socket) -> socket.socket:
     os.environ.clear()
     os.environ.update(environment)
     time.tzset()
+    for name, settings in streams.items():
+        getattr(sys, name).reconfigure(**settings)
     own, *files = (_move_above(max(numbers), one) for one in (connection.detach(), *received))
     for file, number in zip(files, numbers, strict=True):
         os.dup2(file, number)
         os.close(file)
-    sys.stdin, sys.stdout, sys.stderr = (_stream(at, *one) for at, one in enumerate(streams))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     gc.enable()
     return socket.socket(fileno=own)
-
-
-def _stream(number: int, encoding: str, errors: str) -> TextIO:
-    by_line = 1 if number == 2 else -1
-    return open(number, "w" if number else "r", by_line, encoding, errors, closefd=False)
 
 
 def _move_above(number: int, descriptor: int) -> int:
@@ -81,6 +80,9 @@ def _run() -> int:
         traceback.print_exc()
         code = 1
     atexit._run_exitfuncs()
-    sys.stdout.flush()
-    sys.stderr.flush()
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except OSError:
+        return _EXIT_UNFLUSHED
     return code % 256

@@ -26,6 +26,7 @@ from runner.plan.registry import Registry
 _IDLE_TIMEOUT = 3600.0
 _IMPORTED_ON_USE = (
     "dotenv",
+    "psutil",
     "runner.admin.instance",
     "runner.plan.source.yaml_text",
     "sqlalchemy.dialects.sqlite",
@@ -45,8 +46,11 @@ def _import_ahead(in_use: Container[str]) -> None:
         command_named(name)
     for name in (*_IMPORTED_ON_USE, *(_FOR_A_CLUSTER if "postgres" in in_use else ())):
         importlib.import_module(name)
-    bundled = (one for one in installed_providers() if one.is_bundled)
-    Registry(one for one in bundled if one.name in in_use).load_all()
+    bundled = [one for one in installed_providers() if one.is_bundled and one.name in in_use]
+    for provider in bundled:
+        provider.load()
+    # Only this hook is called, for its imports: another may remember this process's environment.
+    Registry(one for one in bundled if one.name == "functions").load_all()
 
 
 class _Code:
