@@ -12,6 +12,7 @@ from runner.timing.gate import Gate
 from runner.timing.slots import Timetable, just_after
 from runner.timing.wall import DAY
 
+_SORTED_JSON = json.JSONEncoder(sort_keys=True)
 _MAX_DAYS = 3660
 _MAX_BLOCKED_IN_A_ROW = 400
 
@@ -48,7 +49,7 @@ def calendar_of(project: Project, chain: Chain, trigger: str) -> Callable[[float
 def timetable_of(project: Project, entry: TriggerEntry) -> Timetable:
     """Return a timed trigger's instants, together with its calendars."""
     own = {k: v for k, v in entry.parameters.items() if k != "id" and k not in TRIGGER_KEYS}
-    text = json.dumps([entry.type, str(entry.zone), own], sort_keys=True)
+    text = _SORTED_JSON.encode([entry.type, str(entry.zone), own])
     schedule = hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
     return Timetable(schedule, entry.trigger.occurrences, gate_of(project, entry), entry.on_blocked)
 

@@ -32,7 +32,7 @@ def just_after(instant: float) -> float:
     return math.nextafter(instant, math.inf)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Timetable:
     """A schedule together with its calendars. Equal timetables have equal slots."""
 

@@ -85,7 +85,7 @@ class TriggerReader:
             on_blocked=on_blocked,
             trigger=trigger,
             when=self._condition(parameters, trigger.route_parameter),
-            written=found.parameters,
+            written=parameters if parameters == found.parameters else found.parameters,
             idempotency_key=self._idempotency_key(trigger),
         )
         check_trigger(chain, entry, language)
