@@ -14,9 +14,11 @@ from runner.node.tasks import Supervisor, Task, cancel, is_cancelling
 from runner.node.transactor import Transactor
 from runner.node.triggers.clock import Clock
 from runner.node.triggers.context import Context
+from runner.node.triggers.followed import FollowedChains
 from runner.node.triggers.release import Releaser
 from runner.node.triggers.waiters import Waiters
 from runner.plan.model import TriggerEntry
+from runner.sdk.following import FollowingTrigger
 from runner.sdk.trigger import Trigger
 from runner.store.db.connect import StoreError
 from runner.store.queries import trigger_state
@@ -51,6 +53,7 @@ class TriggerHost:
         self._waiters = Waiters(transactor.store, events)
         self._clock = Clock(transactor, tasks, self._note_health, restarted_at)
         self._releaser = Releaser(transactor, events)
+        self._followed = FollowedChains(lambda: transactor.project, transactor.store)
         self._contexts: dict[TriggerKey, Context] = {}
         self._tasks: dict[TriggerKey, Task] = {}
         self._turns: dict[TriggerKey, asyncio.Event] = {}
@@ -130,6 +133,8 @@ class TriggerHost:
             state,
             self._releaser.wake,
         )
+        if isinstance(entry.trigger, FollowingTrigger):
+            context.chains = self._followed  # shared, so that idle joins share a query
         entry.trigger.context = context
         if entry.trigger.is_active:
             self._tasks[entry.chain, entry.key] = self._supervisor.keep(
