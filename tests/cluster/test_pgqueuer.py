@@ -10,6 +10,7 @@ from pgqueuer import Queries, QueueManager
 
 from runner.node.backends.postgres.consumer import JobConsumer
 from runner.node.backends.postgres.install import install_queue
+from runner.store.db.postgres_script import Script
 from runner.store.queries import jobs
 from runner.store.queries.cluster import NewJob
 from runner.store.queries.job_session import JobQueries
@@ -41,7 +42,10 @@ def store(postgres):
 def enqueue(store, *listed, ending="COMMIT"):
     with store.engine.connect() as connection:
         connection.exec_driver_sql("BEGIN")
-        jobs.enqueue([NewJob(*one) for one in listed], connection.connection.driver_connection)
+        script = Script(connection.connection.cursor())
+        jobs.enqueue([NewJob(*one) for one in listed], script.call)
+        script.add(b"DEALLOCATE ALL")
+        script.send()
         connection.exec_driver_sql(ending)
 
 

@@ -4,6 +4,7 @@ An entrypoint is PGQueuer's name for a queue. Ours stand for a pool on a node or
 """
 
 import json
+from functools import cache
 from typing import NamedTuple
 
 from runner.engine.node_state import NodeState
@@ -55,11 +56,17 @@ def entrypoints_served(node: NodeState, pool: str) -> list[str]:
     """Those that a node takes jobs from, as it stands."""
     own = node_entrypoint(pool, node.row.id)
     if node.is_working:
-        groups = json.loads(node.row.groups)
+        shared = _of_groups(pool, node.row.groups)
         if pool == "idle" and node.row.role != "one-shot":
-            groups.append(ANY_GROUP)
-        return [own, *(_group_entrypoint(pool, group) for group in groups)]
+            return [own, *shared, _group_entrypoint(pool, ANY_GROUP)]
+        return [own, *shared]
     return [own] if finishes_runs(node) else []
+
+
+@cache
+def _of_groups(pool: str, groups: str) -> tuple[str, ...]:
+    """`groups` is as a node's row has them."""
+    return tuple(_group_entrypoint(pool, group) for group in json.loads(groups))
 
 
 def finishes_runs(node: NodeState) -> bool:
@@ -77,6 +84,5 @@ def servers(node: NodeState, entrypoint: str) -> list[str]:
     return [
         one.id
         for one in (node.row, *node.others)
-        if one.state == "serving"
-        and any(entrypoint == _group_entrypoint(pool, group) for group in json.loads(one.groups))
+        if one.state == "serving" and entrypoint in _of_groups(pool, one.groups)
     ]

@@ -11,6 +11,7 @@ import psycopg
 from sqlalchemy import URL, create_engine, event
 
 from runner.store.db.connect import StoreError
+from runner.store.db.postgres_script import Script
 
 _CONNECTION_DEFAULTS = {
     "connect_timeout": "5",
@@ -29,6 +30,7 @@ SESSION_SETTINGS = (
     # A node that freezes in a transaction would otherwise keep its locks.
     "SET idle_in_transaction_session_timeout = '5s';"
     "SET default_transaction_isolation = 'read committed';"
+    "SET standard_conforming_strings = on;"  # or the driver misquotes bytes in an array
     "SET jit = off"
 )
 INDEXES_ONLY = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off"
@@ -72,8 +74,9 @@ class Postgres:
     def set_clock(self, database_time: float) -> None:
         self._clock_offset = database_time - time.time()
 
-    def favour_indexes(self, cursor: Any) -> None:
+    def prepare_to_write(self, cursor: Any) -> Script:
         cursor.execute(INDEXES_ONLY)
+        return Script(cursor)
 
     def hang_up(self) -> None:
         """Fail whatever waits for a database that no longer answers."""

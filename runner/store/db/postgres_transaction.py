@@ -4,17 +4,24 @@ import json
 from collections.abc import Collection, Iterator
 from dataclasses import fields
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
-from psycopg import sql
-from sqlalchemy import Connection
+from sqlalchemy import Connection, LargeBinary, Text
 
 from runner.store.db.postgres import CLOCK
-from runner.store.db.statements import RowWrite, Statement
-from runner.store.db.transaction import Parameters, Transaction
+from runner.store.db.postgres_script import Script
+from runner.store.db.statements import Parameters, RowWrite, Statement
+from runner.store.db.transaction import AttemptKey, Transaction
+from runner.store.queries import read_ahead
 from runner.store.queries.counters import ChainRow
 
-_CHAIN_COLUMNS = ", ".join(field.name for field in fields(ChainRow))
+# PostgreSQL plans a statement anew each time if it can see the length of an array.
+_LOCK = (
+    f"SELECT {', '.join(field.name for field in fields(ChainRow))} FROM chains"
+    ' WHERE id = ANY((SELECT $1::text[])::text[]) ORDER BY id COLLATE "C" FOR UPDATE'
+)
+_NOW = f"SELECT {CLOCK}, set_config('lock_timeout', $1, true)"
 _RESERVE = (
     "SELECT nextval((SELECT pg_get_serial_sequence(%s, 'seq')::regclass))"
     " FROM generate_series(1, %s)"
@@ -22,7 +29,12 @@ _RESERVE = (
 _MAX_DEFERRED = 1000
 _MAX_JSON_TEXT = 2**13
 """Escaping and parsing a longer one costs more than a statement for each row."""
-_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+_encode = json.JSONEncoder(
+    ensure_ascii=False,
+    check_circular=False,
+    separators=(",", ":"),
+    default=lambda data: "\\x" + data.hex(),
+).encode
 
 
 class PostgresTransaction(Transaction):
@@ -34,25 +46,28 @@ class PostgresTransaction(Transaction):
         self,
         connection: Connection,
         cursor: Any,
+        script: Script,
         chains: Collection[str],
+        expected: list[AttemptKey],
         *,
         lock_timeout: float,
         callers: int,
     ) -> None:
-        """Begin, lock and read these chains, and get the database's time, in one round trip.
+        """Begin, lock and read these chains, and get the time and attempts, in one round trip.
 
         Nodes that lock in one order cannot deadlock. Any later lock may be out of order, so it is
         waited for only `lock_timeout` seconds: PostgreSQL takes a whole one to notice a deadlock.
         """
-        names = ", ".join(sql.quote(chain, cursor) for chain in chains)
-        lock = names and (
-            f"SELECT {_CHAIN_COLUMNS} FROM chains WHERE id IN ({names})"
-            ' ORDER BY id COLLATE "C" FOR UPDATE;'
-        )
-        timeout = f"set_config('lock_timeout', '{lock_timeout * 1000:.0f}', true)"
-        cursor.execute(f"BEGIN; {lock} SELECT {CLOCK}, {timeout}", prepare=False)
-        super().__init__(connection, cursor, cursor.set_result(-1).fetchone()[0])
-        self.locked_chains = cursor.set_result(1).fetchall() if lock else []
+        script.add(b"BEGIN")
+        script.call(_LOCK, list(chains))
+        script.call(_NOW, f"{lock_timeout * 1000:.0f}")
+        if expected:
+            script.call(read_ahead.FIRST_LOOK, *map(list, zip(*expected, strict=True)))
+        locked, ((now, _),), *first_look = script.send()
+        super().__init__(connection, cursor, now)
+        self.locked_chains, self.expected = locked, expected
+        self.first_look = first_look[0] if expected else []
+        self._script = script
         self._to_reserve = callers
         self._reserved: dict[RowWrite, Iterator[int]] = {}
 
@@ -72,17 +87,21 @@ class PostgresTransaction(Transaction):
         super().defer(statement, parameters)
 
     def commit(self) -> None:
-        """If one of the writes that go with it fails, the rest is skipped."""
-        with self._cursor.connection.pipeline():
-            self._write_deferred()
-            for write in self.with_commit:
-                write(self._cursor.connection)
-            self._cursor.execute("COMMIT", prepare=False)
+        super()._write_deferred()
+        for write in self.with_commit:
+            write(self._script.call)
+        self._script.add(b"COMMIT")
+        self._script.send()
+
+    def _write_deferred(self, only: frozenset[str] | None = None) -> None:
+        super()._write_deferred(only)
+        self._script.send()
 
     def _write_rows(self, statement: Statement, rows: list[Parameters]) -> None:
         if isinstance(statement, RowWrite) and (array := _as_json(statement, rows)):
-            self._cursor.execute(_from_json(statement), (array,))
+            self._script.call(_from_json(statement), array)
         else:
+            self._script.send()
             super()._write_rows(statement, rows)
 
 
@@ -94,10 +113,12 @@ def _from_json(write: RowWrite) -> str:
     def each(template: str, names: Collection[str], between: str = ", ") -> str:
         return between.join(template.format(f'"{write.table.c[name].name}"') for name in names)
 
-    given = f"json_populate_recordset(NULL::{table}, %s) AS given"
+    given = f"json_populate_recordset(NULL::{table}, $1) AS given"
     if write.action == "update":
         # With a plain `=`, a plan that is made while the table is small reads all of it.
-        match = each("stored.{0} = ANY(ARRAY[given.{0}])", write.key, " AND ")
+        # With ANY on a later column of the key, it reads all the rows that share the first.
+        match = each("stored.{0} = ANY(ARRAY[given.{0}])", write.key[:1])
+        match += each(" AND stored.{0} = given.{0}", write.key[1:], "")
         changes = each("{0} = given.{0}", write.changed)
         return f"UPDATE {table} AS stored SET {changes} FROM {given} WHERE {match}"
     columns = each("{}", write.names)
@@ -108,15 +129,19 @@ def _from_json(write: RowWrite) -> str:
     return f"{insert} ON CONFLICT DO NOTHING" if write.action == "insert_if_new" else insert
 
 
+@cache
+def _layout(write: RowWrite) -> tuple[list[str], "itemgetter[Any]", list[str]]:
+    """The columns' names in the database, what gets their values, and those that may be long."""
+    columns = [write.table.c[name] for name in write.names]
+    long = [one.key for one in columns if isinstance(one.type, Text | LargeBinary)]
+    return [one.name for one in columns], itemgetter(*write.names), long
+
+
 def _as_json(write: RowWrite, rows: list[Parameters]) -> str | None:
-    """The rows as a JSON array, or None if one holds bytes or a long text."""
+    """The rows as a JSON array, or None if one holds a long value."""
+    names, values_of, long = _layout(write)
     if write.action in ("update", "upsert"):  # a statement changes a row once: the last one counts
-        rows = list({tuple(row[name] for name in write.key): row for row in rows}.values())
-    columns = [(write.table.c[name].name, name) for name in write.names]
-    array = [{column: row[name] for column, name in columns} for row in rows]
-    is_unfit = any(
-        len(value) > _MAX_JSON_TEXT if isinstance(value, str) else isinstance(value, bytes)
-        for row in array
-        for value in row.values()
-    )
-    return None if is_unfit else _encode(array)
+        rows = list(dict(zip(map(itemgetter(*write.key), rows), rows, strict=True)).values())
+    if max([len(row[name] or "") for row in rows for name in long], default=0) > _MAX_JSON_TEXT:
+        return None
+    return _encode([dict(zip(names, values_of(row), strict=True)) for row in rows])

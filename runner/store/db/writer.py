@@ -20,6 +20,7 @@ from runner.store.db.transaction import AttemptKey, Transaction
 
 if TYPE_CHECKING:
     from runner.store.db.postgres import Postgres
+    from runner.store.db.postgres_script import Script
 
 log = logging.getLogger("runner.store")
 
@@ -75,6 +76,7 @@ class Writer:
         self._waits_for_lock = True
         self._connection: Connection | None = None
         self._cursor: Any = None
+        self._script: Script
         self._thread = threading.Thread(target=self._serve, name="store", daemon=True)
         self._thread.start()
 
@@ -212,7 +214,7 @@ class Writer:
             self._connection = self._engine.connect()
             self._cursor = self._connection.connection.cursor()
             if self._postgres:
-                self._postgres.favour_indexes(self._cursor)
+                self._script = self._postgres.prepare_to_write(self._cursor)
         if self._postgres is None:
             self._cursor.execute("BEGIN IMMEDIATE")
             return Transaction(self._connection, self._cursor, time.time())
@@ -222,7 +224,9 @@ class Writer:
             transaction = PostgresTransaction(
                 self._connection,
                 self._cursor,
+                self._script,
                 {chain for write in batch for chain in write.locks if chain},
+                [write.attempt for write in batch if write.attempt],
                 lock_timeout=_FIRST_LOCK_TIMEOUT * tries,
                 callers=len(batch),
             )
@@ -233,12 +237,14 @@ class Writer:
             self._roll_back()
             raise
         self._postgres.set_clock(transaction.now)
-        transaction.expected = [write.attempt for write in batch if write.attempt]
         return transaction
 
     def _roll_back(self) -> None:
         with contextlib.suppress(self._driver.Error):
-            self._cursor.execute("ROLLBACK")
+            if self._postgres:
+                self._script.roll_back()
+            else:
+                self._cursor.execute("ROLLBACK")
 
     def _fail(self, batch: list[Write], error: BaseException) -> None:
         self.is_failing |= isinstance(error, StoreError)

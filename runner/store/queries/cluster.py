@@ -3,14 +3,13 @@
 import json
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, select, text
+from sqlalchemy import Connection, func, select, text
 
 from runner.store.db.postgres import CLOCK
 from runner.store.db.statements import Statement, constant, matches
 from runner.store.db.transaction import Transaction
 from runner.store.tables import attempts, nodes
 
-_NOTIFY = Statement(lambda _: select(func.pg_notify(bindparam("channel"), bindparam("payload"))))
 _OF_RUN = *matches(attempts, "run", "worker_group"), attempts.c.pool != constant("idle")
 _IS_AT_HOME = func.coalesce(attempts.c.host, nodes.c.host) == nodes.c.host
 # The lock keeps the node from retiring until it can see the attempt that is pinned to it.
@@ -71,7 +70,7 @@ class NewJob(NamedTuple):
 
 
 def notify(tx: Transaction, channel: str, payload: str) -> None:
-    tx.defer(_NOTIFY, {"channel": channel, "payload": payload})
+    tx.with_commit.append(lambda call: call("SELECT pg_notify($1, $2)", channel, payload))
 
 
 def latest_node(tx: Transaction, run: int, worker_group: str) -> str:

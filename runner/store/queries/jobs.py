@@ -1,12 +1,11 @@
 """PGQueuer inside our transactions, so that jobs commit together with their attempts."""
 
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import timedelta
 from hashlib import blake2b
-from typing import Any
+from typing import TypeAlias
 
-import psycopg
 from pgqueuer.adapters.persistence import qb
 from pgqueuer.domain.settings import DBSettings, Durability
 from pgqueuer.queries import SyncQueries
@@ -15,6 +14,9 @@ from sqlalchemy import text
 from runner.store.db.statements import Statement
 from runner.store.db.transaction import Transaction
 from runner.store.queries.cluster import NewJob
+
+Call: TypeAlias = Callable[..., object]
+"""Takes a statement with `$1` parameters, and their values."""
 
 # Not validated, as that would read variables as common as CHANNEL and TRIGGER.
 SETTINGS = DBSettings.model_construct(durability=Durability.balanced)
@@ -36,7 +38,7 @@ _TURNS = Statement(
              WHERE dedupe_key BETWEEN line.digits || '{"0" * 20}' AND line.digits || '{"9" * 20}'
                  AND status = 'queued'
              ORDER BY dedupe_key DESC LIMIT 1)
-        FROM unnest(CAST(:entrypoints AS text[]), CAST(:digits AS text[]))
+        FROM unnest((SELECT CAST(:entrypoints AS text[])), (SELECT CAST(:digits AS text[])))
             WITH ORDINALITY AS line (entrypoint, digits, number)
         ORDER BY number
     """)
@@ -44,16 +46,16 @@ _TURNS = Statement(
 
 
 class TransactionDriver:
-    """PGQueuer's `SyncDriver` on a connection of the store, so that jobs commit with our rows.
+    """PGQueuer's `SyncDriver` in a transaction of the store, so that jobs commit with our rows.
 
     It gives no rows. We need no job's id, and waiting for one would cost a round trip.
     """
 
-    def __init__(self, connection: "psycopg.Connection[Any]") -> None:
-        self._cursor = psycopg.RawCursor(connection)
+    def __init__(self, call: Call) -> None:
+        self._call = call
 
     def fetch(self, query: str, *args: object) -> list[dict[str, object]]:
-        self._cursor.execute(query, args or None)
+        self._call(query, *args)
         return []
 
 
@@ -66,8 +68,8 @@ def turns(
     return dict(zip(lines, found, strict=True))
 
 
-def enqueue(jobs: Sequence[NewJob], connection: "psycopg.Connection[Any]") -> None:
-    queries = SyncQueries(TransactionDriver(connection), BUILDER)
+def enqueue(jobs: Sequence[NewJob], call: Call) -> None:
+    queries = SyncQueries(TransactionDriver(call), BUILDER)
     for start in range(0, len(jobs), _MAX_AT_ONCE):
         some = jobs[start : start + _MAX_AT_ONCE]
         queries.enqueue(
@@ -88,5 +90,5 @@ def _key(job: NewJob) -> str:
     return f"{_digits(job.entrypoint, job.owner)}{job.turn:010}{random.randrange(10**10):010}"
 
 
-def drop(entrypoints: list[str], connection: "psycopg.Connection[Any]") -> None:
-    TransactionDriver(connection).fetch(BUILDER.build_delete_from_queue_query(), entrypoints)
+def drop(entrypoints: list[str], call: Call) -> None:
+    TransactionDriver(call).fetch(BUILDER.build_delete_from_queue_query(), entrypoints)

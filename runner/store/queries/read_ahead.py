@@ -1,4 +1,7 @@
-"""All that it takes to claim or finish many attempts, read from PostgreSQL in one statement."""
+"""All that it takes to claim or finish many attempts, read from PostgreSQL in few statements.
+
+The first goes with the transaction's beginning. Only runs that others have changed need a second.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -9,15 +12,24 @@ from sqlalchemy import ARRAY, BigInteger, Select, bindparam, func, select, true
 from runner.store import tables
 from runner.store.db.statements import Statement
 from runner.store.db.transaction import Transaction
-from runner.store.queries import attempts, journal, runs
+from runner.store.queries import journal, runs
 from runner.store.queries.attempts import AttemptRow
 from runner.store.queries.journal import JournalRow
 from runner.store.queries.runs import RunRow
 
-_ATTEMPT = slice(1, 1 + len(fields(AttemptRow)))
-_KEY = slice(_ATTEMPT.start, _ATTEMPT.start + 2)
-_RUN = slice(_ATTEMPT.stop, _ATTEMPT.stop + len(fields(RunRow)))
-_ENTRY = slice(_RUN.stop, None)
+# A subquery with a limit or an order is run for each key, on its index, whatever the plan.
+# One around an array hides its length, so that the plan is kept.
+FIRST_LOOK = f"""
+    SELECT
+        (SELECT coalesce(max(version), 0) FROM {tables.shared_values.name}),
+        (SELECT max(number) FROM {tables.journal.name} WHERE run = given.run),
+        attempt.*
+    FROM unnest((SELECT $1::bigint[]), (SELECT $2::bigint[])) AS given (run, number), LATERAL (
+        SELECT {", ".join(one.name for one in fields(AttemptRow))} FROM {tables.attempts.name}
+        WHERE run = given.run AND number = given.number LIMIT 1
+    ) AS attempt
+"""
+_RUN_COLUMNS = len(fields(RunRow))
 
 
 @dataclass
@@ -31,46 +43,38 @@ class ReadAhead:
     shared_version: int | None = None
 
 
-def _select(_: object) -> Select[Any]:
-    """A subquery with a limit or an order is run for each key, on its index, whatever the plan."""
-    arrays = (bindparam(name, type_=ARRAY(BigInteger)) for name in ("runs", "numbers", "afters"))
-    given = func.unnest(*arrays).table_valued("run", "number", "after").render_derived()
-    columns, key = tables.attempts.c, given.c
-    attempt = attempts.select_attempts(columns.run == key.run, columns.number == key.number)
-    entry = journal.select_after(key.run, key.after).lateral()
-    run = runs.select_runs(tables.runs.c.seq == key.run, entry.c.number == key.after + 1)
-    attempt_found, run_found = attempt.limit(1).lateral(), run.limit(1).lateral()
-    shared_version = select(func.max(tables.shared_values.c.version)).scalar_subquery()
-    return select(func.coalesce(shared_version, 0), attempt_found, run_found, entry).select_from(
-        given.join(attempt_found, true()).outerjoin(entry, true()).outerjoin(run_found, true())
+def _select_lacking(_: object) -> Select[Any]:
+    """Each entry after a given one. The first of each run comes with the run's row."""
+    arrays = (bindparam(name, type_=ARRAY(BigInteger)) for name in ("runs", "afters"))
+    hidden = (select(array).scalar_subquery() for array in arrays)
+    given = func.unnest(*hidden).table_valued("run", "after").render_derived()
+    entry = journal.select_after(given.c.run, given.c.after).lateral()
+    is_first = entry.c.number == given.c.after + 1
+    run = runs.select_runs(tables.runs.c.seq == given.c.run, is_first).limit(1).lateral()
+    return select(given.c.run, run, entry).select_from(
+        given.join(entry, true()).outerjoin(run, true())
     )
 
 
-_READ = Statement(_select)
+_LACKING = Statement(_select_lacking)
 
 
 def read(tx: Transaction, last_entries: Mapping[int, int]) -> ReadAhead:
     """Read the attempts that `tx` expects. `last_entries` is the last known one of each run."""
-    unasked, found = dict(last_entries), ReadAhead()
-    rows = tx.all(
-        _READ,
-        runs=[seq for seq, _ in tx.expected],
-        numbers=[number for _, number in tx.expected],
-        # A run's entries come once, with its first attempt. Its attempts are only deleted together.
-        afters=[unasked.pop(seq, None) for seq, _ in tx.expected],
-    )
-    lacking: dict[int, list[JournalRow]] = {seq: [] for seq in last_entries}
-    for row in rows:
-        found.shared_version, key = row[0], row[_KEY]
-        seq = key[0]
-        if key not in tx.read_ahead:  # its columns come again with each entry
-            attempt = tx.read_ahead[key] = AttemptRow(*row[_ATTEMPT])
-            if attempt.ended_at is None:
-                found.entries[seq] = lacking[seq]
-        if row[_ENTRY.start] is not None:
-            lacking[seq].append(row[_ENTRY])
-        if row[_RUN.start] is not None:
-            found.rows[seq] = RunRow(*row[_RUN])
-    for entries in found.entries.values():
-        entries.sort()
+    found, behind = ReadAhead(), {}
+    for version, last_entry, *columns in tx.first_look:  # type: ignore[attr-defined]
+        found.shared_version = version
+        attempt = AttemptRow(*columns)
+        tx.read_ahead[attempt.key] = attempt
+        if attempt.ended_at is None:
+            found.entries[attempt.run] = []
+            if last_entry != last_entries[attempt.run]:
+                behind[attempt.run] = last_entries[attempt.run]
+    if behind:
+        for seq, *columns in tx.all(_LACKING, runs=[*behind], afters=[*behind.values()]):
+            found.entries[seq].append(tuple(columns[_RUN_COLUMNS:]))
+            if columns[0] is not None:
+                found.rows[seq] = RunRow(*columns[:_RUN_COLUMNS])
+        for seq in behind:
+            found.entries[seq].sort()
     return found

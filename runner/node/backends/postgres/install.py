@@ -39,4 +39,5 @@ def enqueue_waiting(connection: Connection) -> None:
         for turn, attempt in enumerate(waiting)
     ]
     driver_connection: Any = connection.connection.driver_connection
-    jobs.enqueue(tickets, driver_connection)
+    cursor = psycopg.RawCursor(driver_connection)
+    jobs.enqueue(tickets, lambda query, *values: cursor.execute(query, values))
