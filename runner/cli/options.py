@@ -192,14 +192,19 @@ def usage_errors() -> Iterator[None]:
 # Chain and run ids, which the shell completes
 
 
-def _completer(candidates: Callable[["Context"], Awaitable[list[str]]]) -> Callable[..., list[str]]:
+def _completer(
+    candidates: Callable[["Context"], Awaitable[list[str]]], *, needs_chains: bool
+) -> Callable[..., list[str]]:
     def complete(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+        from runner.cli.about import about_chains
         from runner.cli.operate import operate
 
         for level in (ctx.find_root(), ctx):
             _note_options(ctx, level.params)
+        about = None if needs_chains else about_chains()
         try:
-            return [one for one in operate(load_options(ctx), candidates) if one.startswith(start)]
+            found = operate(load_options(ctx), candidates, about=about)
+            return [one for one in found if one.startswith(start)]
         except Exception:  # a prompt is no place for an error
             return []
 
@@ -216,7 +221,7 @@ async def _run_ids(context: "Context") -> list[str]:
     return [run.id for run in await list_runs(context, limit=100)]
 
 
-complete_chain = _completer(_chain_ids)
+complete_chain = _completer(_chain_ids, needs_chains=True)
 chain_argument = click.argument("chain", shell_complete=complete_chain)
-complete_run = _completer(_run_ids)
+complete_run = _completer(_run_ids, needs_chains=False)
 run_argument = click.argument("run", shell_complete=complete_run)

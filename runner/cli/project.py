@@ -21,8 +21,14 @@ def loader_for_command(options: LoadOptions, registry: Registry | None = None) -
     return Loader(options, registry or discover(), AbsentSecrets())
 
 
-def read_project(options: LoadOptions, *, strictly: bool = False) -> Project:
-    """Load the files, with the stored chains if there is a store. It creates nothing."""
+def read_project(
+    options: LoadOptions, *, strictly: bool = False, about: str | None = None
+) -> Project:
+    """Load the files, with the stored chains if there is a store. It creates nothing.
+
+    Of a large plan, it loads only what concerns the chain that it is `about`.
+    """
+    ask = None if about is None else lambda: [about]
     with without_collection():
         if strictly:
             loader = Loader(options, discover().load_all(), Secrets())
@@ -30,10 +36,10 @@ def read_project(options: LoadOptions, *, strictly: bool = False) -> Project:
             loader = loader_for_command(options)
         url = loader.settings().config.store_url
         if not store_exists(url):
-            return loader.project()
+            return loader.project(about=ask)
         store = Store(url)
         try:
-            return load_with_store(loader, store, must_load=lambda _: strictly).project
+            return load_with_store(loader, store, must_load=lambda _: strictly, about=ask).project
         finally:
             store.close()
 

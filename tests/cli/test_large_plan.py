@@ -62,6 +62,7 @@ def test_commands_pass_over_the_chains_that_they_are_not_about(sandbox):
     listed = sandbox.run("runs", "--json")
     assert (json.loads(listed.stdout), listed.stderr) == ([run], "")
     assert sandbox.json("kill", run["id"])["scheduled_at"] == run["scheduled_at"]
+    assert "true" in sandbox.run("render", "ALONE").stdout
     assert "BROKEN" in sandbox.run("start", "BROKEN", code=2).stderr
 
 

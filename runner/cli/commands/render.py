@@ -36,7 +36,7 @@ def render(
     Example:
       runner render DEPLOY --set env=staging --for 2030-01-31
     """
-    project = read_project(options)
+    project = read_project(options, about=chain)
     if (found := project.chains.get(chain)) is None:
         raise click.UsageError(unknown("chain", chain, project.chains))
     try:

@@ -17,7 +17,7 @@ from runner.node.triggers.context import Context
 from runner.node.triggers.followed import FollowedChains
 from runner.node.triggers.release import Releaser
 from runner.node.triggers.waiters import Waiters
-from runner.plan.model import TriggerEntry
+from runner.plan.model import Project, TriggerEntry
 from runner.sdk.following import FollowingTrigger
 from runner.sdk.trigger import Trigger
 from runner.store.db.connect import StoreError
@@ -83,8 +83,7 @@ class TriggerHost:
         await cancel([*self._chores, *changed])
         for name in self._contexts.keys() - kept.keys():
             self._contexts[name].clear_problem()
-        identities = await in_thread(trigger_keys.identities, project)
-        await self._transactor.persist(partial(trigger_keys.remember, by_chain=identities))
+        await self._remember(project)
         await self._transactor.persist(pause.pause_new_chains)
         states = await self._read_states()
         self._contexts = {
@@ -102,6 +101,10 @@ class TriggerHost:
             finally:
                 for wait in waits:
                     wait.cancel()
+
+    async def _remember(self, project: Project) -> None:
+        identities = await in_thread(trigger_keys.identities, project)
+        await self._transactor.persist(partial(trigger_keys.remember, by_chain=identities))
 
     def _note_health(self, name: TriggerKey, error: BaseException | None) -> None:
         if (context := self._contexts.get(name)) and error:
