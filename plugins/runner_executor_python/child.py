@@ -81,6 +81,18 @@ def _run() -> int:
     return code
 
 
+def _rehearse() -> None:
+    """Go through an import and a call, and leave no trace of them."""
+    if "forking" in sys.modules:  # the user's own
+        return
+    path, sys.path = sys.path, [_FOLDER]
+    _answer(b'{"function": "forking:__dir__", "parameters": {}, "preload": []}')
+    sys.path = path
+    del sys.modules["forking"]
+    with open(os.devnull, "wb") as file:
+        file.write(b"")
+
+
 def _serve(preload: "list[str]") -> int:
     modules = set(sys.modules)
     sys.path.insert(0, _FOLDER)
@@ -89,7 +101,7 @@ def _serve(preload: "list[str]") -> int:
     del sys.argv[1:]
     server = Server(modules)
     _look_in_working_folder()
-    leaving = server.serve(preload)
+    leaving = server.serve(preload, _rehearse)
     code = _run()
     leaving.leave(code)
     return code

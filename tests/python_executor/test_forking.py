@@ -8,6 +8,7 @@ import signal
 import sys
 import venv
 
+import psutil
 import pytest
 
 from runner.keeper.frames import Kind
@@ -235,6 +236,15 @@ def test_a_step_whose_interpreter_is_killed_is_lost_and_the_next_is_forked(keepe
     assert is_forked(keeper, work)
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_signal_to_a_process_that_waits_for_a_step_harms_no_step(keeper, work, number):
+    server = psutil.Process(returned(keeper, step(work, "return os.getppid()")))
+    (spare,) = wait_for(server.children)
+    spare.send_signal(number)
+    wait_for(lambda: not spare.is_running())
+    assert is_forked(keeper, work)
+
+
 def test_few_interpreters_are_kept_and_none_outlives_its_keeper(keeper, work):
     for number in range(10):
         assert is_forked(keeper, work, env={"N": str(number)})
@@ -242,7 +252,7 @@ def test_few_interpreters_are_kept_and_none_outlives_its_keeper(keeper, work):
     keeper.start(step(work, "pass", preload=["hangs"]))
     wait_for((work / "began").exists)
     wait_for(lambda: len(keeper.children()) == 8)
-    servers = keeper.children()
+    servers = psutil.Process(keeper.process.pid).children(recursive=True)
     keeper.process.kill()
     wait_for(lambda: not any(is_alive(server.pid) for server in servers))
 

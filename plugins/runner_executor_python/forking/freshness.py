@@ -78,4 +78,10 @@ def _module_files() -> set[str]:
     # Asking a lazy module for an attribute would load it.
     modules = (one for one in list(sys.modules.values()) if issubclass(type(one), type(sys)))
     files = (object.__getattribute__(one, "__dict__").get("__file__") for one in modules)
-    return {file for file in files if isinstance(file, str)}
+    # The standard library is upgraded as a whole, so one of its files can stand for all.
+    standard = os.path.dirname(os.__file__) + os.sep
+    paths = (file for file in files if isinstance(file, str))
+    return {
+        os.__file__,
+        *(one for one in paths if "-packages" in one or not one.startswith(standard)),
+    }

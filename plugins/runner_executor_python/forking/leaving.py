@@ -16,14 +16,14 @@ class Leaving:
     def __init__(self, c_exit: Callable[[int], object]) -> None:
         self._c_exit = c_exit
         self._files: list[io.IOBase] = []
-        self._modules: set[str] = set()
+        self._module_count = 0
         atexit.register(self._flush)  # before any other, so it runs last
 
     def note(self) -> None:
         """Take what exists now as shared by all steps."""
         base = io.IOBase.__base__ or io.IOBase
         self._files = [one for one in gc.get_objects() if issubclass(type(one), base)]
-        self._modules = set(sys.modules)
+        self._module_count = len(sys.modules)
         self._flush()
 
     def leave(self, code: int) -> None:
@@ -33,11 +33,12 @@ class Leaving:
         if "threading" in sys.modules:
             sys.modules["threading"]._shutdown()
         atexit._run_exitfuncs()
-        gc.collect()
-        if any(hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects()))):
-            return
-        for name in sys.modules.keys() - self._modules:
-            del sys.modules[name]
+        if _has_finalizers():
+            gc.collect()
+            if _has_finalizers():
+                return
+        while len(sys.modules) > self._module_count:  # to look at the others would copy their pages
+            sys.modules.popitem()
         gc.collect()
         self._c_exit(code)
 
@@ -47,3 +48,8 @@ class Leaving:
                 file.flush()
             except (OSError, ValueError):  # it is closed
                 pass
+
+
+def _has_finalizers() -> bool:
+    """Whether one of the step's objects has one. The collector lists none that it has frozen."""
+    return any(hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects())))
