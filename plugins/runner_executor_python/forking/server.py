@@ -23,7 +23,7 @@ _HELD_BACK = {_signal.SIGCHLD, _signal.SIGTERM, _signal.SIGINT, _signal.SIGHUP}
 
 
 class Server:
-    """Imports some modules, and forks a process for each request. It never sees a step's arguments."""
+    """Imports some modules, and forks a process for each step. It never sees their arguments."""
 
     def __init__(self, modules_before: set[str]) -> None:
         self._libc = libc = ctypes.PyDLL(None)
