@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import tzinfo
 
 from runner.sdk import Json, ParameterError, Parameters, Trigger, hookimpl, parse_duration, schema
-from runner.sdk.chains import Chains
+from runner.sdk.chains import ALL_DATES, Chains
 from runner.sdk.following import FollowingTrigger, Lack
 from runner.sdk.helpers.dated import DATE, DATE_FORMAT, DatedPattern
 from runner.sdk.helpers.files import DEFAULT_SETTLE, Settling
@@ -91,9 +91,11 @@ class AllOfTrigger(FollowingTrigger):
         self, chains: Chains, state: Mapping[str, Json], at: float | None
     ) -> Sequence[Lack]:
         join = Join(self._settings, chains, state, Settling(self._settings.settle))
+        asked = None if at is None else Period.at(self._settings.per, at, self.zone)
         for chain in self._settings.chains:
-            join.add(chain, chains.successes(chain))
-        dates = join.open_dates() if at is None else [Period.at(self._settings.per, at, self.zone)]
+            span = asked.bounds(join.zone_of(chain)) if asked else ALL_DATES
+            join.add(chain, chains.successes(chain, dates=span))
+        dates = [asked] if asked else join.open_dates()
         waiting = (date for date in dates if not join.has_fired(date.name))
         return [lack for date in waiting for lack in join.judge(date).lacks]
 

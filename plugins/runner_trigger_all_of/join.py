@@ -84,7 +84,7 @@ class Join:
 
     def add(self, chain: str, successes: Sequence[Success]) -> None:
         """Count a chain's successes toward their dates."""
-        per, zone = self._settings.per, self._zone_of(chain)
+        per, zone = self._settings.per, self.zone_of(chain)
         for success in sorted(successes, reverse=True):
             name = Period.at(per, success.scheduled_at, zone).name
             part = Period.at("day" if per == "month" else per, success.scheduled_at, zone)
@@ -115,7 +115,7 @@ class Join:
         return Verdict(lacks, files, latest)
 
     def _lacks(self, chain: str, date: Period, record: Record) -> Iterator[Lack]:
-        zone, done = self._zone_of(chain), record.done.get(chain, ())
+        zone, done = self.zone_of(chain), record.done.get(chain, ())
         if date.name in done or (due := self._chains.last_due(chain, *date.bounds(zone))) is None:
             return
         if date.per != "month" or due == ANY_TIME:
@@ -129,10 +129,10 @@ class Join:
 
     def _is_early(self, chain: str, at: float, part: Period) -> bool:
         """Whether a run was for an instant of its schedule that another follows in that period."""
-        last = self._chains.last_due(chain, *part.bounds(self._zone_of(chain)))
+        last = self._chains.last_due(chain, *part.bounds(self.zone_of(chain)))
         return last is not None and at < last and self._chains.last_due(chain, at, at + 0.001) == at
 
-    def _zone_of(self, chain: str) -> tzinfo:
+    def zone_of(self, chain: str) -> tzinfo:
         """A run's day is the one in its own chain's zone. An hour is the same everywhere."""
         return self._settings.zone if self._settings.per == "hour" else self._chains.zone(chain)
 

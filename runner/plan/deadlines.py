@@ -7,7 +7,7 @@ from typing import NamedTuple
 from runner.plan.following import last_run, opens
 from runner.plan.model import Chain, Project, TriggerEntry
 from runner.plan.timetables import gate_of, gate_of_run, timetable_of
-from runner.sdk.chains import ANY_TIME, Chains, Progress, Success
+from runner.sdk.chains import ALL_DATES, ANY_TIME, Chains, Progress, Success
 from runner.sdk.following import FollowingTrigger
 from runner.timing.wall import DAY, instant_at, reading_at
 
@@ -139,7 +139,9 @@ class _NothingDone:
     async def progress(self, chain_ids: Sequence[str]) -> Progress:
         return Progress(dict.fromkeys(chain_ids, 0), 0)
 
-    def successes(self, chain_id: str, ended_after: float = 0) -> Sequence[Success]:
+    def successes(
+        self, chain_id: str, ended_after: float = 0, dates: tuple[float, float] = ALL_DATES
+    ) -> Sequence[Success]:
         return ()
 
 

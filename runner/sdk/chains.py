@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 ANY_TIME = float("-inf")
 """When a chain is due that may run, but has no schedule."""
+ALL_DATES = ANY_TIME, float("inf")
 
 
 class Success(NamedTuple):
@@ -40,5 +41,7 @@ class Chains(Protocol):
     async def progress(self, chain_ids: Sequence[str]) -> Progress:
         """Return how far these chains have come. Triggers that ask together share one query."""
 
-    def successes(self, chain_id: str, ended_after: float = 0) -> Sequence[Success]:
-        """Return the successes that are still in the store."""
+    def successes(
+        self, chain_id: str, ended_after: float = 0, dates: tuple[float, float] = ALL_DATES
+    ) -> Sequence[Success]:
+        """Return the successes that are still in the store, for a business date in that range."""

@@ -8,7 +8,7 @@ from functools import partial
 
 from runner.plan import following
 from runner.plan.model import Project
-from runner.sdk.chains import Progress, Success
+from runner.sdk.chains import ALL_DATES, Progress, Success
 from runner.sdk.following import FollowingTrigger, Lack
 from runner.store.queries import successes, trigger_state
 from runner.store.store import Store
@@ -58,8 +58,12 @@ class FollowedChains:
         asked, self._asked, self._next_counts = list(self._asked), set(), None
         return await self._store.read(partial(successes.counts, names=asked))
 
-    def successes(self, chain_id: str, ended_after: float = 0) -> Sequence[Success]:
-        rows = self._store.read_now(lambda c: successes.ended_after(c, chain_id, ended_after))
+    def successes(
+        self, chain_id: str, ended_after: float = 0, dates: tuple[float, float] = ALL_DATES
+    ) -> Sequence[Success]:
+        rows = self._store.read_now(
+            lambda c: successes.ended_after(c, chain_id, ended_after, dates)
+        )
         return [Success(at, end, trigger in ("manual", "forced")) for at, end, trigger in rows]
 
     def waits_for(self, chain_id: str, at: float | None) -> list[Lack]:

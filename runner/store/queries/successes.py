@@ -22,6 +22,7 @@ _SUCCESSES = select(
     _RUNS.status == "success",
     _RUNS.parent.is_(None),
     _RUNS.ended_at > bindparam("after"),
+    _RUNS.scheduled_at.between(bindparam("first"), bindparam("last")),
 )
 
 
@@ -33,9 +34,12 @@ def counts(connection: Connection, names: Sequence[str]) -> dict[str, int]:
     return found
 
 
-def ended_after(connection: Connection, chain: str, after: float) -> list[tuple[float, float, str]]:
+def ended_after(
+    connection: Connection, chain: str, after: float, dates: tuple[float, float]
+) -> list[tuple[float, float, str]]:
     """Return the date, the end and the trigger of each, but for runs of some processes only."""
-    rows = connection.execute(_SUCCESSES, {"chain": chain, "after": after})
+    asked = {"chain": chain, "after": after, "first": dates[0], "last": dates[1]}
+    rows = connection.execute(_SUCCESSES, asked)
     return [
         (at, ended_at, trigger)
         for at, ended_at, trigger, inputs in rows
