@@ -1,7 +1,10 @@
 """The very first start of a file watcher, on a folder that is already full."""
 
+import atexit
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from tempfile import TemporaryDirectory
 
 from benchmarks import plans
 from benchmarks.contenders import Contender
@@ -21,13 +24,21 @@ def first_start(_: Contender, outer: Trial) -> Readings:
     yield Figure(f"{label}, longest wait of a new file, s", Under(2)), many[1]
 
 
+@cache
+def _folder_of(files: int) -> TemporaryDirectory[str]:
+    """Kept for all the rounds, since making the files takes longer than the trial."""
+    folder = TemporaryDirectory(prefix="bench-")
+    for number in range(files):
+        with open(f"{folder.name}/old-{number}.csv", "wb", buffering=0) as file:
+            file.write(b"%d,a\n" % number)
+    atexit.register(folder.cleanup)
+    return folder
+
+
 def _start_on(scale: float, files: int) -> tuple[float, float]:
     """The CPU seconds until all are noted, and the longest wait of a file that came meanwhile."""
     with new_trial(scale) as trial, ThreadPoolExecutor(1) as pool:
-        (inbox := trial.folder / "inbox").mkdir()
-        for number in range(files):
-            with open(f"{inbox}/old-{number}.csv", "wb", buffering=0) as file:
-                file.write(b"%d,a\n" % number)
+        (trial.folder / "inbox").symlink_to(_folder_of(files).name)
         watch = {"id": "file-watcher", "file_name": "inbox/*.csv", "settle": 0}
         process = plans.shell(0, step_script("@GV(file_name)"))
         chain = {"id": "files", "triggers": [watch], "processes": [process]}
@@ -40,6 +51,7 @@ def _start_on(scale: float, files: int) -> tuple[float, float]:
             name = f"inbox/new-{len(waits)}.csv"
             (trial.folder / name).write_text("a,b\n")
             written = time.time()
+            trial.cleanup.callback((trial.folder / name).unlink)
             waits.append(trial.marks.wait([name])[0] - written)
             time.sleep(0.25)
         ready.result()

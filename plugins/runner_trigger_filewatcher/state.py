@@ -60,12 +60,12 @@ class WatchState:
                 path, stamp, *content = row
                 self.seen[path] = Version(Stamp(*stamp), *content)
 
-    def as_rows(self, changes: Changes) -> StateChanges:
+    def key_of(self, path: str) -> str:
         # A path can be longer than a database will index.
-        return {
-            self.scope + hashlib.sha256(os.fsencode(path)).hexdigest()[:32]: _row(path, version)
-            for path, version in changes.items()
-        }
+        return self.scope + hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+
+    def as_rows(self, changes: Changes) -> StateChanges:
+        return {self.key_of(path): _row(path, version) for path, version in changes.items()}
 
     def note_committed(self, changes: Changes) -> None:
         for path, version in changes.items():

@@ -286,7 +286,9 @@ class ChangeDetector:
                 unknown = {path for path in unknown if not earlier.covers(path)}
             if unlisted != set(EVERYWHERE):
                 unknown = {path for path in unknown if is_within(path, unlisted)}
-            return old.add(area, {path: listing.found[path] for path in unknown}, origin.since)
+            # In the order of their keys, each commit changes few of the database's pages.
+            found = {path: listing.found[path] for path in sorted(unknown, key=self._state.key_of)}
+            return old.add(area, found, origin.since)
 
         await self._state.save(await in_thread(add_unknown))
         self._unlisted = [path for path in listing.unreadable if is_within(path, unlisted)]
