@@ -34,6 +34,8 @@ def go_on(uow: UnitOfWork, run: RunState) -> None:
     """Queue the next slice of a run's released processes, or end them if the run is stopping."""
     top_up(uow, run)
     for process_id in list(islice(run.released, max(uow.budget, 0))):
+        if uow.budget <= 0:  # the dispatcher spends some too
+            break
         uow.budget -= 1
         if run.is_stopping:
             drop(uow, run, process_id)

@@ -39,6 +39,8 @@ log = logging.getLogger("runner.engine")
 _ROLLOUT_SECONDS = 60.0
 """How long an attempt whose executor this node does not know waits for a node that does."""
 _OFFER_AGAIN_SECONDS = 1.0
+_JOB_COST = 3
+"""Of a transaction's budget, in starts. Other nodes wait for its locks meanwhile."""
 _LEASE_SECONDS = 0.25
 """For so long a slot is handed from one attempt to the next. Then the work may move elsewhere."""
 
@@ -174,6 +176,7 @@ class ClusterDispatcher:
         delay = max(delay, attempt.due_at - uow.now)
         entrypoint = entrypoint_of(attempt, is_delayed=delay > 0)
         payload = Ticket(*attempt.key, root_chain).encode()
+        uow.budget -= _JOB_COST
         owner = root_chain or attempt.queue or ""
         self._noted(uow).jobs.append(NewJob(entrypoint, payload, delay, owner))
         if uow.node.row.role == "one-shot" and not attempt.pinned and uow.node.is_working:
