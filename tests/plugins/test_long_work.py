@@ -151,8 +151,10 @@ def test_a_parked_attempt_ends_without_a_free_slot(on_any_store):
     polls = chain("MAIN", process("KILLED", "poll"), process("LATE", "poll", timeout="3s"))
     holds = chain("HOLDS", "touch held; until [ -e go ]; do sleep 0.05; done")
     sandbox = with_plugin(on_any_store, polls, holds, max_parallel_processes=1)
-    sandbox.start("-f", "MAIN,HOLDS")
-    sandbox.wait(lambda: len(sandbox.query(PARKED)) and (sandbox.path / "held").exists())
+    sandbox.start("-f", "MAIN")
+    sandbox.wait(lambda: len(sandbox.query(PARKED)) == 2)
+    sandbox.run("start", "HOLDS")
+    sandbox.wait((sandbox.path / "held").exists)
     sandbox.run("kill", sandbox.runs("MAIN")[0]["id"], "--process", "KILLED", "--wait")
     assert sorted(sandbox.lines()) == ["stopped: kill after 1", "stopped: timeout after 1"]
     assert sandbox.statuses("HOLDS") == ["running"]
