@@ -32,6 +32,15 @@ def test_a_series_needs_no_deliveries_but_keeps_to_its_groups(cluster):
     assert cluster.query("SELECT last_value FROM pgqueuer_id_seq") == [{"last_value": 3}]
 
 
+def test_a_worker_with_one_slot_also_hands_it_on(cluster):
+    cluster.prepare(series(*["true"] * 100), worker_groups=[])
+    cluster.daemon("d")
+    cluster.worker("w", "--parallel", "1")
+    cluster.post("/MAIN")
+    assert cluster.wait_for_runs(1)[0]["status"] == "success"
+    assert cluster.query("SELECT last_value FROM pgqueuer_id_seq")[0]["last_value"] < 50
+
+
 def test_a_node_that_drains_leaves_the_next_step_to_another(cluster):
     cluster.prepare(series(SAY, f"{SAY}; {until_exists('go')}", SAY), worker_groups=[])
     cluster.daemon("d")

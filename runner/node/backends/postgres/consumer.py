@@ -25,6 +25,7 @@ logging.getLogger("pgqueuer").setLevel(logging.CRITICAL)
 _BATCH = 64
 _MAX_IN_HAND = 2 * _BATCH
 _RETRY_SECONDS = 0.25
+_BACKLOG_SECONDS = 0.1
 _UNLIMITED = EntrypointExecutionParameter(concurrency_limit=0)
 
 
@@ -55,7 +56,8 @@ class JobConsumer(QueueManager):
         self._is_taking = False
         self._is_checked = False
         """Whether a check was the last thing that it did. A take then comes next."""
-        self._knows_of_backlog = False
+        self._next_look = 0.0
+        """Until then, a backlog that a full node has seen is taken to be there still."""
         self._next_check = 0.0
         """When a delayed job is due, or else when to look for those of a silent node."""
 
@@ -103,7 +105,7 @@ class JobConsumer(QueueManager):
                 elif room > 0 and self._to_try:
                     for job in await self._take(room, heartbeat_timeout):
                         yield job
-                elif free <= 0 and self._to_try and not self._knows_of_backlog:
+                elif free <= 0 and self._to_try and self._next_look <= time.monotonic():
                     await self._look_for_backlog()
                 else:
                     await woken(self._woken, wait if room > 0 and entrypoints else None)
@@ -135,14 +137,15 @@ class JobConsumer(QueueManager):
         if len(jobs) == limit:
             self._to_try[name] = None
         else:
-            self._knows_of_backlog = False
+            self._next_look = 0
         return jobs
 
     async def _look_for_backlog(self) -> None:
         """A full node hands its slots on more freely once it knows that no job waits for them."""
         self._is_taking, names, self._to_try = True, self._to_try, {}
         if await self.queries.queued_work(list(map(QueueEntrypoint, names))):
-            self._to_try, self._knows_of_backlog = names | self._to_try, True
+            self._to_try = names | self._to_try
+            self._next_look = time.monotonic() + _BACKLOG_SECONDS
 
     def forget_job(self, *arguments: Any, **keywords: Any) -> None:
         super().forget_job(*arguments, **keywords)
