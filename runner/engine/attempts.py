@@ -250,7 +250,7 @@ def _as_json(data: Json, what: str) -> str:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} must be JSON: {error}") from None
     if len(text) > MAX_STATE_BYTES:
-        raise ValueError(f"{what} holds up to {MAX_STATE_BYTES >> 20} MB")
+        raise ValueError(f"{what} may be at most {MAX_STATE_BYTES >> 20} MB")
     return text
 
 

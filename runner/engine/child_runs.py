@@ -141,7 +141,7 @@ def _has_list(uow: UnitOfWork, run: RunState, earlier: ChildBatch, part: Part) -
         return True
     if done := batches.count_by_status(uow.tx, key_of(run, earlier)).get("success"):
         raise ValueError(
-            f"the plan has another list now, and {done} of the old one's items have been done:"
+            f"the for_each list has changed, but {done} of its old items are already done:"
             " rerun the run, or put the list back"
         )
     return False

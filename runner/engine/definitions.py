@@ -64,7 +64,9 @@ class Definitions:
             try:
                 chain = build_chain(document, language, project.zone)
             except Exception as error:  # a plugin's function has changed, or a time zone is gone
-                reason = project.secrets.mask(f"its stored definition no longer compiles: {error}")
+                reason = project.secrets.mask(
+                    f"the run's stored definition no longer loads: {error}"
+                )
                 chain = build_outline(document, language, project.zone, reason)
             if len(self._built) >= _MAX_BUILT:
                 self._built.clear()

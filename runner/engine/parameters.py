@@ -160,7 +160,7 @@ def _check_maskable(name: str, parameter: Parameter, value: Value) -> None:
     """The longer a secret is, the more it costs to mask each line of its run's output."""
     is_secret = parameter.is_secret or is_secret_name(name)
     if is_secret and len(show(typed(value))) > MAX_OUTSIDE_LENGTH:
-        raise ValueError(f"a secret holds up to {MAX_OUTSIDE_LENGTH >> 10} KB")
+        raise ValueError(f"a secret may be at most {MAX_OUTSIDE_LENGTH >> 10} KB")
 
 
 def _checked(parameter: Parameter, value: Value) -> Value:

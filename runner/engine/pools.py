@@ -53,7 +53,7 @@ def _name_of(uow: UnitOfWork, run: RunState, use: PoolUse, process: Process | No
     scope = RunScope(uow.project, run, uow.shared(), process)
     name = scope.secrets.mask("".join(evaluate_strictly(use.name, scope)))
     if not (name and name.isprintable() and len(name) <= _MAX_NAME_LENGTH):
-        raise ValueError(f"a pool's name has 1 to {_MAX_NAME_LENGTH} printable characters")
+        raise ValueError(f"a pool's name must have 1 to {_MAX_NAME_LENGTH} printable characters")
     return name
 
 

@@ -23,7 +23,9 @@ def rerun(uow: UnitOfWork, row: RunRow, started_by: str) -> Outcome:
     if row.ended_at is None:
         raise ConflictError(f"run {row.id} has not ended yet")
     if row.definition is None:
-        raise ConflictError(f"{row.id} was skipped, and has no values: start {row.chain} instead")
+        raise ConflictError(
+            f"{row.id} was skipped, so it has no values to rerun with: start {row.chain} instead"
+        )
     firing = Firing(
         todays_chain(uow, row),
         "manual" if row.trigger == "forced" else row.trigger,  # whose calendars its dates go by
@@ -46,7 +48,9 @@ def todays_chain(uow: UnitOfWork, row: RunRow) -> Chain:
         raise ConflictError(f"run {row.id} has a list of items, and {chain.id} is not iterable now")
     for process_id in inputs.get("only", ())[:1]:
         if process_id not in chain.processes:
-            raise ConflictError(f"run {row.id} was of {process_id}, which {chain.id} has no more")
+            raise ConflictError(
+                f"run {row.id} ran only {process_id}, which is no longer in {chain.id}"
+            )
     return chain
 
 

@@ -23,7 +23,9 @@ def check_resumable(uow: UnitOfWork, row: RunRow) -> None:
         if (parent := runs.by_seq(uow.tx, row.parent)) is None:
             raise ConflictError(f"the parent of run {row.id} has been pruned")
         if row.link in ("call", "item"):  # it would run without what its parent holds for it
-            raise ConflictError(f"run {row.id} does a process's work: resume run {parent.id}")
+            raise ConflictError(
+                f"run {row.id} belongs to a call or a for_each: resume run {parent.id}"
+            )
         if parent.ended_at is None:
             raise ConflictError(f"its parent, run {parent.id}, has not ended yet")
 
@@ -68,12 +70,14 @@ def mark_done(
     """Count a process as succeeded without running it, or the child runs that it had left."""
     state, process = run.progress.state(process_id), run.chain.processes[process_id]
     if "items" in run.inputs:
-        raise ConflictError(f"run {run.row.id} only has a child run for each item: name that run")
+        raise ConflictError(f"run {run.row.id} has a child run for each item: name the child run")
     runs_again = process.is_final or process.reruns_on_resume
     if state != "stop" and not (run.row.ended_at and (state != "end" or runs_again)):
         was = "succeeded" if state == "end" else "started"
         raise ConflictError(f"{process_id} has already {was}")
     if run.outcome and not (run.row.ended_at or process.is_final):
-        raise ConflictError(f"run {run.row.id} has gone on to its finally, without {process_id}")
+        raise ConflictError(
+            f"run {run.row.id} is already running its finally, and has left out {process_id}"
+        )
     note = note and uow.project.secrets.mask(note)
     uow.record(run, DoneByHand(process_id, by, note, for_resume=run.row.ended_at is not None))

@@ -63,7 +63,7 @@ def inflate(body: bytes, headers: Mapping[str, str], limit: int) -> bytes:
                 return bytes(inflated)
         else:
             raise RefusalError(413, f"the body has more than {_MAX_GZIP_MEMBERS} gzip members")
-    raise RefusalError(400, "the body is not whole gzip or deflate data")
+    raise RefusalError(400, "the body is not complete gzip or deflate data")
 
 
 def as_text(body: bytes, content_type: str) -> str:

@@ -176,8 +176,8 @@ def test_a_run_whose_definition_no_longer_compiles_fails_alone(sandbox):
     first, second, killed, new = sandbox.runs()
     for run in (first, second):
         assert run["status"] == "failed"
-        assert run["reason"].startswith("its stored definition no longer compiles: ")
+        assert run["reason"].startswith("the run's stored definition no longer loads: ")
         assert "GREET" in run["reason"]
     assert (killed["status"], new["status"], sandbox.lines()) == ("killed", "success", ["hello"])
-    assert "no longer compiles" in sandbox.run("resume", ids[0], code=None).stderr
+    assert "no longer loads" in sandbox.run("resume", ids[0], code=None).stderr
     sandbox.run("resume", ids[0], "--latest", "--wait")

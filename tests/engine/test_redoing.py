@@ -119,7 +119,7 @@ def test_the_latest_plan_brings_its_corrected_lists_defaults_and_trigger_values(
     write("new", ["b"], ["a", "b"])
     daemon.wait_for_log("reloaded")
     resumed = sandbox.json("resume", run_id, "--latest", "--wait", code=1)
-    assert "another list now, and 1 of the old one's items" in resumed["reason"]
+    assert "list has changed, but 1 of its old items" in resumed["reason"]
     assert sandbox.lines()[1:] == ["b new old new"]
     sandbox.run("rerun", run_id, "--wait")
     assert sandbox.lines()[2:] == ["b new old new"]

@@ -200,7 +200,7 @@ def test_a_killed_wait_ends_like_any_other_process(sandbox):
         ("park until a date", "it cannot be parked: `until` must be in epoch seconds"),
         ("park for a delay", "it cannot be parked: `until` must be in epoch seconds"),
         ("give a text code", "a result's code is a whole number or None, not 'E42'"),
-        ("keep too much", "an attempt's state holds up to 1 MB"),
+        ("keep too much", "an attempt's state may be at most 1 MB"),
         ("nothing", "the unruly executor returned neither a Result nor Parked"),
     ],
 )

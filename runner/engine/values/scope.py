@@ -306,7 +306,10 @@ class RunScope(Scope):
         process_id, rest = split_result_path(path, self.run.chain.processes)
         process = self.run.chain.processes.get(process_id)
         if process is None or not process.keeps_result:
-            return "a result is kept only if the chain itself reads it, by its written name"
+            return (
+                "a result is kept only if its own chain has a @RESULT that spells out the"
+                " process's id"
+            )
         if rest is None or process_id not in self._results:
             return f"{process_id} has no result in this run"
         while (found := self.result(start := path.rpartition(".")[0])) is None:

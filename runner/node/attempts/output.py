@@ -170,7 +170,7 @@ class AttemptOutput:
         if limit is None and value.size > MAX_VALUE_BYTES:
             raise ValueError(f"{stream} is over {MAX_VALUE_BYTES >> 20} MB: write it to a file")
         if limit is None and value.lack:
-            raise ValueError(f"{stream} is not whole: {value.lack}")
+            raise ValueError(f"{stream} is incomplete: {value.lack}")
         data = value.read(value.size if limit is None else limit) + self._withheld.get(stream, b"")
         return data[:limit].decode(errors="replace")
 
