@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from benchmarks import machine
 from benchmarks.contenders import CONTENDERS, UnavailableError
-from benchmarks.figures import REFERENCE, Figure, Workload
+from benchmarks.figures import REFERENCE, Ahead, Figure, Workload
 from benchmarks.trial import new_trial
 
 
@@ -25,9 +25,15 @@ class Row:
 
     @property
     def verdicts(self) -> dict[str, bool | None]:
-        """Whether each target is met."""
-        targets = filter(None, (self.figure.target, self.figure.further_target))
-        return {str(target): target.is_met(self.figure, self.medians) for target in targets}
+        """Whether each target is met. A lead over only some of the peers can only miss one."""
+        peers = (name for name in self.workload.contenders if CONTENDERS[name].is_durable_peer)
+        lacks_a_peer = not self.figure.reference and not self.samples.keys() >= set(peers)
+        verdicts = {}
+        for target in filter(None, (self.figure.target, self.figure.further_target)):
+            is_met = target.is_met(self.figure, self.medians)
+            is_open = is_met and lacks_a_peer and isinstance(target, Ahead)
+            verdicts[str(target)] = None if is_open else is_met
+        return verdicts
 
 
 @dataclass

@@ -60,7 +60,7 @@ def backlog(_: Contender, trial: Trial) -> Readings:
     label = f"Accepting a backlog of {10 * tenth:,}"
     yield Figure(f"{label}, POSTs a second"), statistics.harmonic_mean(rates)
     yield Figure(f"{label}, cost of the last tenth over the first", FLAT), rates[0] / rates[-1]
-    yield Figure(f"{label}, resident MB"), daemon.megabytes()
+    yield Figure(f"{label}, resident MB with the commands that hold the slots"), daemon.megabytes()
 
 
 def memory(_: Contender, trial: Trial) -> Readings:
