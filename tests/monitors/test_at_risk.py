@@ -1,6 +1,6 @@
 """The rule of `on_at_risk`, on simulated histories whose outcomes are known.
 
-`pytest -s` prints the figures that docs/reference/alerts/alerts.md gives.
+`pytest -s` prints the figures that docs/performance.md gives.
 `RISK_SEED` makes other histories.
 """
 
