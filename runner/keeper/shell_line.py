@@ -19,6 +19,8 @@ _LINE = (
 _MAX_BYTES = 4096
 """What an empty pipe is sure to take at once."""
 _LEAVES_WRAPPER = re.compile(rb"esac|;[;&]|\\\Z|\0")
+_MAY_BE_BAD_DESCRIPTOR = re.compile(rb"[<>]&(?![0-9-](?:[ \t\n;&|)]|\Z))")
+"""Its error gives the line that the shell has read up to, and a spare has read them all."""
 _MAY_SET_ALIAS = re.compile(rb"alias|eval|(?<![\w./*-])\.(?![\w./])")
 """An alias changes how `sh -c` reads the later lines."""
 _PLAIN_NAME = re.compile(
@@ -56,6 +58,8 @@ def line_for(program: Program, shell: str) -> bytes | None:
 def _can_be_wrapped(script: bytes) -> bool:
     joined = script.replace(b"\\\n", b"")
     if script.startswith((b"-", b"+")) or _LEAVES_WRAPPER.search(joined):
+        return False
+    if _MAY_BE_BAD_DESCRIPTOR.search(joined):
         return False
     return b"\n" not in script.rstrip() or not _MAY_SET_ALIAS.search(joined)
 

@@ -25,7 +25,7 @@ _EXPECT_SECONDS = 10.0
 _REFILL_AFTER = 0.003
 """A short command ends first, so that its result does not wait for the start of a spare."""
 _PROBES = (
-    """echo "$0 $- $#"; trap 'echo $? >&2' EXIT; set -x\nno-such-program""",
+    """echo "$0 $- $#"; trap 'echo >&2 $?' EXIT; set -x\nno-such-program""",
     f"{SHELL} -c 'kill -9 $$'",
 )
 """Scripts in which shells differ. Most become their last program, but only after `-c`."""

@@ -81,6 +81,7 @@ SCRIPTS = [
     ),
     *("echo a;; b) echo b", "echo a\nesac\ncase a in a) ls", "echo a\nes\\\nac\ncase a in a) ls"),
     *("cat <<E\na", "cat <<E\na\nE", "cat <<E\n$0\nE\n", "cat <<''\na\n", "cat <<E", "echo a \\\n"),
+    *("echo a >&$HOME", "echo a >&2x\necho b"),
     # What changes how later lines are read
     *("alias a='echo b'\na", "alias a='echo b'; a", "echo 'alias a=pwd' > f\n. ./f\na"),
     "case a in a) echo b ;; esac",
@@ -107,7 +108,7 @@ WORDS = [
 PROGRAMS = ["echo", "echo", "printf %s.", "true", "false", "nowhere", "/bin/echo", "V=1", ":", "cd"]
 STATEMENTS = [
     *("set -e", "set -u", "set -x", "set -- a b", "shift", "exit", "exit 3", "return", "read V"),
-    *("exec < f", "exec 2>&1", "trap 'echo $? >&2' EXIT", "cat <<E\n$V\nE\n:", "printenv V", "cat"),
+    *("exec < f", "exec 2>&1", "trap 'echo >&2 $?' EXIT", "cat <<E\n$V\nE\n:", "printenv V", "cat"),
 ]
 SHAPES = [
     *(
