@@ -62,6 +62,7 @@ class Daemon:
             node.peers,
             events,
             tasks,
+            on_notice=node.attempts.expect,
             restarted_at=life.received.stopped_at if life.received else None,
         )
         self._reloader = Reloader(

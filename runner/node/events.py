@@ -22,6 +22,7 @@ class EventBus:
 
     def __init__(self) -> None:
         self._listeners: tuple[tuple[Listener, bool], ...] = ()
+        self._wakes: list[asyncio.Event] = []
 
     @contextlib.contextmanager
     def listening(self, listener: Listener, *, own_only: bool = False) -> Iterator[None]:
@@ -36,15 +37,15 @@ class EventBus:
     @contextlib.contextmanager
     def on_change(self, wake: asyncio.Event) -> Iterator[None]:
         """Set `wake` on each `ChangedEvent` inside the block."""
-
-        def hear(event: Event) -> None:
-            if isinstance(event, ChangedEvent):
-                wake.set()
-
-        with self.listening(hear):
+        self._wakes.append(wake)
+        try:
             yield
+        finally:
+            self._wakes.remove(wake)
 
     def publish(self, *events: Event, remote: bool = False) -> None:
+        for wake in self._wakes if ChangedEvent in map(type, events) else ():
+            wake.set()
         for listener, own_only in self._listeners:
             try:
                 for event in () if remote and own_only else events:

@@ -69,8 +69,8 @@ def is_cross_site(headers: Mapping[str, str], bound_host: str) -> bool:
         return True
     is_browser = origin is not None or headers.get("user-agent", "").startswith("Mozilla/")
     # Through a proxy on this machine, any name is the operator's own doing.
-    is_direct = _is_loopback(bound_host) and "x-forwarded-for" not in headers
-    return is_browser and is_direct and not _is_loopback(_host_name(host))
+    is_direct = is_browser and "x-forwarded-for" not in headers
+    return is_direct and _is_loopback(bound_host) and not _is_loopback(_host_name(host))
 
 
 def _host_name(host_header: str) -> str:

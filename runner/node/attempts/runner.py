@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import json
 import logging
-from collections.abc import Awaitable, Callable, KeysView, Sequence
+from collections.abc import Awaitable, Callable, Iterable, KeysView, Sequence
 from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 from runner.engine import attempts, questions
@@ -21,6 +22,7 @@ from runner.node.attempts.orphans import end_orphans
 from runner.node.attempts.result import build_result
 from runner.node.tasks import Supervisor, Task, is_cancelling
 from runner.node.transactor import Transactor
+from runner.plan.model import Chain
 from runner.sdk.executor import Executor, Parked, Result, StopReason, overrides
 from runner.sdk.helpers.sources import describe
 from runner.store.queries.attempts import AttemptKey, Status
@@ -34,6 +36,7 @@ T = TypeVar("T")
 _HOOK_TIMEOUT = 10.0
 """For `Executor.recover` and `Executor.on_stop`."""
 _SHORTAGE_SECONDS = 0.05
+_MAX_EXPECTED = 256
 _LOST_IN_CRASH = "lost: the runner that started it died, so its outcome is unknown"
 _LOST_WITH_KEEPER = "lost: the keeper that held it died, so its outcome is unknown"
 _LOST_IN_SHUTDOWN = "lost: runner was shut down while it was running"
@@ -74,6 +77,18 @@ class AttemptRunner:
         """Whether an attempt's executor keeps its work in a keeper. None is the config's type."""
         plugin = self._plugin(claim) if executor_type is None else self._of_type(executor_type)
         return bool(plugin and overrides(plugin, "conclude"))
+
+    def expect(self, chains: Iterable[Chain]) -> None:
+        """Have the keeper get ready for the first commands of runs that are about to start."""
+        project = self._transactor.project
+        first = (
+            executor_of(project, process)
+            for chain in islice(chains, _MAX_EXPECTED)
+            for process in islice(chain.processes.values(), _MAX_EXPECTED)
+            if process.condition is None and self._serves_group(process.worker_group)
+        )
+        if count := sum(bool(one and one.pool == "process") for one in first):
+            self._keepers.own.expect(count, self._keepers.environment(project))
 
     def start(self, claim: Claim, adopted: tuple[Link, int] | None = None) -> Task:
         """Run an attempt. `adopted` is the keeper and the job, if its command has been started."""

@@ -6,7 +6,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeVar
@@ -43,6 +43,8 @@ _STALE_AFTER = 30.0
 _MAX_COUNTED = 200_000
 """Missed slots that are counted one by one in a tick, over all schedules."""
 _MAX_OFFERED_AT_ONCE = 256
+_NOTICE = 2.0
+"""How long before an instant the node hears what is due then."""
 _NONE = Cursor(-math.inf, "")
 
 
@@ -69,10 +71,14 @@ class Clock:
         transactor: Transactor,
         tasks: Supervisor,
         on_health: Callable[[TriggerKey, BaseException | None], None],
+        on_notice: Callable[[Iterable[Chain]], None],
         restarted_at: float | None,
     ) -> None:
         """Every slot since `restarted_at`, when earlier code stopped this clock, is still due."""
         self._on_health = on_health
+        self._on_notice = on_notice
+        self._noticed = -math.inf
+        """The last instant that `on_notice` was called for."""
         self._restarted_at = math.inf if restarted_at is None else restarted_at
         self._asker = Asker[_Timer]()
         self._transactor = transactor
@@ -173,10 +179,26 @@ class Clock:
         if self._alarm:
             self._alarm.cancel()
         if self._timers:
-            wait = self._heap[0][0] - self._now() if self._heap else math.inf
+            at = self._heap[0][0] if self._heap else math.inf
+            wait = at - self._now()
+            if at != self._noticed and wait > _NOTICE:
+                wait -= _NOTICE
+            elif at != self._noticed and wait > 0:
+                self._noticed = at
+                asyncio.get_running_loop().call_soon(self._on_notice, list(self._chains_due(at)))
             # The loop counts whole milliseconds, and may round down.
             delay = min(wait + 0.001, MAX_SLEEP) if wait > 0 else 0
             self._alarm = asyncio.get_running_loop().call_later(delay, self._wake)
+
+    def _chains_due(self, at: float) -> Iterator[Chain]:
+        """Those that run at the heap's first instant. Their timers are at its top."""
+        heap, chains, places = self._heap, self._transactor.project.chains, [0]
+        while places:
+            if (place := places.pop()) < len(heap) and heap[place][0] == at:
+                places += 2 * place + 1, 2 * place + 2
+                timer = heap[place][2]
+                if timer.upcoming and timer.upcoming.runs and timer.entry.chain in chains:
+                    yield chains[timer.entry.chain]
 
     def _wake(self) -> None:
         drift = self._now() - time.monotonic()

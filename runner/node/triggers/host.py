@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
 
 from runner.engine import pause, trigger_keys
@@ -17,7 +17,7 @@ from runner.node.triggers.context import Context
 from runner.node.triggers.followed import FollowedChains
 from runner.node.triggers.release import Releaser
 from runner.node.triggers.waiters import Waiters
-from runner.plan.model import Project, TriggerEntry
+from runner.plan.model import Chain, Project, TriggerEntry
 from runner.sdk.following import FollowingTrigger
 from runner.sdk.trigger import Trigger
 from runner.store.db.connect import StoreError
@@ -43,15 +43,19 @@ class TriggerHost:
         events: EventBus,
         tasks: Supervisor,
         *,
+        on_notice: Callable[[Iterable[Chain]], None],
         restarted_at: float | None = None,
     ) -> None:
-        """`restarted_at` is when the code that this process ran before stopped its triggers."""
+        """`on_notice` hears which scheduled chains are about to be due.
+
+        `restarted_at` is when the code that this process ran before stopped its triggers.
+        """
         self._transactor = transactor
         self._node_id = node_id
         self._peers = peers
         self._supervisor = tasks
         self._waiters = Waiters(transactor.store, events)
-        self._clock = Clock(transactor, tasks, self._note_health, restarted_at)
+        self._clock = Clock(transactor, tasks, self._note_health, on_notice, restarted_at)
         self._releaser = Releaser(transactor, events)
         self._followed = FollowedChains(lambda: transactor.project, transactor.store)
         self._contexts: dict[TriggerKey, Context] = {}
