@@ -140,7 +140,7 @@ def test_validate_warns_of_an_approval_that_gates_nothing_or_names_nobody(sandbo
     done = sandbox.run("validate")
     warnings = [line for line in (done.stdout + done.stderr).splitlines() if "warning:" in line]
     assert len(warnings) == 2
-    assert "so PAY runs unasked" in "".join(warnings)
+    assert "so PAY runs without approval" in "".join(warnings)
     assert "did you mean 'finance'" in "".join(warnings)
 
 

@@ -102,7 +102,7 @@ def test_slack(sandbox, web, notify):
     assert web.sent_to("/upload/F1")[0].body == b"hello"
     assert slack.shared == [("C123", [{"id": "F1", "title": "report.txt"}])]
     assert re.fullmatch(r"(&lt;){9998}… end", web.sent_to("/services/T/B/X")[0].json["text"])
-    for reason in ("channel_not_found", "invalid_auth", "in part: its file: No such file"):
+    for reason in ("channel_not_found", "invalid_auth", "parts missing: its file: No such file"):
         assert console.count(reason) == 1
 
 
@@ -130,7 +130,7 @@ def test_slack_blocks_fit_and_a_failed_upload_repeats_no_message(sandbox, web, n
     header, section = posted["#long"]["attachments"][0]["blocks"]
     assert (len(header["text"]["text"]), len(section["fields"][0]["text"])) == (150, 2000)
     assert posted["#empty"]["text"].startswith("Chain MAIN failed")
-    assert console.count("in part: its attachments: invalid_attachments") == 1
+    assert console.count("parts missing: its attachments: invalid_attachments") == 1
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_telegram(web, notify):
     )
     assert sorted(sent) == [-1007, 1, 2, 3, 4, 5, 8, 9]
     assert sent[8].startswith(r"*a* https://runner\.example/\#/runs/")
-    assert (sent[9], console.count("in part: its markup")) == ("*open disk full", 1)
+    assert (sent[9], console.count("parts missing: its markup")) == ("*open disk full", 1)
     assert sent[1].replace(INVISIBLE, "") == LOUD
     assert re.findall("<[^>]*>", sent[2]) == ["<b>", "</b>"]
     for chat in (1, 2, 3):
