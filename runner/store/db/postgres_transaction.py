@@ -21,7 +21,7 @@ _LOCK = (
     f"SELECT {', '.join(field.name for field in fields(ChainRow))} FROM chains"
     ' WHERE id = ANY((SELECT $1::text[])::text[]) ORDER BY id COLLATE "C" FOR UPDATE'
 )
-_NOW = f"SELECT {CLOCK}, set_config('lock_timeout', $1, true)"
+_NOW = f"SELECT {CLOCK}, extract(epoch FROM now())::float8, set_config('lock_timeout', $1, true)"
 _RESERVE = (
     "SELECT nextval((SELECT pg_get_serial_sequence(%s, 'seq')::regclass))"
     " FROM generate_series(1, %s)"
@@ -63,10 +63,11 @@ class PostgresTransaction(Transaction):
         script.call(_NOW, f"{lock_timeout * 1000:.0f}")
         if expected:
             script.call(read_ahead.FIRST_LOOK, *map(list, zip(*expected, strict=True)))
-        locked, ((now, _),), *first_look = script.send()
+        locked, ((now, began, _),), *first_look = script.send()
         super().__init__(connection, cursor, now)
         self.locked_chains, self.expected = locked, expected
         self.first_look = first_look[0] if expected else []
+        self.lock_wait: float = now - began
         self._script = script
         self._to_reserve = callers
         self._reserved: dict[RowWrite, Iterator[int]] = {}

@@ -33,13 +33,15 @@ class Transaction:
         """The rows of `chains` that were locked as it began."""
         self.expected: list[AttemptKey] = []
         """Attempts of those chains that its work will ask for."""
+        self.first_look: list[Row] = []
+        """What `read_ahead.FIRST_LOOK` found for them."""
         self.read_ahead: dict[AttemptKey, Any] = {}
         """Their rows, from `read_ahead.read` until they are used or written."""
         self.session: Any = None
         """Whatever the layer above keeps for the length of the transaction."""
         self.before_commit: list[Callable[[], object]] = []
         self.with_commit: list[Callable[[Any], object]] = []
-        """Given PostgreSQL's connection, to send writes with the commit. They get no reply."""
+        """Given `Script.call`, to send writes with PostgreSQL's commit. They get no reply."""
         self.after_commit: list[Callable[[], object]] = []
         """Called on the event loop, in order."""
         self.after_rollback: list[Callable[[], object]] = []

@@ -16,6 +16,7 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
 from runner.store.db.connect import BUSY_TIMEOUT, StoreError, first_line
+from runner.store.db.contention import Contention
 from runner.store.db.transaction import AttemptKey, Transaction
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ class Writer:
         self._connection: Connection | None = None
         self._cursor: Any = None
         self._script: Script
+        self._contention = Contention()
         self._thread = threading.Thread(target=self._serve, name="store", daemon=True)
         self._thread.start()
 
@@ -139,8 +141,12 @@ class Writer:
 
     def _serve(self) -> None:
         while first := self._writes.get():
-            batch = [first, *self._waiting(_MAX_BATCH - 1)]
-            self._commit(batch, time.monotonic() + _CONFLICT_SECONDS)
+            waiting = [first]
+            while waiting:
+                waiting += self._waiting(_MAX_BATCH - len(waiting))
+                batches, waiting = self._contention.split(waiting)
+                for batch in batches:
+                    self._commit(batch, time.monotonic() + _CONFLICT_SECONDS)
         self._disconnect()
 
     def _waiting(self, most: int) -> list[Write]:
@@ -220,12 +226,13 @@ class Writer:
             return Transaction(self._connection, self._cursor, time.time())
         from runner.store.db.postgres_transaction import PostgresTransaction
 
+        chains = {chain for write in batch for chain in write.locks if chain}
         try:
             transaction = PostgresTransaction(
                 self._connection,
                 self._cursor,
                 self._script,
-                {chain for write in batch for chain in write.locks if chain},
+                chains,
                 [write.attempt for write in batch if write.attempt],
                 lock_timeout=_FIRST_LOCK_TIMEOUT * tries,
                 callers=len(batch),
@@ -237,6 +244,7 @@ class Writer:
             self._roll_back()
             raise
         self._postgres.set_clock(transaction.now)
+        self._contention.note(chains, transaction.lock_wait)
         return transaction
 
     def _roll_back(self) -> None:

@@ -62,7 +62,7 @@ _LACKING = Statement(_select_lacking)
 def read(tx: Transaction, last_entries: Mapping[int, int]) -> ReadAhead:
     """Read the attempts that `tx` expects. `last_entries` is the last known one of each run."""
     found, behind = ReadAhead(), {}
-    for version, last_entry, *columns in tx.first_look:  # type: ignore[attr-defined]
+    for version, last_entry, *columns in tx.first_look:
         found.shared_version = version
         attempt = AttemptRow(*columns)
         tx.read_ahead[attempt.key] = attempt
