@@ -41,6 +41,7 @@ class Context:
         node_id: str,
         tasks: Supervisor,
         waiters: Waiters,
+        chains: FollowedChains,
         entry: TriggerEntry,
         state: dict[str, Json],
         on_held: Callable[[], None],
@@ -48,6 +49,7 @@ class Context:
         self.entry = entry
         self.chain_id = entry.chain
         self.state = state
+        self.chains = chains
         self._transactor = transactor
         self._node_id = node_id
         self._tasks = tasks
@@ -59,10 +61,6 @@ class Context:
     @cached_property
     def log(self) -> LogWithFields:
         return LogWithFields(logging.getLogger("runner.trigger"), {"chain": self.chain_id})
-
-    @cached_property
-    def chains(self) -> FollowedChains:
-        return FollowedChains(lambda: self._transactor.project, self._transactor.store)
 
     @cached_property
     def _screener(self) -> Screener:

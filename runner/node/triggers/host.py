@@ -18,7 +18,6 @@ from runner.node.triggers.followed import FollowedChains
 from runner.node.triggers.release import Releaser
 from runner.node.triggers.waiters import Waiters
 from runner.plan.model import Chain, Project, TriggerEntry
-from runner.sdk.following import FollowingTrigger
 from runner.sdk.trigger import Trigger
 from runner.store.db.connect import StoreError
 from runner.store.queries import trigger_state
@@ -136,12 +135,11 @@ class TriggerHost:
             self._node_id,
             self._supervisor,
             self._waiters,
+            self._followed,
             entry,
             state,
             self._releaser.wake,
         )
-        if isinstance(entry.trigger, FollowingTrigger):
-            context.chains = self._followed  # shared, so that idle joins share a query
         entry.trigger.context = context
         if entry.trigger.is_active:
             self._tasks[entry.chain, entry.key] = self._supervisor.keep(
