@@ -5,8 +5,10 @@ import pty
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -118,19 +120,32 @@ def test_an_edit_is_seen_at_once_and_new_code_gets_a_new_server(project):
     assert not old.is_running()
 
 
-def test_a_changed_module_is_never_run_as_it_was(sandbox):
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_a_changed_module_is_never_run_as_it_was(sandbox, is_swapped):
+    def upgrade(package):
+        source = package / "cli/commands/runs.py"
+        source.write_text(source.read_text().replace('"no runs"', '"upgraded"'))
+
     sandbox.install("probe", PROBE)
-    shutil.copytree(Path(sys.modules["runner"].__file__).parent, sandbox.path / "site/runner")
+    package, staged = sandbox.path / "site/runner", sandbox.path / "staged"
+    shutil.copytree(Path(sys.modules["runner"].__file__).parent, package)
+    if is_swapped:
+        upgrade(shutil.copytree(package / "cli", staged / "cli").parent)
     sandbox.write(chain("PROBE", "echo @PROBE()"))
     sandbox.start()
     sandbox.wait(lambda: start_of(sandbox) == "warm")
-    source = sandbox.path / "site/runner/cli/commands/runs.py"
-    source.write_text(source.read_text().replace('"no runs"', '"upgraded"'))
+    if is_swapped:
+        (package / "cli").rename(staged / "old")
+        (staged / "cli").rename(package / "cli")
+    else:
+        upgrade(package)
     assert sandbox.run("runs").stderr == "upgraded\n"
 
 
 def test_a_command_does_without_a_server_that_differs_hangs_or_is_gone(project):
     assert start_of(project, env={"PYTHONHASHSEED": "1"}) == "cold"
+    unsettable = launch(project, "env", "=1", project.command, "render", "PROBE")
+    assert "cold" in unsettable.communicate()[0]
     (server := server_of(project)).suspend()
     project.run("start", "MAIN")
     server.resume()
@@ -158,6 +173,29 @@ def test_an_interrupt_reaches_the_fork_and_its_death_is_reported(project):
     assert ("was killed" in command.communicate()[1], command.returncode) == (True, 1)
     assert project.daemons[0].stop() == 0
     assert not (project.path / ".runner/commands.sock").exists()
+
+
+def test_a_command_that_is_killed_while_the_store_is_locked_starts_nothing_later(project):
+    def is_writing():
+        return any(fork.num_threads() > 2 for fork in server.children())
+
+    server = server_of(project)
+    project.wait(lambda: not server.children())
+    with closing(sqlite3.connect(project.path / ".runner/runner.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with launch(project, project.command, "start", "MAIN") as command:
+            project.wait(is_writing)
+            command.terminate()
+            assert command.communicate(timeout=10) == ("", "")
+    project.wait(lambda: not server.children())
+    assert project.runs() == []
+
+
+def test_a_command_that_reads_its_terminal_runs_by_itself(monkeypatch):
+    for is_terminal in (True, False):
+        monkeypatch.setattr(os, "isatty", lambda _, answer=is_terminal: answer)
+        assert (folder_to_ask(["add", "--file", "-"]) is None) == is_terminal
+        assert folder_to_ask(["add", "--file=/dev/tty"]) is None
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to be another user")

@@ -23,6 +23,9 @@ def run_warm(state_folder: str) -> int | None:
         try:
             if not (_is_welcome(connection, state_folder) and _send_request(connection)):
                 return None
+            connection.settimeout(None)  # from here on, the fork may begin
+            if not connection.recv(1):  # it could not take this process's place
+                return None
         except OSError:
             return None
         except KeyboardInterrupt:
@@ -67,14 +70,13 @@ def _inherited_files() -> list[int]:
 
 
 def _exit_code(connection: socket.socket) -> int:
-    connection.settimeout(None)
-    with contextlib.suppress(OSError, KeyboardInterrupt):
-        try:
-            answer = connection.recv(1)
-        except KeyboardInterrupt:
-            connection.shutdown(socket.SHUT_WR)  # which interrupts the fork
-            answer = connection.recv(1)
-        if answer:
-            return answer[0]
+    with contextlib.suppress(OSError):
+        while True:
+            try:
+                if answer := connection.recv(1):
+                    return answer[0]
+                break
+            except KeyboardInterrupt:
+                connection.send(b"!")  # which interrupts the fork
     print("error: the command was killed, and may or may not have taken effect", file=sys.stderr)
     return 1

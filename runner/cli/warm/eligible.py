@@ -30,4 +30,6 @@ def folder_to_ask(arguments: list[str]) -> str | None:
 
 def _waits(word: str) -> bool:
     is_short_options = word.startswith("-") and not word.startswith("--")
-    return word in ("--wait", "--follow") or (is_short_options and "f" in word)
+    # Only a terminal's own processes are under its job control, or can open it by name.
+    reads_terminal = word == "/dev/tty" or (word in ("-", "/dev/stdin") and os.isatty(0))
+    return word in ("--wait", "--follow") or (is_short_options and "f" in word) or reads_terminal

@@ -22,11 +22,12 @@ _EXIT_UNFLUSHED = 120
 
 
 def serve_command(connection: socket.socket) -> NoReturn:
-    """Greet a command, run it, and send it the exit code."""
+    """Greet a command, say that it begins, run it, and send it the exit code."""
     try:
         connection.send(installation())
         connection = _take_over(connection)
-        threading.Thread(target=_interrupt_on_close, args=[connection], daemon=True).start()
+        threading.Thread(target=_share_fate, args=[connection], daemon=True).start()
+        connection.send(b"!")
         connection.send(bytes([_run()]))
     finally:
         os._exit(0)
@@ -61,10 +62,16 @@ def _move_above(number: int, descriptor: int) -> int:
     return moved
 
 
-def _interrupt_on_close(connection: socket.socket) -> None:
-    """Stop as at Ctrl-C, once the command's own process is interrupted or has died."""
-    connection.recv(1)
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+def _share_fate(connection: socket.socket) -> None:
+    """Be interrupted whenever the command's own process is, and die with it.
+
+    An orderly end would finish a waiting write, after the caller has taken the command for failed.
+    """
+    try:
+        while connection.recv(1):
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    finally:
+        os._exit(0)
 
 
 def _run() -> int:

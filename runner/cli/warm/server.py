@@ -58,21 +58,27 @@ class _Code:
 
     def __init__(self, in_use: Container[str]) -> None:
         self._installation = installation()
-        self._began = time.time()
+        began = time.time()
         _import_ahead(in_use)
         files = (vars(module).get("__file__") for module in sys.modules.values() if module)
         folders = [Path(one) for one in sys.path if os.path.exists(one)]
         plugins = (file for one in folders for file in one.glob("*-info/entry_points.txt"))
         self._paths = list(map(str, (*filter(None, files), *folders, *plugins)))
+        self._versions = self._read_versions()
+        now = time.time()
+        self._is_mixed = any(began <= changed <= now for _, changed in self._versions)
+        """Whether a file changed during the imports."""
+
+    def _read_versions(self) -> list[tuple[int, float]]:
+        # A folder that is moved into place has other files, though none of them is new.
+        return [(one.st_ino, one.st_ctime) for one in map(os.stat, self._paths)]
 
     def is_current(self) -> bool:
         """Return whether a new process would import the same."""
         try:
-            changes = [os.stat(path).st_ctime for path in self._paths]
+            is_changed = self._is_mixed or self._read_versions() != self._versions
         except OSError:
             return False
-        now = time.time()
-        is_changed = any(self._began <= at <= now for at in changes)
         return not is_changed and installation() == self._installation
 
 
