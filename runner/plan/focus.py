@@ -34,12 +34,15 @@ def in_focus(
             pooled.append(chain_id)
     # The runs of a process's items are of CHAIN/PROCESS.
     wanted = [one if one in positions else one.rpartition("/")[0] for one in wanted]
-    if not positions.keys() >= set(wanted) or "depends_chains" in for_all:
+    if "depends_chains" in for_all:
         yield from range(len(documents))
         return
-    waiting, in_pools = deque([*wanted, *sharing]), set(pooled)
+    waiting, in_pools, known = deque([*wanted, *sharing]), set(pooled), set(positions)
     while waiting:
-        if (chain_id := waiting.popleft()) in positions:
+        if (chain_id := waiting.popleft()) not in known:
+            yield from sorted(one for some in positions.values() for one in some)
+            return
+        if chain_id in positions:
             yield from positions.pop(chain_id)
             waiting += (*followers[chain_id], *_named_by(chain_id, reader))
             if chain_id in in_pools:  # the room that it leaves lets another's run start

@@ -248,24 +248,27 @@ class Loader:
         about: Callable[[], Collection[str]] | None,
     ) -> frozenset[str]:
         """Have `reader` read the chains, and return the ids of the sound ones from the store."""
-        unread, stored_ids = dict(enumerate(written)), []
+        unread, sound = dict(enumerate(written)), dict[int, str]()
         positions: Iterable[int] = range(len(written))
         if about and len(written) >= LARGE_PLAN:
             defaults = base.config.document.get("defaults")
             positions = in_focus([one.document for one in written], about(), defaults, reader)
-        for kind, document, place, stored in map(unread.pop, positions):
+        for position in positions:
+            kind, document, place, stored = unread.pop(position)
             count = len(reader.chains)
             if not (earlier and reader.reuse(earlier, document, place)):
                 is_checked = isinstance(document, dict) and self._is_loaded(document)
                 note_document_secrets(base, document, is_checked=is_checked)
                 self._checker.forgives_near_misses = bool(stored and stored.is_accepted)
                 reader.read(kind, document, place)
-            if stored and len(reader.chains) > count:
-                stored_ids.append(next(reversed(reader.chains)))
+            if len(reader.chains) > count:
+                sound[position] = next(reversed(reader.chains))
         self._checker.forgives_near_misses = False
         for one in unread.values():
             note_document_secrets(base, one.document)
-        return frozenset(stored_ids)
+        # The plan's order is that of a chain's children, and so a part of its version.
+        reader.chains = {sound[at]: reader.chains[sound[at]] for at in sorted(sound)}
+        return frozenset(chain_id for at, chain_id in sound.items() if written[at].stored)
 
     def _stored_documents(self, stored: Iterable[StoredChain]) -> Iterator[_Written]:
         for one in stored:

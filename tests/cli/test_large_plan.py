@@ -1,6 +1,7 @@
 """Of a large plan, a command reads only what concerns its chains, and gives the same result."""
 
 import json
+import random
 
 import pytest
 
@@ -8,6 +9,7 @@ from runner.app.discovery import discover
 from runner.expressions.secrets import Secrets
 from runner.plan.focus import LARGE_PLAN
 from runner.plan.load import Loader, LoadOptions
+from runner.plan.problems import PlanError
 from support import chain, shell
 
 OTHERS = [chain(f"OTHER{number}", "true") for number in range(LARGE_PLAN)]
@@ -26,6 +28,11 @@ TIED = [
 ]
 
 
+def load(sandbox, **keys):
+    options = LoadOptions(str(sandbox.path / "config.json"))
+    return Loader(options, discover(), Secrets()).project(**keys)
+
+
 @pytest.mark.parametrize(
     ("wanted", "expected"),
     [
@@ -40,16 +47,39 @@ TIED = [
 )
 def test_the_chains_in_focus_are_built_as_in_the_whole_plan(sandbox, wanted, expected):
     sandbox.write(*TIED, *OTHERS, config={"pools": {"db": 1}})
-
-    def load(**keys):
-        options = LoadOptions(str(sandbox.path / "config.json"))
-        return Loader(options, discover(), Secrets()).project(**keys)
-
-    whole, part = load(), load(about=lambda: wanted)
+    whole, part = load(sandbox), load(sandbox, about=lambda: wanted)
     assert set(part.chains) == {"SHARER", *expected.split()}
     assert all(one.version == whole.chains[one.id].version for one in part.chains.values())
     assert part.shared_names == whole.shared_names == {"A_B"}
     assert part.secrets.spellings == whole.secrets.spellings != frozenset()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_chains_in_focus_keep_the_order_of_the_plan(sandbox, seed):
+    def child(name):
+        return chain(name, "true", depends_chains={"chain_id": "PARENT", "process_id": "P"})
+
+    family = [chain("PARENT", {"id": "P", "call": "CALLED"}), TIED[2], child("A"), child("B")]
+    sandbox.write(*random.Random(seed).sample(family, len(family)), *OTHERS)
+    whole = load(sandbox)
+    for wanted in ("PARENT", "A", "B"):
+        part = load(sandbox, about=lambda one=wanted: [one])
+        versions = [(one.id, one.version) for one in part.chains.values()]
+        assert versions == [(one.id, one.version) for one in whole.chains.values()][: len(family)]
+
+
+@pytest.mark.parametrize(
+    "mistaken",
+    [
+        chain("MAIN", {"id": "P", "call": "CALED"}),
+        chain("MAIN", "true", depends_chains=["CALED"]),
+        chain("MAIN", "true", triggers=[{"id": "all_of", "chains": ["CALED", "OTHER1"]}]),
+    ],
+)
+def test_a_misspelt_chain_is_reported_as_in_the_whole_plan(sandbox, mistaken):
+    sandbox.write(mistaken, TIED[2], *OTHERS)
+    with pytest.raises(PlanError, match="did you mean 'CALLED'"):
+        load(sandbox, about=lambda: ["MAIN"])
 
 
 def test_commands_pass_over_the_chains_that_they_are_not_about(sandbox):
