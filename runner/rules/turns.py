@@ -16,24 +16,34 @@ class Backlogs(Generic[T]):
     def __init__(self) -> None:
         self._heaps: OrderedDict[str, list[T]] = OrderedDict()
         """The chain that has waited longest for a slot is first."""
+        self._size = 0
 
     def __bool__(self) -> bool:
-        return bool(self._heaps)
+        return self._size > 0
+
+    def clear(self) -> None:
+        """Drop the items. Each chain keeps its turn, for when its items are added again."""
+        self._heaps, self._size = OrderedDict((chain, []) for chain in self._heaps), 0
 
     def add(self, chain: str, item: T) -> None:
         heapq.heappush(self._heaps.setdefault(chain, []), item)
+        self._size += 1
 
     def take(self, held: Mapping[str, int]) -> tuple[str, T]:
         """The next item of the chain that has `held` the fewest slots. Equals take turns."""
-        chain = next((one for one in self._heaps if not held.get(one)), None)
-        if chain is None:
-            chain = min(self._heaps, key=held.__getitem__)
+        while not self._heaps[chain := self._next_chain(held)]:
+            del self._heaps[chain]
         item = heapq.heappop(self._heaps[chain])
+        self._size -= 1
         if self._heaps[chain]:
             self._heaps.move_to_end(chain)
         else:
             del self._heaps[chain]
         return chain, item
+
+    def _next_chain(self, held: Mapping[str, int]) -> str:
+        chain = next((one for one in self._heaps if not held.get(one)), None)
+        return min(self._heaps, key=held.__getitem__) if chain is None else chain
 
 
 def next_turn(first: int | None, own_last: int | None) -> int:

@@ -46,6 +46,27 @@ def test_another_chain_goes_before_the_rest_of_any_wide_work(on_any_store):
         assert sandbox.lines(name) == ["wide"] * 2 + ["other"] + ["wide"] * (WIDTH - 2), name
 
 
+def test_commands_between_turns_do_not_put_the_oldest_backlog_first_again(sandbox):
+    def wide(number):
+        return f"echo wide >> out.txt; {until_exists(f'go{number}')}"
+
+    sandbox.write(
+        chain("WIDE", *map(wide, range(4))),
+        chain("OTHER", "echo other >> out.txt"),
+        config={"general": {"max_parallel_processes": 1}},
+    )
+    sandbox.start()
+    sandbox.run("start", "WIDE")
+    for number in range(3):
+        sandbox.wait(lambda count=number: sandbox.lines().count("wide") > count)
+        sandbox.run("start", "OTHER")
+        sandbox.run("pause", "WIDE")
+        sandbox.write_file(f"go{number}", "")
+    sandbox.write_file("go3", "")
+    sandbox.wait_for_runs(4)
+    assert "other" in sandbox.lines()[:3]
+
+
 def test_a_series_keeps_its_slot_while_long_jobs_hold_the_others(on_any_store):
     series = [shell(f"S{n}", "true", depends_process=[f"S{n - 1}"] if n else []) for n in range(9)]
     series[0]["exec"]["command"] = until_exists("go")

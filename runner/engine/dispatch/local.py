@@ -16,11 +16,13 @@ class LocalDispatcher:
 
     def __init__(self) -> None:
         self._slots = Slots()
+        self._due: dict[str, Backlogs[tuple[float, int, int]]] = {p: Backlogs() for p in POOLS}
+        """The `due_at` and key of those that wait for a slot. Their rows may have changed since."""
         self._forget()
 
     def _forget(self) -> None:
-        self._due: dict[str, Backlogs[tuple[float, int, int]]] = {p: Backlogs() for p in POOLS}
-        """The `due_at` and key of those that wait for a slot. Their rows may have changed since."""
+        for due in self._due.values():
+            due.clear()
         self._next_due = dict.fromkeys(POOLS, -math.inf)
         """No other queued attempt of the pool is due before this."""
 
