@@ -3,7 +3,7 @@
 | Block | What is done with it |
 |---|---|
 | `sh` | Each command is run, and must succeed |
-| `console` | Each `$` command must print the lines below it, and succeed unless they say not |
+| `console` | Each `$` command must print the lines below it, and succeed or fail as they show |
 | Any with `file=NAME` | It is saved under that name. `append=NAME` adds it to the end |
 | `diff` with `file=NAME` | The change is made |
 | `text` with `from=daemon` | The daemon must print these lines, in this order |
@@ -39,6 +39,7 @@ _VARYING = {
 }
 _TOKEN = re.compile("|".join(f"({one})" for one in (_RUN_ID, *_VARYING)))
 _DAEMON = re.compile(r"make run|runner( --ui)?")
+_SHOWS_FAILURE = re.compile(r"^(\S+: )?error: |^\w+ failed: ", re.MULTILINE)
 _ONLY_LOOKS = re.compile(r"(runner (runs|show|why|logs|chains)|cat|ls) [^>]*")
 
 
@@ -49,7 +50,9 @@ class Block(NamedTuple):
 
 
 def blocks_of(page):
-    found = re.findall(r"^```(\w*)(.*)\n((?s:.*?))^```", page.read_text(), re.MULTILINE)
+    written = page.read_text()
+    assert not re.search(r"^ +```", written, re.MULTILINE), "nothing would test an indented block"
+    found = re.findall(r"^```(\w*)(.*)\n((?s:.*?))^```", written, re.MULTILINE)
     return [
         Block(language, dict(one.split("=") for one in options.split()), text)
         for language, options, text in found
@@ -60,6 +63,7 @@ def commands_of(block):
     """Each command, with what it is shown to print, or with None."""
     if block.language == "sh":
         return [(one, None) for one in re.split(r"(?<!\\)\n", block.text.strip())]
+    assert block.text.startswith("$ "), f"no command prints this:\n{block.text}"
     return re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", block.text, re.MULTILINE)
 
 
@@ -149,7 +153,7 @@ class Reader:
         )
         self._last = f"$ {command}\n{done.stdout}[exit code {done.returncode}]"
         self._folder = Path(shlex.split(self._shell_state.read_text().partition("\n")[0])[1])
-        if done.returncode and not re.search(r"error|failed:", shown or ""):
+        if bool(done.returncode) != bool(_SHOWS_FAILURE.search(shown or "")):
             return False
         return shown is None or self._fits(shown, done.stdout)
 
