@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Annotated, NamedTuple, get_args
 
-from runner.admin import approvals
+from runner.admin import approvals, instance
 from runner.admin.approvals import Approval
 from runner.admin.context import Context
 from runner.admin.lookup import find_chain, find_run, find_visible_run, visible_chains
@@ -133,7 +133,8 @@ async def get_run(context: Context, run_id: str) -> RunInfo:
 
 async def show_run(context: Context, run_id: str) -> RunDetails:
     """Return a run with its values, processes and attempts."""
-    project = context.project
+    project, now = context.project, context.store.now()
+    has_nodes = context.node.role == "daemon" or bool(await instance.serving_nodes(context))
 
     def query(connection: Connection) -> RunDetails:
         row = find_run(connection, run_id, context.may_see)
@@ -152,7 +153,7 @@ async def show_run(context: Context, run_id: str) -> RunDetails:
             processes=processes,
             result=shown_stored(project, run, result) if run else None,
             deadline=iso_or_none(deadline),
-            waiting=list(waits_of(project, run, attempts, context.store.now())) if run else [],
+            waiting=list(waits_of(project, run, attempts, now, has_nodes=has_nodes)) if run else [],
             waiting_for=_approvals(context, connection, [row]).get(row.seq),
             notification_faults=[
                 NotificationFault(

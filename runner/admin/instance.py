@@ -74,12 +74,14 @@ async def list_nodes(context: Context) -> list[NodeInfo]:
     ]
 
 
+async def serving_nodes(context: Context) -> list[NodeInfo]:
+    return [node for node in await list_nodes(context) if node.state == "serving"]
+
+
 async def list_groups(context: Context) -> list[GroupInfo]:
     """Return the worker groups. Outside a cluster, the daemon serves them all."""
     queued = await context.store.read(partial(statistics.queued_by_group, now=context.store.now()))
-    serving = [
-        n for n in await list_nodes(context) if n.state == "serving" and n.role != "one-shot"
-    ]
+    serving = [node for node in await serving_nodes(context) if node.role != "one-shot"]
     planned = {
         p.worker_group
         for chain in context.project.chains.values()
@@ -97,7 +99,7 @@ async def list_groups(context: Context) -> list[GroupInfo]:
 
 
 async def has_daemon(context: Context) -> bool:
-    return any(n.role == "daemon" and n.state == "serving" for n in await list_nodes(context))
+    return any(node.role == "daemon" for node in await serving_nodes(context))
 
 
 def describe_instance(context: Context) -> InstanceInfo:

@@ -19,7 +19,9 @@ def find_chain(project: Project, chain_id: str) -> Chain:
     if chain_id in project.switched_off:
         raise NotFoundError(f"chain {chain_id!r} is disabled, or in a namespace that is left out")
     if chain_id not in project.chains:
-        raise NotFoundError(unknown("chain", chain_id, project.chains))
+        is_empty = not (project.chains or any(file.exists() for file in project.files))
+        hint = "there is no plan.yaml or plan.json here" if is_empty else ""
+        raise NotFoundError(unknown("chain", chain_id, project.chains, hint))
     return project.chains[chain_id]
 
 

@@ -14,6 +14,7 @@ from runner.store.queries.attempts import NEVER, AttemptRow
 from runner.timing.wall import DAY
 
 _DAYS_AHEAD = 366
+_NO_DAEMON = "waits for a daemon"
 
 
 @dataclass
@@ -26,13 +27,16 @@ class Wait:
 
 
 def waits_of(
-    project: Project, run: RunState, attempts: Iterable[AttemptRow], now: float
+    project: Project, run: RunState, attempts: Iterable[AttemptRow], now: float, *, has_nodes: bool
 ) -> Iterator[Wait]:
-    if run.row.status == "queued":
+    """What holds a run and its processes back. `has_nodes` says whether any node is serving."""
+    if run.row.status == "queued" and not (run.row.held or has_nodes):
+        yield Wait(None, _NO_DAEMON, None)
+    elif run.row.status == "queued":
         what, until = _in_backlog(project, run, now)
         yield Wait(None, what, iso_or_none(until))
     for attempt in attempts:
-        if attempt.ended_at is None and (found := _of_attempt(run, attempt, now)):
+        if attempt.ended_at is None and (found := _of_attempt(run, attempt, now, has_nodes)):
             yield Wait(attempt.process, found[0], iso_or_none(found[1]))
 
 
@@ -53,7 +57,9 @@ def _in_backlog(project: Project, run: RunState, now: float) -> tuple[str, float
     return "waits for its turn among the chain's runs (max_concurrent_runs)", None
 
 
-def _of_attempt(run: RunState, attempt: AttemptRow, now: float) -> tuple[str, float | None] | None:
+def _of_attempt(
+    run: RunState, attempt: AttemptRow, now: float, has_nodes: bool
+) -> tuple[str, float | None] | None:
     process = run.chain.processes[attempt.process]
     if attempt.status == "held":
         return f"waits for {pools.describe(attempt.queue)}", None
@@ -63,7 +69,8 @@ def _of_attempt(run: RunState, attempt: AttemptRow, now: float) -> tuple[str, fl
         is_waiting = attempt.is_parked or not process.repeat  # a round has the last one's summary
         return (attempt.summary, None) if attempt.summary and is_waiting else None
     if not now < attempt.due_at < NEVER:
-        return f"waits for a free slot in the group {attempt.worker_group}", None
+        slot = f"waits for a free slot in the group {attempt.worker_group}"
+        return slot if has_nodes else _NO_DAEMON, None
     if attempt.retry:
         return f"waits for retry {attempt.retry} of {process.retries.count}", attempt.due_at
     if process.repeat and not run.not_before:

@@ -73,7 +73,7 @@ async def explain(context: Context, chain_id: str, written_date: str | None = No
     """Say what a chain waits for and until when, following what that waits for in turn."""
     chain = find_chain(context.project, chain_id)
     day = None if written_date is None else _read_day(written_date, chain.zone, context.store.now())
-    nodes = [one for one in await instance.list_nodes(context) if one.state == "serving"]
+    nodes = await instance.serving_nodes(context)
 
     def query(connection: Connection) -> Explanation:
         inquiry = _Inquiry(connection, context, nodes)
@@ -324,10 +324,9 @@ class _Inquiry:
             instant = parse_instant(until, UTC) if until else None
             return Reason(depth + 1, row.chain, what, self._until(row.chain, instant), row.id)
 
-        waits = {one.process: one for one in waits_of(self._project, run, attempts, self._now)}
-        if waits.get(None) and not (row.held or self._nodes):
-            yield reason("it waits for a daemon")
-        elif wait := waits.get(None):
+        found = waits_of(self._project, run, attempts, self._now, has_nodes=bool(self._nodes))
+        waits = {one.process: one for one in found}
+        if wait := waits.get(None):
             yield reason(f"it {wait.what}", wait.until)
             yield from self._behind_run(row, depth + 2)
         for attempt in islice((one for one in attempts if one.ended_at is None), _MAX_LACKS):
@@ -366,7 +365,7 @@ class _Inquiry:
         chain = self._project.chains.get(row.chain)
         if row.held in ("pause", "blocked") and chain:
             yield from self._pause(chain, depth)
-        elif not row.held:
+        elif self._nodes and not row.held:
             yield from self._holders(row.chain, row.queue, depth)
 
     def _behind_attempt(

@@ -21,6 +21,7 @@ log = logging.getLogger("runner")
 _REPEAT_AFTER = 60.0
 _FIELDS = {"chain": "chain", "run_id": "run_id", "process": "process_id"}
 """Each with its attribute on a log record, whose own `process` is a pid."""
+_STARTED_HOW = {"manual": "by hand", "forced": "by hand", "dependency": "after another chain"}
 
 
 class Console(logging.Handler):
@@ -79,9 +80,9 @@ class Console(logging.Handler):
         self._spool.add(partial(self._event_line, time.time(), event))
 
     def _event_line(self, at: float, event: RunEvent | AttemptEvent) -> str:
-        word = "started" if event.status == "running" else event.status
+        word: str = event.status
         if event.status == "running":
-            detail = f"by {event.trigger}" if isinstance(event, RunEvent) else ""
+            word, detail = _words_for_start(event)
         else:
             took = "" if event.seconds is None else f"in {brief(event.seconds)}"
             detail = ": ".join(filter(None, (took, event.reason)))
@@ -124,3 +125,11 @@ class Console(logging.Handler):
             return True
         self._said_at[message] = now
         return False
+
+
+def _words_for_start(event: RunEvent | AttemptEvent) -> tuple[str, str]:
+    if isinstance(event, AttemptEvent):
+        return "started", ""
+    if event.is_resume:
+        return "resumed", ""
+    return "started", _STARTED_HOW.get(event.trigger, f"by {event.trigger}")

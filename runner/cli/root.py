@@ -71,6 +71,10 @@ class _Commands(click.Group):
         if args[0] not in (*COMMANDS, *_ALIASES) and not ctx.resilient_parsing:
             from runner.plan.problems import unknown
 
+            if args[0] == "run":  # which is spelt like `runs`, and means something else
+                ctx.fail(
+                    "unknown command 'run': use `start CHAIN`, or `-f CHAIN --end` with no daemon"
+                )
             ctx.fail(unknown("command", args[0], COMMANDS))
         return super().resolve_command(ctx, args)
 

@@ -25,12 +25,15 @@ from runner.engine.run_state import ITEMS, ChildBatch, RunState
 from runner.engine.unit_of_work import UnitOfWork
 from runner.engine.values.event_values import EventValues
 from runner.engine.values.execution import items_of
+from runner.engine.values.masking import shown_stored
 from runner.engine.values.scope import RunScope
-from runner.expressions.values import Json
+from runner.expressions.values import Json, to_json
 from runner.plan.model import Cause, Chain, Process, Project
 from runner.store.queries import batches
 from runner.store.queries.attempts import AttemptRow
 from runner.store.queries.batches import BatchKey
+
+_MAX_ITEM_LENGTH = 60
 
 
 def key_of(run: RunState, batch: ChildBatch) -> BatchKey:
@@ -188,18 +191,17 @@ def child_ended(uow: UnitOfWork, child: RunState) -> None:
     if parent is None or batch is None:
         return
     uow.batches_to_tend[parent, batch.process] = None
-    name = f"child run {row.id} of {row.chain}"
-    if not batch.follows and batch.items is not None:
-        name = f"item {row.position} (run {row.id})"
     reason = row.reason or ""
     if row.link == "item":
         reason = reason.removeprefix(f"{batch.process}: ")
     if row.status == "success":
         known, is_worse = batch.incomplete, child.has_failed_children
         if reason and (known is None or is_worse > known.has_failed_children):
+            name = _name_of(uow.project, child, batch)
             uow.record(parent, ChildIncomplete(batch.process, f"in {name}: {reason}", is_worse))
         return
     if batch.error is None:
+        name = _name_of(uow.project, child, batch)
         uow.record(parent, ChildFailed(batch.process, f"{name} {row.status}: {reason}"))
     process = parent.chain.processes.get(batch.process)
     aborts = child.chain.abort_serie_on_error or (process and process.fail_on_child_fail)
@@ -207,3 +209,14 @@ def child_ended(uow: UnitOfWork, child: RunState) -> None:
     if row.link == "serie" and aborts and (known_end is None or row.seq < known_end.after):
         reason = f"item {row.id} failed"
         uow.record(parent, SeriesAborted(batch.process, row.chain, row.seq, reason))
+
+
+def _name_of(project: Project, child: RunState, batch: ChildBatch) -> str:
+    """What a parent's reason calls a child run. An item is masked before it is cut short."""
+    row = child.row
+    if batch.follows or batch.items is None or row.position is None:
+        return f"child run {row.id} of {row.chain}"
+    item = to_json(shown_stored(project, child, batch.items[row.position]))
+    if len(item) > _MAX_ITEM_LENGTH:
+        item = f"{item[:_MAX_ITEM_LENGTH]}…"
+    return f"item {row.position} ({item}, run {row.id})"

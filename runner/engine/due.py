@@ -9,8 +9,6 @@ from runner.store.queries import attempts as attempt_rows
 from runner.store.queries.attempts import NEVER, TIMER, AttemptKey, AttemptRow
 from runner.timing.durations import brief
 
-_FROM_LINES = ". It takes a JSON array; to make one of lines, pipe them to jq -Rn '[inputs]'"
-
 
 def take_up(uow: UnitOfWork, key: AttemptKey) -> None:
     """Act on an attempt that `attempts.is_for_engine`, unless it has changed meanwhile."""
@@ -55,8 +53,7 @@ def _delegate(uow: UnitOfWork, run: RunState, attempt: AttemptRow) -> None:
         batch = child_runs.open_for_attempt(uow, run, attempt)
     except ValueError as error:
         key = "for_each" if process.for_each else "call"
-        hint = _FROM_LINES if "not JSON" in str(error) else ""
-        attempts.give_result(uow, attempt, Result(f"{key}: {error}{hint}"))
+        attempts.give_result(uow, attempt, Result(f"{key}: {error}"))
         return
     attempt.summary = f"waiting for {f'{batch.size} items' if process.for_each else process.call}"
     attempts.wake(uow, attempt, uow.now + process.timeout if process.timeout else NEVER)

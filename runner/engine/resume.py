@@ -17,7 +17,7 @@ from runner.store.queries.runs import RunRow
 def check_resumable(uow: UnitOfWork, row: RunRow) -> None:
     if row.status not in ("failed", "killed"):
         raise ConflictError(
-            f"only a failed or killed run can be resumed, and {row.id} is {row.status}"
+            f"only a failed or killed run can be resumed, and {row.id} has the status {row.status}"
         )
     if row.parent is not None:
         if (parent := runs.by_seq(uow.tx, row.parent)) is None:

@@ -122,7 +122,7 @@ def begin(uow: UnitOfWork, run: RunState, refusal: str | None = None) -> None:
     if row.parent is None:
         uow.chains[row.chain].running += 1
     pools.take(uow, row)
-    uow.announce(row)
+    uow.announce(row, is_resume=run.was_resumed)
     uow.runs_to_advance[run] = None
     if refusal:
         uow.record(run, Refused(refusal))

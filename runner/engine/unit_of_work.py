@@ -231,10 +231,11 @@ class UnitOfWork:
         self.effects.events.append(ChangedEvent())
         self.effects.wakes_peers = True
 
-    def announce(self, row: RunRow) -> None:
+    def announce(self, row: RunRow, *, is_resume: bool = False) -> None:
         """Add the event for a run's new status."""
         event = RunEvent(
             status=row.status,
+            is_resume=is_resume,
             at=self.now,
             chain_id=row.chain,
             run_id=row.id,

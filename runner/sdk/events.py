@@ -38,6 +38,8 @@ class RunEvent(StatusEvent):
     """A run was queued, started or ended, or a firing was skipped."""
 
     status: RunStatus
+    is_resume: bool = False
+    """Whether this start is that of a resumed run."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -72,7 +72,7 @@ def test_a_failed_item_lets_the_rest_finish_and_a_resume_redoes_only_that(on_any
     broken = [project.write_file(f"broken-{item}", "") for item in (2, 3)]
     printed = project.force(code=1).stdout
     assert printed.count("ALERT") == 1
-    assert "ALERT 2 of 4 items failed: item 1 (run " in printed
+    assert "ALERT 2 of 4 items failed: item 1 (2, run " in printed
     for file in broken:
         file.unlink()
     project.start()

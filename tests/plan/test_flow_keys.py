@@ -134,3 +134,9 @@ def test_the_examples_in_the_manual_load(problems):
 def test_a_chain_needs_processes(problems):
     for written in ("{id: A}", "{id: A, processes: []}"):
         assert 'a chain needs "processes"' in problems(f"chains: [{written}]")
+
+
+def test_only_its_own_deadline_makes_a_heartbeat_of_a_chain(problems):
+    assert problems('chains: [{id: A, alerts: {finish_by: "00:00"}}]') == ""
+    Path("config.yaml").write_text('defaults: {chain: {alerts: {finish_by: "07:00"}}}')
+    assert 'a chain needs "processes"' in problems("chains: [{id: A}]")

@@ -10,7 +10,7 @@ from support.pages import ROOT, Reader
 
 PAGE = ROOT / "docs/troubleshooting.md"
 KEY = {"x-api-key": "open-sesame"}
-FAILING = ("NOT_FOUND", "MISSPELT", "AS_CODE", "HANGS")
+FAILING = ("NOT_FOUND", "NO_PROGRAM", "MISSPELT", "AS_CODE", "HANGS")
 
 
 def write_troubled_project(sandbox):
@@ -29,6 +29,7 @@ def write_troubled_project(sandbox):
         chain("ASK", process("SIGN_OFF", "approval"), then),
         chain("FLAKY", shell("TRY", "false", retries=1, retry_delay="1h")),
         chain("NOT_FOUND", "no-such-command", notifications={"on_fail": [{"id": "refuses"}]}),
+        chain("NO_PROGRAM", "./plan.json"),
         chain("MISSPELT", "echo @GV(tabel)"),
         chain("AS_CODE", 'sh -c "echo @GV(word)"', parameters={"word": {"default": "a b"}}),
         chain("HANGS", shell("SLEEP", "sleep 600", timeout="50ms")),

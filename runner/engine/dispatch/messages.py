@@ -59,6 +59,7 @@ class _SentEvent(NamedTuple):
     at: float = 0
     marker: str = ""
     traceparent: str | None = None
+    is_resume: bool = False
 
 
 def send(tx: Transaction, message: PeerMessage) -> None:

@@ -75,7 +75,7 @@ def stored_items(value: Value, scope: RunScope, name: str) -> list[Json]:
         try:
             items = parse_json(items) if isinstance(items, str) else items
         except ValueError as error:
-            hint = "" if items.lstrip().startswith("[") else "; @SPLIT makes a list of lines"
+            hint = "" if items.lstrip().startswith("[") else "; @SPLIT(...) makes a list of lines"
             raise ValueError(f"{name} is not JSON: {error}{hint}") from None
         if not isinstance(items, list):
             raise ValueError(f"{name} {'is not set' if items is None else 'is not a JSON array'}")

@@ -181,6 +181,7 @@ class ChainReader:
             ids.add(process["id"])
             if len(kinds := _kinds(process)) != 1:
                 found = f"not {' and '.join(kinds)}" if kinds else "and this has none"
+                found += ": rename command to run" if not kinds and "command" in process else ""
                 self._problems.error(here, f"a process has one of run, exec and call, {found}")
             elif "exec" in process:
                 self._references.check("executor", process["exec"], here / "exec")

@@ -154,7 +154,8 @@ class ReferenceChecker:
             problems.error(named_at, message)
         else:
             hint = f"add it to the config's {kind}s"
-            problems.error(named_at, unknown(kind, entry.id, listed, hint))
+            meant = near_miss(entry.id, [*listed, *(plugin.type for plugin in registry.all(kind))])
+            problems.error(named_at, unknown(kind, entry.id, [meant] if meant else listed, hint))
         return None
 
     def _implied_trigger(self, parameters: Json, place: Place) -> Any:

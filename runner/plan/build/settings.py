@@ -101,7 +101,12 @@ def _of_chain(chain: Chain, written: Json) -> Iterator[_Finding]:
     ):
         message = "this is never sent without alerts.finish_by"
         yield _Finding(("notifications", "on_at_risk"), message, is_error=False)
-    if not (chain.document["processes"] or (chain.alerts and chain.alerts.expect_every)):
+    # A `finish_by` in the config's defaults must not make a heartbeat of every empty chain.
+    is_heartbeat = chain.alerts and (
+        chain.alerts.expect_every
+        or (chain.alerts.finish_by is not None and "finish_by" in (written.get("alerts") or ()))
+    )
+    if not (chain.document["processes"] or is_heartbeat):
         yield _Finding(("processes",), 'a chain needs "processes", with at least one')
     yield from _of_durations(written, "timeout")
 

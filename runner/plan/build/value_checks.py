@@ -8,7 +8,15 @@ from functools import cached_property
 
 from runner.expressions.scope import ENV_PREFIX, nearest
 from runner.expressions.template import Call, Compiled, Template
-from runner.expressions.values import Incomplete, Json, Text, flatten, is_data, show
+from runner.expressions.values import (
+    ExpressionError,
+    Incomplete,
+    Json,
+    Text,
+    flatten,
+    is_data,
+    show,
+)
 from runner.plan.build.approvals import check_approvals
 from runner.plan.build.withheld import check_withheld
 from runner.plan.model import Chain, Config, Process, Project
@@ -28,6 +36,7 @@ _ACTED_ON = ("exec", "run", "with", "for_each", "pools")
 _BEFORE_ANY_PROCESS = ("on_queue", "on_start")
 _FORMATS = ("text", "json")
 _URL = re.compile(r"[\w+]+://")
+_DATE_WITHOUT_BRACKETS = re.compile(r"(?<!@)@(?:RUNDATE|BUSINESSDAY|GETDATE)\b(?!\()")
 _OF_EVENTS = ("MISSED_", "CIRCUIT_", "ALERT_", "APPROVAL_")
 
 
@@ -126,6 +135,9 @@ class _ChainCheck:
                 hint = f": did you mean @{match}?" if match else ""
                 message = f"@{name} is not a function, so it stays as text{hint}"
                 self._problems.warning(self._place.below(keys), message)
+            if bare := _DATE_WITHOUT_BRACKETS.search(text):
+                message = f"{bare[0]} has no brackets, so it stays as text: write {bare[0]}()"
+                self._problems.warning(self._place.below(keys), message)
             for call in _needed_calls(language.compile(text)):
                 if problem := self._problem(call, keys):
                     self._problems.warning(self._place.below(keys), problem)
@@ -136,6 +148,8 @@ class _ChainCheck:
 
     def _problem(self, call: Call, keys: Keys) -> str | None:
         function, name = call.function.names[0], call.arguments[0] if call.arguments else None
+        if isinstance(name, str) and function == "SECRET" and self._checks_environment:
+            return self._problem_with_secret(name)
         if not isinstance(name, str) or function not in (*VALUE_READERS, "ENV"):
             return None
         process = self._processes_by_keys.get(keys[:2])
@@ -158,6 +172,13 @@ class _ChainCheck:
         hint = f"did you mean {match!r}?" if match else "add it to the chain's parameters"
         effect = "the process fails" if is_acted_on else "it is empty"
         return f"nothing supplies the value {name!r}, so {effect}: {hint}"
+
+    def _problem_with_secret(self, name: str) -> str | None:
+        try:
+            self._project.secrets.read(name)
+        except ExpressionError as error:
+            return str(error)
+        return None
 
     def _problem_with_known(
         self, name: str, process: Process | None, keys: Keys, *, is_acted_on: bool

@@ -28,7 +28,7 @@ _USUAL_ELSEWHERE = {
     **dict.fromkeys(("if", "when", "condition"), ("depends_process",)),
     **dict.fromkeys(("retry", "maxretries"), ("retries",)),
     **dict.fromkeys(("steps", "tasks"), ("processes",)),
-    **dict.fromkeys(("schedule", "cron"), ("triggers",)),
+    **dict.fromkeys(("schedule", "cron"), ("triggers", "schedule_interval")),
     **dict.fromkeys(("notify", "onfail", "onend"), ("notifications",)),
     "enabled": ("disable",),
     "params": ("parameters",),
