@@ -27,6 +27,10 @@ from runner.sdk.helpers.process import run_command
 _CHILD = os.path.join(os.path.dirname(os.path.realpath(__file__)), "child.py")
 _MODULE = re.compile(r"\w+(\.\w+)*")
 _FUNCTION = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
+_NEVER_CALLED = (
+    "Python exited before it called the function: a module exits when it is imported, "
+    'or "python" names a script that does not pass its arguments on'
+)
 
 
 class PythonExecutor(Executor):
@@ -84,8 +88,11 @@ class PythonExecutor(Executor):
     def conclude(self, attempt: Attempt, ended: Exit) -> Result:
         code, function = ended.code, ended.note
         if ended.error:
-            raised = ended.answer.decode(errors="replace").partition("\n")[0] if code == 1 else ""
+            answer = ended.answer.lstrip() if code == 1 else b""
+            raised = answer.decode(errors="replace").partition("\n")[0]
             return Result(ended.limit_hit or raised or ended.error, code, command=function)
+        if not (ended.answer or ended.answer_lacks):
+            return Result(_NEVER_CALLED, code, command=function)
         try:
             data = _returned(ended)
         except ValueError as error:
@@ -119,7 +126,7 @@ def _returned(ended: Exit) -> Json:
         raise ValueError(f"not whole: {ended.answer_lacks}")
     if len(answer := ended.answer) > MAX_VALUE_BYTES:
         raise ValueError(f"over {MAX_VALUE_BYTES >> 20} MB: write it to a file")
-    return parse_json(answer.decode()) if answer else None
+    return parse_json(answer.decode()) if answer.strip() else None
 
 
 @hookimpl

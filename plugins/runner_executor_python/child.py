@@ -10,6 +10,8 @@ import sys
 from collections.abc import Awaitable
 
 _ANSWER = 3
+_CALLED = b" "
+"""An answer begins with this. Exit code 0 alone does not show that the function was reached."""
 _FOLDER = os.path.dirname(__file__)
 
 
@@ -20,6 +22,7 @@ def _call(function: str, parameters: "dict[str, object]", preload: "list[str]") 
     found = sys.modules[module]
     for name in path.split("."):
         found = getattr(found, name)
+    os.write(_ANSWER, _CALLED)
     result = found(**parameters)  # type: ignore[operator]
     if isinstance(result, Awaitable):
         import asyncio
@@ -88,7 +91,7 @@ def _rehearse() -> None:
     path, sys.path = sys.path, [_FOLDER]
     _answer(b'{"function": "forking:__dir__", "parameters": {}, "preload": []}')
     sys.path = path
-    del sys.modules["forking"]
+    sys.modules.pop("forking", None)
     with open(os.devnull, "wb") as file:
         file.write(b"")
 

@@ -6,7 +6,7 @@ descriptors 0 to 3. The server answers:
 
 | Message | Meaning |
 |---|---|
-| `forked JOB PID` | The process leads its group. It must do nothing before it has read its input |
+| `forked JOB PID STARTED_AT` | The process leads its group, and waits for its input |
 | `exited PID STATUS CPU_SECONDS MAX_RSS` | As `wait4` has it |
 | `retired [REASON]` | It forks no more. The reason goes to the logs of the jobs that it leaves |
 
@@ -133,10 +133,10 @@ class ForkServer:
             job.lose()
 
     def _reaped(self, *_: object) -> None:
-        self._pid = None
         while self._receive():
             pass
-        self.close()
+        self.close()  # with what its imports have started
+        self._pid = None
 
     def _receive(self) -> bool:
         """Act on one message. Returns whether there may be more."""
@@ -149,7 +149,8 @@ class ForkServer:
         except ConnectionResetError:  # it has left requests unread, and may have said why
             return True
         if kind == b"forked":
-            self._forked(*map(int, rest.split()))
+            number, pid, started_at = rest.split()
+            self._forked(int(number), int(pid), float(started_at))
         elif kind == b"exited":
             pid, status, cpu_time, max_rss = rest.split()
             if job := self._running.pop(int(pid), None):
@@ -162,12 +163,12 @@ class ForkServer:
             self.close()
         return True
 
-    def _forked(self, number: int, pid: int) -> None:
+    def _forked(self, number: int, pid: int, started_at: float) -> None:
         self.has_forked = True
         if (job := self._asked.pop(number, None)) and not job.has_ended:  # else its input is closed
             self._running[pid] = job
             self._loop.running.add(pid)
-            job.forked_as(pid)
+            job.forked_as(pid, started_at)
             self._on_change(job)
 
     def _retire(self, reason: str) -> None:
@@ -187,6 +188,10 @@ class ForkServers:
         self._loop, self._on_change = loop, on_change
         self._servers: dict[Hashable, ForkServer] = {}
         self._environment: dict[bytes, bytes] | None = None
+
+    @property
+    def are_idle(self) -> bool:
+        return all(server.is_idle for server in self._servers.values())
 
     def reset(self, environment: dict[bytes, bytes] | None) -> None:
         """Dismiss the servers. Later ones inherit this environment. With None, none start."""

@@ -14,7 +14,7 @@ from runner.keeper.loop import Loop
 from runner.keeper.masking import Masker
 from runner.keeper.memory import peak_of
 from runner.keeper.process_tree import KILL_AFTER, ProcessTree
-from runner.keeper.shell_line import BEGUN
+from runner.keeper.shell_line import BEGUN, BEGUN_ON
 from runner.keeper.spare_shells import Spare
 from runner.keeper.spawn import SHORTAGES, Program, StartError, close_all, open_pipes
 from runner.keeper.spool import MAX_FRAME_BYTES, Transcript
@@ -46,13 +46,15 @@ class Job:
     may_use_shell = False
     fork_server: Sequence[str] = ()
     """The command line of a server that it may be forked from."""
+    forked_at = 0.0
+    """When its server made its process, which may be minutes before the job."""
     has_ended = is_attached = is_released = False
     due = math.inf
     """When it next needs `tick`."""
     survey_at = math.inf
     """When it needs its tree surveyed: to check a limit, or because it is being stopped."""
     _unconfirmed: int | None = None
-    """The output of a spare shell, until `BEGUN` has been read from it."""
+    """The pipe on which a spare shell has yet to send `BEGUN`."""
     _input: memoryview | None = None
     _input_pipe: int | None = None
     _is_watched = _is_feeding = False
@@ -140,7 +142,9 @@ class Job:
     def start_in(self, spare: Spare, line: bytes) -> None:
         """Start it in a shell that is waiting."""
         spare.send(line)
-        self._own_size, self._unconfirmed = spare.own_size, spare.pipes[1]
+        self._own_size, self._unconfirmed = spare.own_size, spare.pipes.pop(BEGUN_ON)
+        os.set_blocking(self._unconfirmed, False)
+        self._loop.pipe_count += 1
         self.may_use_shell = False
         self.follow(spare.pipes)
         self.runs_as(spare.pid)
@@ -177,8 +181,9 @@ class Job:
             self.survey_at = now + _SURVEY_EVERY
         self._schedule()
 
-    def forked_as(self, pid: int) -> None:
+    def forked_as(self, pid: int, started_at: float) -> None:
         """Take the process that a fork server has made for it."""
+        self.forked_at = started_at
         self._drop_program()
         self.runs_as(pid)
 
@@ -195,9 +200,13 @@ class Job:
                     return False
             except BlockingIOError:
                 return False
-            self._unconfirmed = None
             self._drop_program()
         return True
+
+    def _close_unconfirmed(self) -> None:
+        if self._unconfirmed is not None:
+            self._loop.close(self._unconfirmed, is_watched=False)
+            self._unconfirmed = None
 
     def take_back(self) -> None:
         """Undo a warm start that has run nothing. It waits to start again, unless it is stopped."""
@@ -206,7 +215,8 @@ class Job:
         self._outputs.clear()
         if self._input_pipe is not None:
             self._loop.close(self._input_pipe, is_watched=False)
-        self.pid = self._unconfirmed = self._input_pipe = None
+        self._close_unconfirmed()
+        self.pid = self._input_pipe = None
         self._watch_at = self.survey_at = math.inf
         self.tree.groups.clear()
         if self._cause is not None:
@@ -214,6 +224,7 @@ class Job:
 
     def _drop_program(self) -> None:
         self.program = None
+        self._close_unconfirmed()
         close_all(self._passed)
 
     def _schedule(self) -> None:
@@ -359,6 +370,8 @@ class Job:
         if not self.has_ended and self._cause is None:
             self._cause, self._deadline, self._linger_until = cause, math.inf, math.inf
             if self.program and self.pid is None:
+                if self._outputs:  # it has asked a fork server
+                    self.remark("nothing was called: Python was still starting, or preloading")
                 self.take_back()
             else:
                 self.survey_at = 0

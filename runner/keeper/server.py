@@ -262,7 +262,9 @@ class Keeper:
         """Start one job, so that a burst does not delay results. Returns whether to go on now."""
         # Each running job may yet need a descriptor for its spool file.
         in_use = self._loop.pipe_count + len(self._held) - self._waiting.count
-        has_room = in_use < self._loop.max_descriptors or not self._loop.running
+        has_room = in_use < self._loop.max_descriptors or (
+            not self._loop.running and self._servers.are_idle
+        )
         job = self._waiting.take()
         if job.program is None or (has_room and self._start(job, job.program)):
             return bool(self._waiting.count) or job.has_ended
@@ -282,6 +284,7 @@ class Keeper:
             if warm:
                 close_all(warm[0].pipes)
         elif warm:
+            job.tree.markers.append(spare_marker(self._folder, warm[0].started_at))
             job.start_in(*warm)
         elif job.fork_server and self._servers.ask(job, program):
             pass
@@ -296,7 +299,7 @@ class Keeper:
 
     def _follow_fork(self, job: Job) -> None:
         if job.pid:
-            self._ledger.spawned(job.number, job.pid, time.time())
+            self._ledger.spawned(job.number, job.pid, job.forked_at)
         elif job.program:
             self._waiting.put_back(job)
 

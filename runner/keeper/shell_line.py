@@ -1,6 +1,6 @@
 """What to send a waiting `sh -s`, so that it does all that `sh -c` would do with a script.
 
-The shell gets one compound command, and so runs none of it unless it can read all of it. It prints
+The shell gets one compound command, and so runs none of it unless it can read all of it. It sends
 `BEGUN` just before the script. If it ends without that, the script can still start the plain way.
 `eval` and `.` would be simpler, but they put their names in the shell's messages.
 """
@@ -11,9 +11,11 @@ import re
 from runner.keeper.spawn import Program
 
 BEGUN = b"\n"
+BEGUN_ON = 3
+"""Not standard output: a script that read `BEGUN` back from there would be run again."""
 _LINE = (
     b"%b && set +s && trap - INT"  # only without -s does dash put off a SIGINT while it waits
-    b" && exec </dev/null && echo || exit; case x in x) %b\nesac; "
+    b" && exec </dev/null && echo >&3 && exec 3>&- || exit; case x in x) %b\nesac; "
     b"{ exit; } 2>&-\n"  # or it would go on to run what the script has made its input
 )
 _MAX_BYTES = 4096
@@ -21,6 +23,8 @@ _MAX_BYTES = 4096
 _LEAVES_WRAPPER = re.compile(rb"esac|;[;&]|\\\Z|\0")
 _MAY_BE_BAD_DESCRIPTOR = re.compile(rb"[<>]&(?![0-9-](?:[ \t\n;&|)]|\Z))")
 """Its error gives the line that the shell has read up to, and a spare has read them all."""
+_MAY_BREAK_EXIT = re.compile(rb"ulimit")
+"""The wrapper's `exit` needs a descriptor above 9."""
 _MAY_SET_ALIAS = re.compile(rb"alias|eval|(?<![\w./*-])\.(?![\w./])")
 """An alias changes how `sh -c` reads the later lines."""
 _PLAIN_NAME = re.compile(
@@ -59,7 +63,7 @@ def _can_be_wrapped(script: bytes) -> bool:
     joined = script.replace(b"\\\n", b"")
     if script.startswith((b"-", b"+")) or _LEAVES_WRAPPER.search(joined):
         return False
-    if _MAY_BE_BAD_DESCRIPTOR.search(joined):
+    if _MAY_BE_BAD_DESCRIPTOR.search(joined) or _MAY_BREAK_EXIT.search(joined):
         return False
     return b"\n" not in script.rstrip() or not _MAY_SET_ALIAS.search(joined)
 

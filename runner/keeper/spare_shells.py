@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 from runner.keeper.loop import Loop
 from runner.keeper.process_tree import MARKER_VARIABLE
-from runner.keeper.shell_line import BEGUN, line_for
+from runner.keeper.shell_line import BEGUN, BEGUN_ON, line_for
 from runner.keeper.spawn import Program, StartError, close_all, open_pipes
 
 SHELL = "/bin/sh"
+_DESCRIPTORS = (0, 1, 2, BEGUN_ON)
 _USUAL_COUNT = 2
 """One is ready while the other starts."""
 _MAX_COUNT = 256
@@ -36,7 +37,7 @@ class Spare(NamedTuple):
 
     pid: int
     pipes: dict[int, int]
-    """Our ends of its descriptors 0, 1 and 2."""
+    """Our ends of its descriptors."""
     started_at: float
     own_size: int
 
@@ -97,7 +98,7 @@ class SpareShells:
         self.refill_at = time.monotonic() + _REFILL_AFTER
         if not self._spares:
             return None
-        self._loop.pipe_count -= 3
+        self._loop.pipe_count -= len(_DESCRIPTORS)
         return self._spares.popleft(), line
 
     def hurry(self) -> None:
@@ -115,14 +116,14 @@ class SpareShells:
             if self._is_faithful:
                 spare = self._start(["-s"], environment)
                 self._spares.append(spare)
-                self._loop.pipe_count += 3
+                self._loop.pipe_count += len(_DESCRIPTORS)
                 self._loop.children[spare.pid] = lambda *_: self._drop(spare.pid)
                 self.refill_at = 0 if lacking > 1 else math.inf
 
     def _start(self, arguments: list[str], environment: dict[bytes, bytes]) -> Spare:
         started_at, own_size = time.time(), self._loop.own_size.before_spawn()
         marker = {MARKER_VARIABLE.encode(): os.fsencode(spare_marker(self._folder, started_at))}
-        ours, its = open_pipes((0, 1, 2))
+        ours, its = open_pipes(_DESCRIPTORS)
         try:
             pid = Program([self._shell, *arguments], environment, marker).spawn(its)
         except BaseException:
@@ -139,7 +140,7 @@ class SpareShells:
     def _drop(self, pid: int) -> None:
         for spare in [one for one in self._spares if one.pid == pid]:
             self._spares.remove(spare)
-            self._loop.pipe_count -= 3
+            self._loop.pipe_count -= len(_DESCRIPTORS)
             close_all(spare.pipes)
 
     @cached_property
@@ -147,13 +148,17 @@ class SpareShells:
         """Whether this machine's shell does the same either way, as Debian's dash does."""
         for script in _PROBES:
             line = line_for(Program([self._shell, "-c", script], {}, {}), self._shell)
-            status, output, errors = self._outcome(["-c", script], b"")
-            if self._outcome(["-s"], line or b"") != (status, BEGUN + output, errors):
+            *plain, _ = self._outcome(["-c", script], b"")
+            if self._outcome(["-s"], line or b"") != (*plain, BEGUN):
                 return False
         return True
 
-    def _outcome(self, arguments: list[str], line: bytes) -> tuple[int, bytes, bytes]:
+    def _outcome(self, arguments: list[str], line: bytes) -> tuple[int | bytes, ...]:
+        """A shell's wait status, and what it has written to each pipe."""
         shell = self._start(arguments, {})
         shell.send(line)
-        with open(shell.pipes[1], "rb") as output, open(shell.pipes[2], "rb") as errors:
-            return os.waitpid(shell.pid, 0)[1], output.read(), errors.read()
+        try:
+            status = os.waitpid(shell.pid, 0)[1]
+            return status, *(os.read(pipe, 4096) for pipe in shell.pipes.values())
+        finally:
+            close_all(shell.pipes)

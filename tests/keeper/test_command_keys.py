@@ -30,7 +30,8 @@ def test_a_process_that_hits_a_limit_says_so_and_each_records_what_it_used(sandb
             "PYTHON": {"id": "python", **spin},
         },
     )
-    assert ended["TOGETHER"].error == "ended at its memory limit of 120 MB"
+    # The shell adds "Killed" if its child's group gets the signal before its own.
+    assert ended["TOGETHER"].error.removesuffix(": Killed") == "ended at its memory limit of 120 MB"
     assert ended["SPINS"].error == ended["PYTHON"].error == "ended at its CPU time limit of 300ms"
     assert ended["WITHIN"].status == "success"
     assert ended["NICE"].stdout == "19\n/\n"

@@ -55,6 +55,7 @@ SCRIPTS = [
     *("set -x; echo a", "set -v\necho a\necho b", "set -n\necho a", "set -ex\nfalse", "set -m; ls"),
     "echo 'echo data ran' > data; exec < data",
     "echo 'echo data ran' > data\nexec < data\nread first\necho $first",
+    "ulimit -n 8; echo a",
     *("exec >&- 2>&-; false", "exec 3>&1 4>&2 9>f; echo a >&3"),
     # Its mistakes
     *("nowhere", "\n\nnowhere", "./nowhere", "/", "cd nowhere", "echo > no/where", "echo $((1/0))"),
@@ -281,6 +282,13 @@ def test_a_command_runs_once_whenever_its_spare_is_killed(keeper, work):
     keeper.spares()
     assert keeper.run(sh(keeper, "echo c >> out; kill -9 $$")).code == -signal.SIGKILL
     assert (work / "out").read_text() == "a\nb\nc\n"
+
+
+def test_a_command_that_reads_its_own_output_runs_once(keeper, work):
+    keeper.spares()
+    script = "echo a >> out; dd if=/dev/stdout of=/dev/null iflag=nonblock; exit"
+    keeper.run(sh(keeper, script))
+    assert (work / "out").read_text() == "a\n"
 
 
 def test_limits_and_timeouts_apply(keeper):

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sys
+import time
 import venv
 
 import psutil
@@ -135,10 +136,141 @@ def test_a_preload_that_cannot_be_used_says_so(sandbox):
     assert 'fails.py", line 1' in ended["fails"].stderr
     assert ended["absent"].error == "ModuleNotFoundError: No module named 'absent'"
     assert ended["hangs"].status == "timeout"
+    assert "nothing was called: Python was still starting" in ended["hangs"].stderr
     assert ended["grows"].error == "ended at its memory limit of 60 MB"
     assert ended["threads"].status == ended["connects"].status == "success"
     assert "preload is not used: its imports start a thread" in ended["threads"].stderr
     assert "its imports leave a socket or a pipe open" in ended["connects"].stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "body", "reason"),
+    [
+        ("out = open('/dev/stdout', 'a')", "print(0, file=own.out)", "standard output"),
+        ("import os; out = open(os.dup(1), 'w')", "print(0, file=own.out)", "standard output"),
+        ("f = open(__file__, 'a+'); f.seek(0)", "print(own.f.read().find('f'))", "own.py open"),
+        ("import fcntl; f = open('lock', 'a'); fcntl.flock(f, 2)", "print(0)", "lock open"),
+        ("import signal; signal.alarm(99)", "print(int(not own.signal.alarm(0)))", "an alarm"),
+        ("import mmap; m = mmap.mmap(-1, 1)", "print(own.m[0]); own.m[0] = 1", "shared memory"),
+        (
+            "import tempfile; t = tempfile.TemporaryDirectory()",
+            "print(len(os.listdir(own.t.name)))",
+            "temporary folder",
+        ),
+        ("import subprocess; p = subprocess.Popen('false')", "print(own.p.wait() - 1)", "process"),
+    ],
+)
+def test_what_steps_cannot_share_is_not_preloaded(keeper, work, source, body, reason):
+    (work / "own.py").write_text(source)
+    command = step(work, f"import own; {body}", preload=["own"])
+    for _ in range(2):
+        code, stdout, stderr = keeper.run(command)
+        assert (code, stdout) == (0, b"0\n")
+        assert reason in stderr.decode()
+
+
+def test_a_generator_that_cannot_be_seeded_again_fails_no_step(keeper, work):
+    (work / "own.py").write_text(
+        "import random\nclass Own(random.Random):\n"
+        "    def seed(self, a): super().seed(a)\nkept = Own()"
+    )
+    assert returned(keeper, step(work, "return 1", preload=["own"])) == 1
+
+
+def test_an_import_that_fails_leaves_nothing_of_the_warm_interpreter(keeper, work):
+    (work / "own.py").write_text(
+        "import os, subprocess\nif not os.path.exists('pid'):\n"
+        "    print(subprocess.Popen(['sleep', '600']).pid, file=open('pid', 'w'), flush=True)\n"
+        "1 / 0"
+    )
+    assert keeper.run(step(work, "pass", preload=["own"])).code == 1
+    wait_for(lambda: not is_alive((work / "pid").read_text()))
+
+
+def test_imports_that_take_too_long_are_left_to_each_step(tmp_path, work):
+    (work / "slow.py").write_text(
+        "import os, time\nwhile '-' * 9 in str(os.environ): time.sleep(9)"
+    )
+    setup = "from runner.keeper import fork_servers; fork_servers._WARM_UP_SECONDS = 0.05"
+    with contextlib.closing(BareKeeper(tmp_path / "spool", work, {}, setup=setup)) as keeper:
+        code, _, stderr = keeper.run(step(work, "pass", preload=["slow"]))
+    assert (code, b"its imports take over" in stderr) == (0, True)
+
+
+def test_a_preloaded_log_is_opened_again_after_it_is_rotated(keeper, work):
+    (work / "own.py").write_text("log = open('log', 'a')")
+    body = "import own; print('line', file=own.log); return os.getppid()"
+    command = step(work, body, preload=["own"])
+    assert returned(keeper, command) == returned(keeper, command) != keeper.process.pid
+    (work / "log").rename(work / "log.1")
+    (work / "log").touch()
+    keeper.run(command)
+    assert (work / "log").read_text() == "line\n"
+
+
+@pytest.mark.parametrize("module", ["local", "package.local"])
+def test_an_optional_module_is_loaded_once_it_exists(keeper, work, module):
+    (work / "package").mkdir()
+    (work / "package/__init__.py").write_text(
+        f"try: from {module} import MODE\nexcept ImportError: MODE = 'default'"
+    )
+    command = step(work, "import package; return package.MODE", preload=["package"])
+    assert returned(keeper, command) == "default"
+    (work / f"{module.replace('.', '/')}.py").write_text("MODE = 'own'")
+    assert returned(keeper, command) == "own"
+
+
+def test_the_first_package_that_a_user_installs_is_found(keeper, work, tmp_path):
+    venv.create(tmp_path / "venv", symlinks=True, system_site_packages=True)
+    keys = {"python": tmp_path / "venv/bin/python", "env": {"PYTHONUSERBASE": str(tmp_path / "me")}}
+    folder = returned(keeper, step(work, "import site; return site.USER_SITE", **keys))
+    os.makedirs(folder)
+    open(f"{folder}/library.py", "w").close()
+    assert returned(keeper, step(work, "import library; return 1", **keys)) == 1
+
+
+def test_a_replaced_folder_of_modules_is_read_again_even_if_it_has_the_same_date(keeper, work):
+    for release in ("one", "two"):
+        (work / release).mkdir()
+        (work / release / f"in_{release}.py").touch()
+        os.utime(work / release, (1, 1))
+    time.sleep(0.02)  # a tick of the files' clock: what changes in the same one is read again
+    for release in ("one", "two"):
+        (work / "current").unlink(missing_ok=True)
+        (work / "current").symlink_to(release)
+        env = {"PYTHONPATH": str(work / "current")}
+        assert returned(keeper, step(work, f"import in_{release}; return 1", env=env)) == 1
+
+
+def test_steps_that_wait_for_a_preload_leave_the_keeper_its_descriptors(tmp_path, work):
+    (work / "slow.py").write_text(
+        "import os, time\nprint(file=open('imports', 'a'))\n"
+        "while not os.path.exists('go'): time.sleep(.01)"
+    )
+    setup = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (80, 80))"
+    with contextlib.closing(BareKeeper(tmp_path / "spool", work, {}, setup=setup)) as keeper:
+        numbers = [keeper.start(step(work, "pass", preload=["slow"])) for _ in range(30)]
+        wait_for((work / "imports").exists)
+        in_use = psutil.Process(keeper.process.pid).num_fds()
+        (work / "go").touch()
+        assert in_use < 70
+        assert {keeper.outcome(number).code for number in numbers} == {0}
+    assert (work / "imports").read_text() == "\n"
+
+
+def test_the_next_keeper_ends_a_step_that_has_dropped_its_variables(work, tmp_path):
+    later = "import time; time.time = lambda now=time.time: now() + 60"  # as if the fork had waited
+    with contextlib.closing(BareKeeper(tmp_path / "spool", work, {}, setup=later)) as keeper:
+        server = psutil.Process(returned(keeper, step(work, "return os.getppid()")))
+        (spare,) = wait_for(server.children)
+        number = keeper.start(step(work, "os.execve('/bin/sleep', ['sleep', '600'], {})"))
+        wait_for(lambda: spare.name() == "sleep")
+        keeper.run(Command(["true"]))  # so the ledger is written
+        keeper.process.kill()
+    with contextlib.closing(BareKeeper(tmp_path / "spool", work, {})) as following:
+        following.send(Kind.ATTACH, number)
+        following.outcome(number)
+    assert not is_alive(spare.pid)
 
 
 def test_a_bad_preload_shows_at_load_and_outside_data_cannot_choose_one(sandbox):

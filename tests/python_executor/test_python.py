@@ -111,6 +111,20 @@ def test_failures_stay_in_the_child(sandbox):
     wait_for(lambda: not is_alive(ended["spin"].stdout))
 
 
+def test_an_exit_before_the_call_is_no_success(sandbox):
+    sandbox.write_file("script.py", "import sys\ndef run(): pass\nsys.exit(0)")
+    sandbox.write_file("wrapper", f"#!/bin/sh\nexec {sys.executable}")
+    (sandbox.path / "wrapper").chmod(0o755)
+    cases = {
+        "OWN_MODULE": {"function": "script:run"},
+        "PRELOADED": {"function": "os:getpid", "preload": ["script"]},
+        "WRAPPER": {"function": "os:getpid", "python": "./wrapper"},
+    }
+    ended = run_each(sandbox, "python", cases)
+    for name in cases:
+        assert ended[name].error.startswith("Python exited before it called the function")
+
+
 def test_outside_data_cannot_pick_what_runs(sandbox):
     sandbox.write_file("jobs.py", JOBS)
     cases = {

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import site
 import sys
 import time
+from collections.abc import Iterable
 
 _FILE_CLOCK = 5
 """CLOCK_REALTIME_COARSE, from which files get their times."""
+_TIME_ZONE = "/etc/localtime"
 
 
 class Sources:
@@ -20,14 +23,25 @@ class Sources:
         self._paths = _module_files()
         self._files: dict[bytes, tuple[int, int] | None] = {}
         self._folders: dict[str, tuple[tuple[int, int] | None, set[str]]] = {}
-        self._packages: set[str] = set()
+        self._names = {"sitecustomize", "usercustomize"}
+        """Those that imports have looked for in the folders."""
+        self._searched: set[str] = set()
+        self._logs: dict[str, int] = {}
         self._is_torn = False
+        sys.meta_path.append(self)
 
-    def note(self) -> None:
-        """Take what is loaded now as the state to compare with."""
-        self._packages = {name.partition(".")[0] for name in sys.modules}
-        paths = self._paths | _module_files() | {os.path.join(sys.prefix, "pyvenv.cfg")}
-        for entry in sys.path:
+    def find_spec(self, name: str, folders: Iterable[str] | None, target: object = None) -> None:
+        """As the last of the finders, note a module that is missing. It may be added later."""
+        self._names.add(name.rpartition(".")[2])
+        self._searched.update(folders or ())
+
+    def note(self, logs: dict[str, int]) -> None:
+        """Take what is loaded now as the state to compare with. `logs` maps paths to inodes."""
+        sys.meta_path.remove(self)
+        self._logs = logs
+        self._names.update(name.partition(".")[0] for name in sys.modules)
+        paths = self._paths | _module_files() | {os.path.join(sys.prefix, "pyvenv.cfg"), _TIME_ZONE}
+        for entry in {*sys.path, *self._searched, *_install_folders()}:
             if os.path.isdir(entry):
                 self._folders[entry] = _, names = _version(entry), self._names_in(entry)
                 paths.update(os.path.join(entry, name) for name in names if name.endswith(".pth"))
@@ -47,10 +61,13 @@ class Sources:
         for path, version in self._files.items():
             if _version(path) != version:
                 return True
+        for log, inode in self._logs.items():
+            if _inode(_version(log)) != inode:  # it has been rotated
+                return True
         for folder, (version, names) in self._folders.items():
             now = _version(folder)
             if now != version:
-                if self._names_in(folder) != names:
+                if _inode(now) != _inode(version) or self._names_in(folder) != names:
                     return True
                 self._folders[folder] = now, names
         return False
@@ -61,8 +78,8 @@ class Sources:
             name
             for name in os.listdir(folder)
             if name.endswith((".pth", ".dist-info", ".egg-info"))
-            or (name.endswith((".py", ".so")) and name.partition(".")[0] in self._packages)
-            or name in self._packages
+            or (name.endswith((".py", ".so")) and name.partition(".")[0] in self._names)
+            or name in self._names
         }
 
 
@@ -72,6 +89,16 @@ def _version(path: str | bytes) -> tuple[int, int] | None:
     except OSError:
         return None
     return found.st_ino, found.st_ctime_ns
+
+
+def _inode(version: tuple[int, int] | None) -> int | None:
+    return version[0] if version else None
+
+
+def _install_folders() -> list[str]:
+    """Where packages may be installed. A folder joins `sys.path` only if it exists at the start."""
+    own = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+    return [*site.getsitepackages(), *own]
 
 
 def _module_files() -> set[str]:

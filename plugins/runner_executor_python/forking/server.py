@@ -9,6 +9,7 @@ import gc
 import os
 import select
 import sys
+import time
 from collections.abc import Callable
 
 from . import freshness, leaving, preload
@@ -67,7 +68,7 @@ class Server:
             if modules:
                 self._control.send(os.fsencode(f"retired preload is not used: {loaded.obstacle}"))
             os._exit(0)
-        self._sources.note()
+        self._sources.note(loaded.logs)
         self._leaving.note()
         gc.freeze()  # or a step's collections would copy every page
         return loaded
@@ -94,7 +95,8 @@ class Server:
                 return its
             os.setpgid(pid, pid)
             its.close()
-            is_handed_out = self._hand_out(self._next_request(waiting), pid, ours)
+            process = b"%d %f" % (pid, time.time())
+            is_handed_out = self._hand_out(self._next_request(waiting), process, ours)
             ours.close()
             if not is_handed_out:
                 break
@@ -111,7 +113,9 @@ class Server:
             os.read(descriptor, 128)
             self._report_exits()
 
-    def _hand_out(self, request: tuple[bytes, bytes], pid: int, spare: _socket.socket) -> bool:
+    def _hand_out(
+        self, request: tuple[bytes, bytes], process: bytes, spare: _socket.socket
+    ) -> bool:
         """False if a new interpreter would differ, or if the spare has been killed."""
         data, passed = request
         job, program, variables = data.split(b"\0", 2)
@@ -124,7 +128,7 @@ class Server:
             return False
         finally:
             _close(passed)
-        self._control.send(b"forked %b %d" % (job, pid))
+        self._control.send(b"forked %b %b" % (job, process))
         return True
 
     def _report_exits(self) -> None:
