@@ -213,7 +213,7 @@ CHAIN = s.record(
         "name": s.text(),
         "description": s.text(),
         "parameters": PARAMETERS,
-        "processes": s.array(PROCESS, "Only a heartbeat, with `alerts.expect_every`, has none."),
+        "processes": s.array(PROCESS, "Only a heartbeat has none: see `alerts`."),
         "finally": s.array(PROCESS, "Processes that run last, however the run ends."),
         "result": s.anything("The result that a calling process gets."),
         "timeout": s.duration("A run that takes longer fails."),
