@@ -18,7 +18,8 @@ def test_work_is_all_done_and_keeps_its_order_within_each_chain(locks):
         done += [work for batch in batches for work in batch]
     assert sorted(work.number for work in done) == list(range(len(asked)))
     for chain in ("WIDE", "A", "B"):
-        assert [w for w in done if chain in w.locks] == [w for w in asked if chain in w.locks]
+        own = [work for work in asked if chain in work.locks or not work.locks]
+        assert [work for work in done if work in own] == own
 
 
 def test_another_chain_goes_first_only_after_a_wait():

@@ -33,15 +33,17 @@ class Contention:
         """The batches to commit next, and the work that waits on.
 
         Work for other chains goes first. The rest goes in small batches, which hold the lock
-        briefly. Work for one chain keeps its order.
+        briefly. Work for one chain keeps its order. Nothing passes work that names no chain, such
+        as a trigger's saving of its state, since that may concern any.
         """
         if time.monotonic() > self._until:
             return [waiting], []
         ahead: list[W] = []
         rest: list[W] = []
-        held_up = set(self._chains)
+        held_up, may_pass = set(self._chains), True
         for work in waiting:
-            if any(work.locks) and held_up.isdisjoint(work.locks):
+            may_pass &= any(work.locks)
+            if may_pass and held_up.isdisjoint(work.locks):
                 ahead.append(work)
             else:
                 rest.append(work)
