@@ -146,7 +146,8 @@ class _Scanner:
 
     def read_commands(self, *, in_parentheses: bool = False) -> None:
         commands = self.script.commands
-        first = pipeline = len(commands)
+        first = pipeline = listed = len(commands)
+        unpiped: list[int] = []  # the places, below `listed`, that a later pipe may yet take in
         command = Command()
         while True:
             self._skip_blanks()
@@ -169,8 +170,9 @@ class _Scanner:
                     # After `}`, `)` or `done`, any command so far may be the one that prints.
                     pipeline = pipeline if command.words else first
                     command = Command(upstream=slice(pipeline, len(commands)))
-                    for piped in commands[pipeline:]:
-                        piped.is_piped = True
+                    unpiped += range(listed, listed := len(commands))
+                    while unpiped and unpiped[-1] >= pipeline:
+                        commands[unpiped.pop()].is_piped = True
                     continue
                 command, pipeline = Command(), len(commands)
                 if operator == ")":

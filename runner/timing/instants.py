@@ -17,7 +17,7 @@ def parse_zone(name: str) -> tzinfo:
     """The IANA zone of that name, in any case."""
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except (KeyError, ValueError, OSError, RecursionError):  # each part is tried as a package
         spelt = {known.lower(): known for known in available_timezones()}.get(name.lower())
         if spelt is None:
             raise ValueError(

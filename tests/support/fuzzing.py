@@ -54,9 +54,10 @@ def mutated(chance, data, words):
     return data
 
 
-def fuzz(target, seed, *, count=float("inf"), seconds=float("inf")):
+def fuzz(target, seed, found=(), *, count=float("inf"), seconds=float("inf")):
     """Return the number of inputs tried, and the shortest input for each fault.
 
+    The inputs that were `found` by earlier runs go first, unchanged.
     It limits the process's memory for good, so give it a process of its own.
     """
 
@@ -71,6 +72,7 @@ def fuzz(target, seed, *, count=float("inf"), seconds=float("inf")):
     faults, tried, deadline = {}, 0, time.process_time() + seconds
     while tried < count and time.process_time() < deadline:
         data = mutated(chance, chance.choice(chance.choice([corpus, target.samples])), words)
+        data = found[tried] if tried < len(found) else data
         tried += 1
         signal.setitimer(signal.ITIMER_PROF, SECONDS_AN_INPUT)
         try:

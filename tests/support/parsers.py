@@ -30,6 +30,7 @@ from runner_executor_sql.binding import bind
 from runner_executor_sql.databases import database_for
 from runner_executor_sql.databases.base import Database
 from runner_trigger_schedule import ScheduleTrigger
+from support.calendars import ics
 from support.fuzzing import Target, fuzz
 from support.shells import SPOT, filled
 
@@ -199,5 +200,11 @@ TARGETS = {
 }
 
 
+_FOUND = {
+    "calendars": [ics(f"UID:a|DTSTART;TZID=America/{'a/' * 1000}b:20300101T090000")],
+    "shell": [b"a " + b"| " * 30_000, b"a | b; (c) | " * 2000 + b"d"],
+}
+
+
 def fuzz_target(name, seed, **extent):
-    return fuzz(TARGETS[name], seed, **extent)
+    return fuzz(TARGETS[name], seed, _FOUND.get(name, ()), **extent)
