@@ -26,7 +26,7 @@ class Resumption:
     note: str | None = None
     """What was done about them."""
     latest: bool = False
-    """Whether to go on with today's plan."""
+    """Whether to go on with the current plan."""
 
 
 async def resume(context: Context, run_id: str, asked: Resumption | None = None) -> RunInfo:
@@ -59,7 +59,7 @@ async def resume(context: Context, run_id: str, asked: Resumption | None = None)
 
 
 async def rerun(context: Context, run_id: str) -> RunInfo:
-    """Queue a new run with the values and the date of one that has ended, on today's plan."""
+    """Queue a new run with the values and the date of one that has ended, on the current plan."""
     found = await find_visible_run(context, run_id)
 
     def work(uow: UnitOfWork) -> Outcome:

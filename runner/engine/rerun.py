@@ -1,4 +1,4 @@
-"""Taking an earlier run's values to today's plan."""
+"""Taking an earlier run's values to the current plan."""
 
 import json
 
@@ -55,7 +55,7 @@ def todays_chain(uow: UnitOfWork, row: RunRow) -> Chain:
 
 
 def take_values_along(uow: UnitOfWork, run: RunState, before: Chain) -> None:
-    """Keep what a run was given, and take from today's plan what the plan gave it `before`.
+    """Keep what a run was given, and take from the current plan what the plan gave it `before`.
 
     Raises `InvalidParametersError` if its parameters no longer fit.
     """

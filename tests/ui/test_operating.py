@@ -274,7 +274,7 @@ def test_a_process_is_marked_done_on_todays_plan_and_the_run_is_rerun(site, visi
     page = visit(site, f"runs/{run}?process=P1")
     page.get_by_role("button", name="Mark as done").click()
     page.get_by_label("What was done").fill("loaded from the mail")
-    page.get_by_label("Go on with today's plan").check()
+    page.get_by_label("Go on with the current plan").check()
     page.get_by_role("button", name="Mark done and resume").click()
     expect(page.locator(".callout")).to_contain_text("loaded from the mail")
     expect(page.locator(".timeline")).to_contain_text("done by token 1")

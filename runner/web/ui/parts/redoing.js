@@ -31,7 +31,7 @@ export function markDoneButton(run, process) {
 
 /** @param {Run} run */
 export function rerunButton({ id, chain }) {
-  const explanation = "A new run of the whole chain, with the same values and date, on today's plan.";
+  const explanation = "A new run of the chain, with the same values and date, on the current plan.";
   const rerun = async () => go(runHref((await post(path`runs/${id}/rerun`)).id));
   const onclick = () => confirmFirst(`Rerun ${chain}?`, explanation, "Start rerun", rerun);
   return writeButton("Rerun", { key: "rerun", icon: "back", onclick });
@@ -51,7 +51,7 @@ function openResumeDialog({ id, chain, is_outdated }, title, action, done) {
     ],
     is_outdated && [
       h("p", `${chain} has been changed since this run was accepted. It keeps the old commands.`),
-      checkbox("Go on with today's plan instead", { name: "latest" }),
+      checkbox("Go on with the current plan instead", { name: "latest" }),
     ],
   ];
   /** @param {{note?: string, latest?: string}} typed */
