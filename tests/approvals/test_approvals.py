@@ -135,7 +135,7 @@ def test_validate_warns_of_an_approval_that_gates_nothing_or_names_nobody(sandbo
     ApiClient(sandbox).write(
         chain("OPEN", approval(approvers=["finanse", "Bob"]), shell("PAY", "true")),
         chain("SHUT", "true", approval(), shell("SEND", "true", depends_process="OK")),
-        api={"tokens": PEOPLE},
+        api={"tokens": PEOPLE[:-1]},
     )
     done = sandbox.run("validate")
     warnings = [line for line in (done.stdout + done.stderr).splitlines() if "warning:" in line]

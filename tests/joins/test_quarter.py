@@ -126,7 +126,12 @@ def live(sandbox, start, script):
                 project = replace(project, config=replace(project.config, state_folder=folder))
                 node = Node(project, store, "daemon")
                 host = TriggerHost(
-                    node.transactor, node.state.row.id, node.peers, node.events, node.tasks
+                    node.transactor,
+                    node.state.row.id,
+                    node.peers,
+                    node.events,
+                    node.tasks,
+                    on_notice=node.attempts.expect,
                 )
                 async with node.working(), host.running():
                     await host.apply()

@@ -28,12 +28,12 @@ _USUAL_ELSEWHERE = {
     **dict.fromkeys(("if", "when", "condition"), ("depends_process",)),
     **dict.fromkeys(("retry", "maxretries"), ("retries",)),
     **dict.fromkeys(("steps", "tasks"), ("processes",)),
-    **dict.fromkeys(("schedule", "cron"), ("triggers", "schedule_interval")),
+    **dict.fromkeys(("schedule", "cron"), ("triggers", "schedule")),
     **dict.fromkeys(("notify", "onfail", "onend"), ("notifications",)),
     "enabled": ("disable",),
     "params": ("parameters",),
 }
-"""What other schedulers call a setting, with the keys that do its job here."""
+"""What other schedulers call a setting, with how the keys that do its job here begin."""
 _MIN_LENGTH_CUT_SHORT = 3
 _MIN_LENGTH_FOR_ONE_SLIP = 4
 _MIN_LENGTH_FOR_TWO_SLIPS = 9
@@ -65,7 +65,8 @@ def advice_on(keys: Keys, known: Collection[str]) -> str | None:
     key = str(keys[-1])
     if key in _NOT_SETTINGS or key.startswith(("_", "#", "/")):  # how people comment a key out
         return None
-    usual = (one for one in _USUAL_ELSEWHERE.get(_plain(key), ()) if one in known)
+    starts = _USUAL_ELSEWHERE.get(_plain(key), ())
+    usual = (one for start in starts for one in sorted(known) if one.startswith(start))
     if meant := next(usual, None) or near_miss(key, known):
         return f"did you mean {meant!r}?"
     owners = " or ".join(name for name in _owners_near(keys) if key in _OWNERS[name]["properties"])
