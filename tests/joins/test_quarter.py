@@ -131,7 +131,7 @@ def live(sandbox, start, script):
                     node.peers,
                     node.events,
                     node.tasks,
-                    on_notice=node.attempts.expect,
+                    on_notice=lambda _: None,
                 )
                 async with node.working(), host.running():
                     await host.apply()

@@ -33,8 +33,6 @@ _TRIES_TOGETHER = 3
 _FIRST_LOCK_TIMEOUT = 0.05
 _MAX_COMMIT_ON_LOOP = 0.002
 """While commits take longer on average, the event loop does not wait for them."""
-_CROWD, _PAUSE_AFTER_CROWD = 4, 0.003
-"""Under load the loop commits less often, and leaves the CPU to commands."""
 
 
 @dataclass(slots=True)
@@ -72,7 +70,6 @@ class Writer:
         self._check_files = check_files
         self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._gathered: list[Write] = []
-        self._paused_until = 0.0
         self._with_thread = 0
         """The writes that the thread has been given, and whose callers have no answer yet."""
         self._commit_seconds = 0.0
@@ -87,11 +84,7 @@ class Writer:
 
     def submit(self, write: Write) -> None:
         self._gathered.append(write)
-        if len(self._gathered) > 1:
-            return
-        if (pause := self._paused_until - time.monotonic()) > 0:
-            self._loop.call_later(pause, self._gather, 0, 0)
-        else:
+        if len(self._gathered) == 1:
             self._loop.call_soon(self._gather, 0, _MAX_TURNS_GATHERING)
 
     def _gather(self, before: int, turns: int) -> None:
@@ -107,8 +100,6 @@ class Writer:
             except Exception:  # the thread meets it again, and knows what to do
                 pass
             else:
-                if len(batch) >= _CROWD:
-                    self._paused_until = time.monotonic() + _PAUSE_AFTER_CROWD
                 _deliver(transaction.after_commit, batch, results)
                 return
         self._hand_over(batch)
