@@ -32,6 +32,8 @@ from runner_executor_shell.scanner import Command, Script, UnreadableError, scan
 
 _MAX_NESTED_SCRIPTS = 500
 _MAX_NESTED_LENGTH = 2**18
+_MAX_DEPTH = 32
+"""Of commands that run commands. Each level reads all the words below it again."""
 _INDIRECT = "a variable used as a command", "write the command's name out"
 _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
 _FIND_CONNECTIVES = {"-o", "-a", "-or", "-and", "-not", "-H", "-L", "-P"}
@@ -112,7 +114,7 @@ class _Walk:
         self._functions: set[str] = set()
         self._indirect: list[tuple[str, list[str], bool]] = []
         self._is_bash = False
-        self._nested_scripts = self._nested_text = 0
+        self._nested_scripts = self._nested_text = self._depth = 0
 
     def read(self, script: Script) -> None:
         findings, commands = self.findings, script.commands
@@ -143,6 +145,15 @@ class _Walk:
             self.findings.write_file(path, _input_of(command, commands))
 
     def _run(self, words: list[str], stdin: Input = _own_input) -> None:
+        if self._depth == _MAX_DEPTH:
+            raise UnreadableError(f"it nests commands more than {_MAX_DEPTH} deep")
+        self._depth += 1
+        try:
+            self._follow_command(words, stdin)
+        finally:
+            self._depth -= 1
+
+    def _follow_command(self, words: list[str], stdin: Input) -> None:
         findings = self.findings
         words = words[len(list(takewhile(findings.note_assignment, words))) :]
         if not words:

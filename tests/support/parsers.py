@@ -202,7 +202,10 @@ TARGETS = {
 
 _FOUND = {
     "calendars": [ics(f"UID:a|DTSTART;TZID=America/{'a/' * 1000}b:20300101T090000")],
-    "shell": [b"a " + b"| " * 30_000, b"a | b; (c) | " * 2000 + b"d"],
+    "shell": [
+        f"a {SPOT} ".encode() + b"| " * 30_000,
+        f"env B={SPOT} xargs -I{{}} ".encode() * 3000,
+    ],
 }
 
 
