@@ -225,3 +225,10 @@ complete_chain = _completer(_chain_ids, needs_chains=True)
 chain_argument = click.argument("chain", shell_complete=complete_chain)
 complete_run = _completer(_run_ids, needs_chains=False)
 run_argument = click.argument("run", shell_complete=complete_run)
+
+
+def limit_option(default: int | None, help_text: str) -> Callable[..., Any]:
+    """Add `--limit` to a command that lists things."""
+    return click.option(
+        "--limit", type=click.IntRange(1, 10**9), default=default, show_default=True, help=help_text
+    )

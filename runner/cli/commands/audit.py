@@ -7,7 +7,7 @@ import click
 from runner.admin.audit import list_entries
 from runner.cli.about import about_chains
 from runner.cli.operate import operate
-from runner.cli.options import project_options
+from runner.cli.options import limit_option, project_options
 from runner.cli.output import json_option, local_time, print_json, print_table
 from runner.plan.load import LoadOptions
 
@@ -16,13 +16,7 @@ from runner.plan.load import LoadOptions
 @click.argument("chain", required=False)
 @click.option("--run", metavar="RUN", help="Only the actions on this run.")
 @click.option("--who", metavar="NAME", help="Only the actions of this user or token.")
-@click.option(
-    "--limit",
-    type=click.IntRange(1, 10**9),
-    default=50,
-    show_default=True,
-    help="The most entries to list.",
-)
+@limit_option(50, "The most entries to list.")
 @project_options
 @json_option
 def audit(

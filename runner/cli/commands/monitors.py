@@ -6,7 +6,7 @@ import click
 
 from runner.admin.monitors import STATES, MonitorInfo, list_checks, list_monitors
 from runner.cli.operate import operate
-from runner.cli.options import complete_chain, project_options
+from runner.cli.options import complete_chain, limit_option, project_options
 from runner.cli.output import json_option, local_time, print_json, print_table
 from runner.plan.load import LoadOptions
 from runner.sdk.api import CheckInfo
@@ -16,11 +16,7 @@ from runner.timing.durations import brief
 @click.command()
 @click.argument("monitor", required=False, shell_complete=complete_chain)
 @click.option("--state", type=click.Choice(STATES), help="Only monitors in this state.")
-@click.option(
-    "--limit",
-    type=click.IntRange(1, 10**9),
-    help="The most rows to list. [default: all monitors, or 20 checks]",
-)
+@limit_option(None, "The most rows to list. [default: all monitors, or 20 checks]")
 @project_options
 @json_option
 def monitors(

@@ -7,7 +7,7 @@ import click
 from runner.admin import history
 from runner.admin.context import Context
 from runner.cli.operate import operate
-from runner.cli.options import complete_chain, project_options
+from runner.cli.options import complete_chain, limit_option, project_options
 from runner.cli.output import json_option, local_time, print_json, print_table, took
 from runner.expressions.values import Json
 from runner.plan.load import LoadOptions
@@ -21,13 +21,7 @@ _ITEM_WIDTH = 40
 @click.command()
 @click.argument("chain", required=False, shell_complete=complete_chain)
 @click.option("--status", type=click.Choice(history.STATUSES), help="Only runs with this status.")
-@click.option(
-    "--limit",
-    type=click.IntRange(1, 10**9),
-    default=20,
-    show_default=True,
-    help="The most runs to list.",
-)
+@limit_option(20, "The most runs to list.")
 @click.option("--before", metavar="RUN", help="Only runs older than this run.")
 @click.option("--parent", metavar="RUN", help="Only the child runs of this run.")
 @click.option("--process", metavar="ID", help="With --parent: only the items of this process.")
