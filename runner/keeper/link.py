@@ -144,8 +144,8 @@ class Link:
         job = self._jobs[number] = HeldJob(self, number, sink, request)
         if self._socket:
             self._send_start(job, request)
-        elif self._task is None:
-            self._task = self._loop.create_task(self._reconnect())
+        else:
+            self._connect_soon()
         return job
 
     def expect(self, count: int, environment: Mapping[str, str]) -> None:
@@ -153,8 +153,8 @@ class Link:
         self._expected = count, environment
         if self._socket:
             self._send_expected()
-        elif self._task is None:
-            self._task = self._loop.create_task(self._reconnect())
+        else:
+            self._connect_soon()
 
     def attach(self, number: int, sink: Sink) -> HeldJob:
         """Follow a job that was `found`, from its beginning."""
@@ -162,8 +162,8 @@ class Link:
         job = self._jobs[number] = HeldJob(self, number, sink, is_sent=True)
         if self._socket:
             self._send(pack(Kind.ATTACH, number))
-        elif self._task is None:
-            self._task = self._loop.create_task(self._reconnect())
+        else:
+            self._connect_soon()
         return job
 
     def stop(self, number: int) -> None:
@@ -269,6 +269,10 @@ class Link:
             if job.is_stopping:
                 self.stop(job.number)
         self._send_expected()
+
+    def _connect_soon(self) -> None:
+        if self._task is None:
+            self._task = self._loop.create_task(self._reconnect())
 
     async def _reconnect(self) -> None:
         try:
